@@ -1,0 +1,7 @@
+"""BayesianLinear"""
+
+from .method import Method
+
+
+class BayesianLinear(Method):
+    pass

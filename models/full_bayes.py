@@ -1,0 +1,7 @@
+"""FullBayes"""
+
+from .method import Method
+
+
+class FullBayes(Method):
+    pass

@@ -1,0 +1,7 @@
+"""GP"""
+
+from .method import Method
+
+
+class GP(Method):
+    pass

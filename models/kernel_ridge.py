@@ -1,0 +1,7 @@
+"""KernelRidge"""
+
+from .method import Method
+
+
+class KernelRidge(Method):
+    pass

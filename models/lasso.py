@@ -1,0 +1,7 @@
+"""Lasso"""
+
+from .method import Method
+
+
+class Lasso(Method):
+    pass

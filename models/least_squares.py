@@ -1,0 +1,7 @@
+"""LeastSquares"""
+
+from .method import Method
+
+
+class LeastSquares(Method):
+    pass

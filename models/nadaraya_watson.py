@@ -1,0 +1,7 @@
+"""NadarayaWatson"""
+
+from .method import Method
+
+
+class NadarayaWatson(Method):
+    pass

@@ -1,0 +1,7 @@
+"""NeuralNet"""
+
+from .method import Method
+
+
+class NeuralNet(Method):
+    pass

@@ -1,0 +1,153 @@
+"""Integrals over one to three hyperparameters, and exact independent draws of them.
+
+The trapezoid rule converges geometrically on a smooth density that vanishes at the ends. So the grid is widened
+until its faces are negligible, then refined until dropping every other node changes nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage, special
+
+from .arrays import Array, chunks
+
+type LogDensity = Callable[[Array], Array]
+"""Maps K×D points in unbounded coordinates (logarithms, as a rule) to K unnormalised log densities."""
+
+MAX_NODES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Quadrature:
+    """A density on a regular grid that holds all its mass."""
+
+    log_density: LogDensity
+    axes: list[Array]
+    values: Array  # the log density at each node, an array axis for each coordinate
+    error: float  # measured: the most that the log integral, or a mean or variance in sds, moves on half the grid
+
+    @classmethod
+    def over(cls, log_density: LogDensity, low: Array, high: Array, tolerance: float = 1e-9) -> "Quadrature":
+        """Integrate to about `tolerance`. The first box, `low` to `high`, should hold every mode; it may be wide."""
+        depth = 10 - np.log(tolerance)  # mass is negligible this far below the top
+        low, high = np.array(low, dtype=float, ndmin=1), np.array(high, dtype=float, ndmin=1)
+        counts = np.full(len(low), (65, 33, 13)[len(low) - 1])
+        for _ in range(100):
+            axes = [np.linspace(*ends) for ends in zip(low, high, counts, strict=True)]
+            values = _evaluate(log_density, _nodes(axes)).reshape(counts)
+            if not np.isfinite(values.max()):
+                break
+            held = np.argwhere(values > values.max() - depth)
+            first, last, width = held.min(axis=0), held.max(axis=0), high - low
+            step = width / (counts - 1)
+            if (first == 0).any() or (last == counts - 1).any():
+                low, high = low - (first == 0) * width / 3, high + (last == counts - 1) * width / 3
+                if width.max() > 1000:
+                    break
+                continue
+            loose = last - first + 2 < 0.6 * (counts - 1)
+            if loose.any():
+                low, high = low + loose * (first - 1) * step, high - loose * (counts - 2 - last) * step
+                continue
+            errors = np.array([_halving_error(axes, values, d) for d in range(len(axes))])
+            # Halving the step at least squares the error, and the grid in hand is the finer of the two.
+            coarse = errors > np.sqrt(tolerance) / 3
+            finer = np.where(coarse, 2 * (3 * counts // 4) + 1, counts)
+            if not coarse.any() or finer.prod() > MAX_NODES:
+                return cls(log_density, axes, values, float(errors.max()))
+            counts = finer
+        raise ValueError("the posterior is improper: the data and priors leave a hyperparameter unbounded")
+
+    @cached_property
+    def steps(self) -> Array:
+        return np.array([axis[1] - axis[0] for axis in self.axes])
+
+    @cached_property
+    def log_integral(self) -> float:
+        return float(special.logsumexp(self.values) + np.log(self.steps).sum())
+
+    def rule(self, lost: float = 1e-12, stride: int = 1) -> tuple[Array, Array]:
+        """Nodes (K×D) and their weights, without the lightest, which together weigh under `lost`."""
+        weights = special.softmax(self.values[(slice(None, None, stride),) * len(self.axes)]).ravel()
+        order = np.argsort(weights)
+        keep = np.sort(order[np.cumsum(weights[order]) >= lost])
+        return _nodes([axis[::stride] for axis in self.axes])[keep], weights[keep] / weights[keep].sum()
+
+    def marginal(self, d: int, power: float = 1.0) -> "GridMarginal":
+        """The distribution of exp(power·u), where u is coordinate `d`."""
+        others = tuple(k for k in range(len(self.axes)) if k != d)
+        return GridMarginal(self.axes[d], special.softmax(self.values).sum(axis=others), power)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Exact independent draws, by rejection under a step function that lies above the density."""
+        corners = tuple(slice(1, None) for _ in self.axes)
+        ceiling = ndimage.maximum_filter(self.values, size=2)[corners] + 0.1
+        while True:
+            chances, kept, count = special.softmax(ceiling).ravel(), [], 0
+            rate = np.exp(special.logsumexp(self.values) - special.logsumexp(ceiling))
+            while count < size:
+                cells = rng.choice(chances.size, int(1.05 * (size - count) / rate) + 10, p=chances)
+                offsets = np.column_stack(np.unravel_index(cells, ceiling.shape))
+                points = [axis[0] for axis in self.axes] + (offsets + rng.random(offsets.shape)) * self.steps
+                excess = _evaluate(self.log_density, points) - ceiling.ravel()[cells]
+                if excess.max() > 0:  # the density peaks inside a cell: raise the ceiling and start again
+                    ceiling = ceiling + excess.max() + 0.1
+                    break
+                kept.append(points[rng.random(len(points)) < np.exp(excess)])
+                count += len(kept[-1])
+            else:
+                return np.concatenate(kept)[:size]
+
+
+@dataclass(frozen=True, eq=False)
+class GridMarginal:
+    """x = exp(power·u), given u's mass at evenly spaced nodes. Sinc interpolation keeps the rule's accuracy."""
+
+    u: Array
+    mass: Array
+    power: float = 1.0
+
+    def mean(self) -> float:
+        return float(self.mass @ np.exp(self.power * self.u))
+
+    def std(self) -> float:
+        return float(self.mean() * np.sqrt(self.mass @ np.square(np.exp(self.power * self.u) / self.mean() - 1)))
+
+    def pdf(self, x: Array) -> Array:
+        x = np.maximum(x, np.finfo(float).tiny)
+        density = np.sinc(self._offsets(x)) @ self.mass / (self.u[1] - self.u[0])
+        inside = (self.u[0] < np.log(x) / self.power) & (np.log(x) / self.power < self.u[-1])
+        return np.where(inside, density.clip(0), 0) / (abs(self.power) * x)
+
+    def cdf(self, x: Array) -> Array:
+        sine_integral = special.sici(np.pi * self._offsets(np.maximum(x, np.finfo(float).tiny)))[0]
+        return (0.5 + np.sign(self.power) * sine_integral @ self.mass / np.pi).clip(0, 1)
+
+    def ppf(self, q: float) -> float:
+        from scipy.optimize import brentq
+
+        u = brentq(lambda u: self.cdf(np.exp(self.power * u)) - q, self.u[0], self.u[-1], xtol=1e-13)
+        return float(np.exp(self.power * u))
+
+    def _offsets(self, x: Array) -> Array:
+        return (np.log(x)[..., None] / self.power - self.u) / (self.u[1] - self.u[0])
+
+
+def _nodes(axes: list[Array]) -> Array:
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def _evaluate(log_density: LogDensity, points: Array) -> Array:
+    with np.errstate(all="ignore"):
+        values = np.concatenate([log_density(points[part]) for part in chunks(len(points), 1, 2048)])
+    return np.where(np.isnan(values), -np.inf, values)
+
+
+def _halving_error(axes: list[Array], values: Array, d: int) -> float:
+    mass = special.softmax(values).sum(axis=tuple(k for k in range(len(axes)) if k != d))
+    centred = axes[d] - mass @ axes[d]
+    z = centred / max(np.sqrt(mass @ centred**2), axes[d][1] - axes[d][0])
+    signed = mass * (-1) ** np.arange(len(mass))
+    return float(max(abs(signed.sum()), abs(signed @ z) / 3, abs(signed @ z**2) / 9))

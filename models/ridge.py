@@ -1,0 +1,7 @@
+"""Ridge"""
+
+from .method import Method
+
+
+class Ridge(Method):
+    pass

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference data, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the reference data are not in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def sine():
+    """Thirty noisy points of sin(2πx), as (X, y)."""
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.random(30))
+    return x[:, None], np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=30)

@@ -1,0 +1,36 @@
+"""A model zoo for Bayesian regression: PyMC models, checked against their closed forms."""
+
+from importlib import import_module
+from typing import Any
+
+# Each name is imported at first use, so that `import zoo` costs nothing.
+_HOMES = {
+    "Data": "tables",
+    "read": "tables",
+    "Fit": "fitting",
+    "fit": "fitting",
+    "estimate": "point",
+    "prior_functions": "fitting",
+    "load": "saving",
+    "validate": "studies.validation",
+    "check": "studies.validation",
+    "calibrate": "studies.calibration",
+    "compare": "studies.comparison",
+    "race": "studies.racing",
+    "report": "reporting",
+    "formulas": "catalogue",
+    "Regressor": "regressor",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return import_module("zoo.models")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+    return getattr(import_module(f"zoo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "models"]

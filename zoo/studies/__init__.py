@@ -1,0 +1,1 @@
+"""The five studies: validate, check, calibrate, compare and race."""
