@@ -1,0 +1,74 @@
+r"""Reports: one self-contained HTML file for each result. Nothing here runs a sampler.
+
+A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup.
+
+    from zoo.reporting import Page, Section, figure, maths, notice, table
+    from zoo.reporting.style import BLUE, legend, styled, subplots
+
+    @styled
+    def plot_errors(result):                      # public, and returns a Matplotlib figure
+        fig, (ax,) = subplots()
+        ax.plot(result.table.z, color=BLUE, label=result.name)
+        legend(ax)
+        return fig
+
+    def page(result):
+        return Page(
+            kind="Validation",
+            title=f"{result.name} on {result.data.target}",
+            verdict=result.verdict, scope=result.scope,
+            summary=["What was found, in a sentence or two."],
+            advice=["What to do next, if anything."],
+            facts={"Rows": len(result.data), "Seed": result.seed},
+            sections=[
+                Section("Errors", [
+                    "A paragraph.",
+                    figure(plot_errors(result), "A caption that reads this result.", alt="What is drawn."),
+                    table(result.table),
+                    maths(r"z = (\hat\mu - \mu) / \mathrm{MCSE}"),
+                    notice("Energy does not apply: Metropolis has none."),
+                ]),
+            ],
+        )
+
+The result's own `report(path)` is then `page(self).write(path)`.
+"""
+
+from .blocks import (
+    Block,
+    badge,
+    bullets,
+    code,
+    details,
+    facts,
+    figure,
+    heading,
+    inline_maths,
+    join,
+    link,
+    maths,
+    notice,
+    paragraph,
+    table,
+)
+from .page import Page, Section
+
+__all__ = [
+    "Block",
+    "Page",
+    "Section",
+    "badge",
+    "bullets",
+    "code",
+    "details",
+    "facts",
+    "figure",
+    "heading",
+    "inline_maths",
+    "join",
+    "link",
+    "maths",
+    "notice",
+    "paragraph",
+    "table",
+]

@@ -1,0 +1,142 @@
+"""How figures look, and how they become part of a page. No global Matplotlib setting is touched.
+
+Text in a figure is never read as maths, so that a column named `a$b$` appears as typed: write symbols in Unicode.
+"""
+
+import functools
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, whose colours stay apart under the common kinds of colour blindness.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#999999")
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK, GREY = PALETTE
+VERDICT_COLOURS = {"pass": BLUE, "inconclusive": ORANGE, "fail": RED}
+
+WIDTH = 7.2  # inches: any wider, and the text is too small on a phone
+DENSE = 600  # points; an artist with more is stored as pixels, so that a page's size has a bound
+WIDE_SCRIPT_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
+
+
+@functools.cache
+def _settings() -> dict[Any, Any]:
+    installed = set(font_manager.get_font_names())
+    fallback = [name for name in WIDE_SCRIPT_FONTS if name in installed][:1]
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key not in ("backend", "interactive")}
+    return defaults | {
+        "axes.edgecolor": "#777777",
+        "axes.formatter.limits": (-4, 6),
+        "axes.prop_cycle": cycler(color=PALETTE),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "axes.titlelocation": "left",
+        "axes.titlesize": "medium",
+        "date.converter": "concise",
+        "font.family": ["DejaVu Sans", *fallback, "sans-serif"],
+        "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+        "font.size": 9.5,
+        "legend.fontsize": 9,
+        "legend.frameon": False,
+        "lines.linewidth": 1.5,
+        "lines.markersize": 4,
+        "svg.fonttype": "none",  # the browser sets the text, in any script
+        "svg.hashsalt": "zoo",  # the same figure gives the same bytes
+        "text.parse_math": False,
+        "xtick.color": "#555555",
+        "xtick.labelsize": 8.5,
+        "ytick.color": "#555555",
+        "ytick.labelsize": 8.5,
+    }
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    with mpl.rc_context(_settings()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Decorates a function that makes a figure, so that it draws in the reports' style."""
+
+    @functools.wraps(draw)
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with _style():
+            figure = draw(*args, **kwargs)
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+            # Matplotlib's own labels for a log axis are maths.
+            if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
+                axis.set_major_formatter(_PlainLog())
+            if isinstance(axis.get_minor_formatter(), ticker.LogFormatterMathtext):
+                axis.set_minor_formatter(_PlainLog(minor_thresholds=(1, 0.4)))
+        return figure
+
+    return drawn
+
+
+class _PlainLog(ticker.LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        shown = x == 0 or super().__call__(x, pos)
+        return self.fix_minus(re.sub(r"e\+?(-?)0*", r"e\1", f"{x:g}")) if shown else ""
+
+
+def subplots(
+    panels: int = 1, columns: int = 3, height: float | None = None, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure and a flat list of its axes. `height` is each row's, in inches; `options` as in pyplot.
+
+    Pyplot never learns of the figure, so there is nothing to close.
+    """
+    columns = min(columns, panels)
+    rows = -(-panels // columns)
+    height = height or {1: 3.4, 2: 2.7}.get(columns, 1.9)
+    figure = Figure(figsize=(WIDTH, rows * height), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for unused in axes[panels:]:
+        unused.remove()
+    return figure, axes[:panels]
+
+
+def legend(ax: Axes, columns: int = 4) -> None:
+    """A legend of this panel's labelled artists, above the whole figure, where it hides nothing.
+
+    Unlike Matplotlib's, it keeps a name that starts with an underscore.
+    """
+    artists: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
+    named = {
+        label: artist
+        for artist in artists
+        if (label := artist.get_label()) and not re.fullmatch(r"_(child\d+|container\d+|nolegend_)", label)
+    }
+    ax.figure.legend(named.values(), named, loc="outside upper left", ncols=columns, columnspacing=1.4)
+
+
+def shortened(name: str, most: int = 28) -> str:
+    """A name that fits a panel: a long one loses its middle."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+
+
+def as_svg(figure: Figure) -> str:
+    for ax in figure.axes:
+        for line in ax.lines:
+            if len(line.get_xydata()) > DENSE:  # type: ignore[arg-type]
+                line.set_rasterized(True)
+        for group in ax.collections:
+            vertices = sum(len(path) for path in group.get_paths())
+            if len(group.get_offsets()) > DENSE or vertices > 8 * DENSE:  # type: ignore[arg-type]
+                group.set_rasterized(True)
+    text = io.StringIO()
+    with _style():
+        figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    svg = text.getvalue()
+    # XML cannot hold control characters, and a column's name can.
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", svg[svg.index("<svg") :])
