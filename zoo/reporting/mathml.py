@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 
 def mathml(latex: str, *, block: bool) -> Markup:
-    root = convert_to_element(latex, display="block" if block else "inline")
+    known = latex.replace("{aligned}", "{align*}")  # the converter lacks the first
+    root = convert_to_element(known, display="block" if block else "inline")
     del root.attrib["xmlns"]
     root.set("alttext", latex)
     for element in root.iter():
