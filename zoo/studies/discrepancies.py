@@ -1,0 +1,182 @@
+"""How far draws are from a reference, statistic by statistic, each with its own Monte Carlo error.
+
+Every statistic is, to first order, the average of some function of a draw. Its variance is that function's variance
+over that function's effective sample size, which for NUTS differs threefold between a mean and an sd. The
+reference's own error is added wherever it is known only through draws.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from zoo.models import Array
+
+TAILS = (0.05, 0.95)
+MOST_PAIRS = 100  # every correlation is screened; this many, the furthest off, get their own autocorrelation time
+KURTOSIS_FOR_MEAN, KURTOSIS_FOR_SD = 30.0, 7.0  # past these an average of draws is too skewed to test
+SCORES = np.linspace(-3.5, 3.5, 29)
+
+
+class Test(NamedTuple):
+    """`sampled` and `reference` are in the data's units. `error` and `mcse` are in sds of the reference for a
+    location, a log ratio for a width, and a plain difference for a correlation."""
+
+    quantity: str
+    statistic: str
+    sampled: float
+    reference: float
+    error: float
+    mcse: float
+    z: float
+    ess: float
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Draws of D scalar quantities, D × chain × draw."""
+
+    values: Array
+    independent: bool
+
+    @cached_property
+    def flat(self) -> Array:
+        return self.values.reshape(len(self.values), -1)
+
+    def ess(self, series: Array) -> Array:
+        """The effective sample size for the average of each row of `series`, a function of `flat`."""
+        if self.independent or not len(series):
+            return np.full(len(series), float(series.shape[1]))
+        chains = series.reshape(len(series), *self.values.shape[1:]).astype(float)
+        return array_stats.ess(chains, chain_axis=1, draw_axis=2, method="mean")
+
+    def rhat(self) -> Array:
+        """Rank-normalised split R-hat: infinite where nothing moves, and NaN for independent draws."""
+        if self.independent or not len(self.values):
+            return np.full(len(self.values), np.nan)
+        D, chains, draws = self.values.shape
+        values = self.values if chains > 1 else self.flat[:, : draws // 2 * 2].reshape(D, 2, -1)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(array_stats.rhat(values, chain_axis=1, draw_axis=2), nan=np.inf)
+
+
+class Exact(NamedTuple):
+    """What is known of each quantity without Monte Carlo error; NaN where nothing is."""
+
+    mean: Array
+    sd: Array
+    quantiles: Array  # D × tail
+    levels: Array  # the cdf at those quantiles: more than the tail's level for a discrete variable
+
+
+class Pair:
+    """Draws and a reference for the same quantities, none of them constant, standardised by the reference."""
+
+    def __init__(self, names: Array, ours: Chains, theirs: Chains, exact: Exact) -> None:
+        self.names, self.ours, self.theirs, self.exact = names, ours, theirs, exact
+        origin = theirs.flat[:, :1]
+        shifted = theirs.flat - origin
+        self.known = np.isfinite(exact.mean) & np.isfinite(exact.sd) & (exact.sd > 0)
+        self.centre = np.where(self.known, exact.mean, origin[:, 0] + shifted.mean(axis=1))
+        self.sd = np.where(self.known, exact.sd, shifted.std(axis=1))
+        self.x, self.r = ((each.flat - self.centre[:, None]) / self.sd[:, None] for each in (ours, theirs))
+        self.kurtosis = np.where(np.isinf(exact.sd), np.inf, _fourth(_standard(self.r)))
+        self.heavy = self.kurtosis > KURTOSIS_FOR_SD
+        # Normal scores, read off the reference's quantiles, have every moment whatever the tails.
+        self.x_scores, self.r_scores = self.x.copy(), self.r.copy()
+        for d in np.flatnonzero(self.heavy):
+            knots = np.quantile(self.r[d], special.ndtr(SCORES))
+            scores = [np.interp(each[d], knots, SCORES) for each in (self.x, self.r)]
+            if scores[1].std() > 0:
+                self.x_scores[d], self.r_scores[d] = ((u - scores[1].mean()) / scores[1].std() for u in scores)
+
+    def locations(self) -> Iterator[Test]:
+        """Means; where there is none to speak of, the centre of the normal scores, shown as the median."""
+        robust = self.kurtosis > KURTOSIS_FOR_MEAN
+        x, r = np.where(robust[:, None], self.x_scores, self.x), np.where(robust[:, None], self.r_scores, self.r)
+        ess, error = self.ours.ess(x), x.mean(axis=1)
+        mcse = np.sqrt(np.maximum(x.var(axis=1), 1) / ess + (robust | ~self.known) / self.theirs.ess(r))
+        for d, name in enumerate(self.names):
+            shown = (np.median(self.x[d]), np.median(self.r[d])) if robust[d] else (error[d], 0.0)
+            sampled, reference = self.centre[d] + self.sd[d] * np.array(shown)
+            statistic = "median" if robust[d] else "mean"
+            yield Test(name, statistic, sampled, reference, error[d], mcse[d], error[d] / mcse[d], ess[d])
+
+    def widths(self) -> Iterator[Test]:
+        """Sds; under heavy tails, the sd of the normal scores, shown as half the central 68% interval."""
+        x, r = _standard(self.x_scores), _standard(self.r_scores)
+        ess, error = self.ours.ess(x * x), np.log(np.maximum(self.x_scores.std(axis=1), 1e-300))
+        variance = (np.maximum(_fourth(x), _fourth(r)) - 1) / 4
+        share = 1 / ess + (self.heavy | ~self.known) / self.theirs.ess(r * r)
+        mcse = np.sqrt(variance * share + share**2)  # the second order is all there is for a fair coin
+        for d, name in enumerate(self.names):
+            shown = (_spread(self.x[d]), _spread(self.r[d])) if self.heavy[d] else (self.x[d].std(), 1.0)
+            sampled, reference = self.sd[d] * np.array(shown)
+            statistic = "spread" if self.heavy[d] else "sd"
+            yield Test(name, statistic, sampled, reference, error[d], mcse[d], error[d] / mcse[d], ess[d])
+
+    def tails(self) -> Iterator[Test]:
+        """The share of draws below each of the reference's tail quantiles, on the arcsine scale."""
+        for k, tail in enumerate(TAILS):
+            known = np.isfinite(self.exact.quantiles[:, k])
+            quantile = np.where(known, self.exact.quantiles[:, k], np.quantile(self.theirs.flat, tail, axis=1))
+            below, theirs = (each.flat <= quantile[:, None] for each in (self.ours, self.theirs))
+            level = np.where(known, self.exact.levels[:, k], theirs.mean(axis=1))
+            # A tail that was never visited has no autocorrelation of its own to measure.
+            unvisited = below.all(axis=1) | ~below.any(axis=1)
+            ess = self.ours.ess(np.where(unvisited[:, None], self.x_scores, below))
+            se = np.sqrt(1 / ess + ~known / self.theirs.ess(theirs)) / 2
+            z = (np.arcsin(np.sqrt(level.clip(0, 1))) - np.arcsin(np.sqrt(below.mean(axis=1)))) / se
+            sampled = np.quantile(self.ours.flat, tail, axis=1)
+            unit = np.where(self.heavy, _spread(self.r) + (_spread(self.r) == 0), 1.0)
+            slope = np.diff(np.quantile(self.r, [tail - 0.02, tail + 0.02], axis=1), axis=0)[0] / 0.04
+            error, mcse = (sampled - quantile) / self.sd / unit, 2 * se * np.sqrt(tail * (1 - tail)) * slope / unit
+            for d, name in enumerate(self.names):
+                yield Test(name, f"{tail:.0%} quantile", sampled[d], quantile[d], error[d], mcse[d], z[d], ess[d])
+
+    def correlations(self, i: Array, j: Array) -> Iterator[Test]:
+        """Between quantities i and j, on Fisher's scale; of normal scores where tails are heavy."""
+        x, r = _standard(self.x_scores), _standard(self.r_scores)
+        ours, theirs = ((u @ u.T / u.shape[1])[i, j].clip(-1 + 1e-12, 1 - 1e-12) for u in (x, r))
+        # Jitter and rounding move a correlation near ±1 by many of its errors, and by nothing that matters.
+        gap = (np.arctanh(ours) - np.arctanh(theirs)) * (np.abs(ours - theirs) > 1e-4)
+        keep = np.sort(np.argsort(-np.abs(gap), kind="stable")[:MOST_PAIRS])
+        i, j, ours, theirs, gap = i[keep], j[keep], ours[keep], theirs[keep], gap[keep]
+        a, b = _influence(x[i], x[j], ours), _influence(r[i], r[j], theirs)
+        ess = self.ours.ess(a)
+        variance = np.maximum(a.var(axis=1), b.var(axis=1)).clip(0.1)
+        se = np.sqrt(variance * (1 / ess + 1 / self.theirs.ess(b)))
+        error, mcse = ours - theirs, se * (1 - theirs**2)
+        for k, name in enumerate(f"{first}, {second}" for first, second in self.names[np.column_stack([i, j])]):
+            yield Test(name, "correlation", ours[k], theirs[k], error[k], mcse[k], gap[k] / se[k], ess[k])
+
+
+def constant(name: str, draws: Array, value: float) -> Test:
+    """A quantity that the reference fixes must equal it, up to rounding."""
+    furthest = draws[np.argmax(np.abs(draws - value))]
+    error = (furthest - value) / (abs(value) or 1.0)
+    return Test(name, "value", furthest, value, error, 1e-12, error / 1e-12, len(draws))
+
+
+def _standard(x: Array) -> Array:
+    centred = x - x.mean(axis=1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+
+
+def _fourth(x: Array) -> Array:
+    return np.square(x * x).mean(axis=1)
+
+
+def _spread(x: Array) -> Array:
+    low, high = np.quantile(x, special.ndtr([-1.0, 1.0]), axis=-1)
+    return (high - low) / 2
+
+
+def _influence(u: Array, v: Array, correlation: Array) -> Array:
+    """What each draw adds to artanh of the correlation of standardised u and v."""
+    r = correlation[:, None]
+    return (u * v - r * (u * u + v * v) / 2) / (1 - r * r)
