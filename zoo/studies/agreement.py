@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from zoo.convergence import element_names
 from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
 
 from .discrepancies import TAILS, Chains, Exact, Pair, Test, constant
 
 REFERENCE_DRAWS = 20_000
-MAX_QUANTITIES = 2000
+MAX_QUANTITIES = 1000
 MIN_DRAWS = 8  # in each chain
 RHAT = 1.01
 POWER = 0.95
@@ -171,12 +172,6 @@ def require_comparable(draws: Draws, reference: Reference) -> None:
             raise ValueError(f"{name} has shape {draws[name].shape[2:]}, but its reference has {theirs.shape[2:]}")
         if min(draws[name].shape[1], theirs.shape[1]) < MIN_DRAWS:
             raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
-
-
-def element_names(name: str, shape: tuple[int, ...], labels: Labels) -> list[str]:
-    if name in labels and shape == (len(labels[name][1]),):
-        return [f"{name}[{label}]" for label in labels[name][1]]
-    return [f"{name}[{', '.join(map(str, index))}]" if shape else name for index in np.ndindex(shape)]
 
 
 def _stack(draws: Draws, variables: list[str], names: Array) -> Array:
