@@ -28,7 +28,7 @@ def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
     try:
         with model:
             inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
-            step = inference.objective.step_function()
+            step = inference.objective.step_function(score=True)  # without it, PyMC reuses one random draw
     except (NotImplementedError, NullTypeGradError):
         raise ValueError("advi needs a gradient, and the model has none; use slice") from None
     step()  # Numba compiles at the first call
