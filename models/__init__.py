@@ -11,6 +11,14 @@ from .nadaraya_watson import NadarayaWatson as NadarayaWatson
 from .gp import GP as GP
 from .neural_net import NeuralNet as NeuralNet
 
+from .bases import (
+    Basis as Basis,
+    Fourier as Fourier,
+    Polynomial as Polynomial,
+    RadialBasis as RadialBasis,
+    Sigmoid as Sigmoid,
+    Spline as Spline,
+)
 from .kernels import (
     SE as SE,
     Exponential as Exponential,
@@ -60,6 +68,7 @@ from .method import (
     in_chains as in_chains,
     methods as methods,
 )
+from .linear.design import Scaling as Scaling
 from .mixture import Mixture as Mixture
 from .quadrature import Quadrature as Quadrature
 from .spec import (

@@ -30,13 +30,13 @@ def chunks(rows: int, width: int, cells: int = 1_000_000) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def centre_and_scale(values: Array) -> tuple[Array, Array]:
-    """Mean and sd down the first axis, exact at large offsets. A constant's scale is 1."""
+def centre_and_scale(values: Array, constant: float = 1.0) -> tuple[Array, Array]:
+    """Mean and sd down the first axis, exact at large offsets. What does not vary gets the scale `constant`."""
     origin = values[0]
-    parts = list(chunks(len(values), origin.size))
+    parts = list(chunks(len(values), origin.size, 50_000))
     shift = sum((values[rows] - origin).sum(axis=0) for rows in parts) / len(values)
     sd = np.sqrt(sum(np.square(values[rows] - origin - shift).sum(axis=0) for rows in parts) / len(values))
-    return origin + shift, np.where(sd > 0, sd, 1.0)
+    return origin + shift, np.where(sd > 0, sd, constant)
 
 
 def thin(draws: Draws, most: int) -> Draws:

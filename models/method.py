@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, Draws
+from .arrays import Array, Draws, chunks
 from .mixture import Mixture
 from .spec import Spec, parse, suggestion
 
@@ -206,8 +206,26 @@ class Posterior:
     def evidence(self, sample: Sample) -> Evidence | None:
         return None
 
+    def marginals(self) -> Mapping[str, Marginal]:
+        """The exact marginal posterior of those variables that have one."""
+        return {}
+
     def referee(self) -> Referee | None:
         return None
+
+    # Densities
+
+    def log_prior(self, draws: Draws) -> Array | None:
+        """The log density of the top level of the prior at each draw, up to a constant. None if it is flat."""
+        return None
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        """log p(y | draw) for all rows together. A method that overrides `held_out` may override this too."""
+        size = len(next(iter(draws.values())))
+        return sum(
+            (self.predictive(self.X[rows], draws).component_logpdf(self.y[rows]).sum(axis=1))
+            for rows in chunks(len(self.y), size)
+        ) + np.zeros(size)
 
 
 def methods() -> dict[str, type[Method]]:

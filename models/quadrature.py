@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from .arrays import Array, chunks
 
@@ -75,6 +75,18 @@ class Quadrature:
         keep = np.sort(order[np.cumsum(weights[order]) >= lost])
         return _nodes([axis[::stride] for axis in self.axes])[keep], weights[keep] / weights[keep].sum()
 
+    def gauss(self, orders: tuple[int, ...]) -> tuple[Array, Array]:
+        """A far smaller rule: Gauss's for the first coordinate's marginal, then for each next one given those."""
+        nodes, weights = np.empty((1, 0)), np.ones(1)
+        for d, order in enumerate(orders):
+            rest, rules = _nodes(self.axes[d:]), []
+            for node, weight in zip(nodes, weights, strict=True):
+                values = _evaluate(self.log_density, np.column_stack([np.tile(node, (len(rest), 1)), rest]))
+                x, w = _gauss(self.axes[d], special.softmax(values).reshape(len(self.axes[d]), -1).sum(axis=1), order)
+                rules.append((np.column_stack([np.tile(node, (order, 1)), x]), weight * w))
+            nodes, weights = (np.concatenate(part) for part in zip(*rules, strict=True))
+        return nodes, weights
+
     def marginal(self, d: int, power: float = 1.0) -> "GridMarginal":
         """The distribution of exp(power·u), where u is coordinate `d`."""
         others = tuple(k for k in range(len(self.axes)) if k != d)
@@ -82,8 +94,8 @@ class Quadrature:
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         """Exact independent draws, by rejection under a step function that lies above the density."""
-        corners = tuple(slice(1, None) for _ in self.axes)
-        ceiling = ndimage.maximum_filter(self.values, size=2)[corners] + 0.1
+        corners = np.lib.stride_tricks.sliding_window_view(self.values, (2,) * len(self.axes))
+        ceiling = corners.max(axis=tuple(range(-len(self.axes), 0))) + 0.1
         while True:
             chances, kept, count = special.softmax(ceiling).ravel(), [], 0
             rate = np.exp(special.logsumexp(self.values) - special.logsumexp(ceiling))
@@ -133,6 +145,32 @@ class GridMarginal:
 
     def _offsets(self, x: Array) -> Array:
         return (np.log(x)[..., None] / self.power - self.u) / (self.u[1] - self.u[0])
+
+
+def maximise(score: LogDensity, low: Array, high: Array, tolerance: float = 1e-7) -> Array:
+    """The best point in a box: the best of a coarse grid, then of ever smaller grids that follow it."""
+    low, high = np.array(low, dtype=float, ndmin=1), np.array(high, dtype=float, ndmin=1)
+    points = _nodes([np.linspace(a, b, 33) for a, b in zip(low, high, strict=True)])
+    best, step = points[_evaluate(score, points).argmax()], (high - low) / 96
+    pattern = _nodes([np.array([0, -1, 1, -2, 2, -3, 3])] * len(low))  # the centre comes first, and so wins ties
+    for _ in range(500):
+        points = np.clip(best + step * pattern, low, high)
+        winner = _evaluate(score, points).argmax()
+        best = points[winner]
+        if np.abs(pattern[winner]).max() < 3:
+            if step.max() < tolerance:
+                break
+            step = step / 3
+    return best
+
+
+def _gauss(x: Array, mass: Array, order: int) -> tuple[Array, Array]:
+    """Golub and Welsch's rule, from the polynomials that are orthonormal under `mass`."""
+    centred = x - mass @ x
+    powers = np.polynomial.hermite_e.hermevander(centred / max(np.sqrt(mass @ centred**2), 1e-12), order - 1)
+    orthonormal = np.linalg.qr(np.sqrt(mass)[:, None] * powers)[0]
+    nodes, vectors = np.linalg.eigh(orthonormal.T * centred @ orthonormal)
+    return nodes + mass @ x, vectors[0] ** 2
 
 
 def _nodes(axes: list[Array]) -> Array:

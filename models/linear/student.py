@@ -1,0 +1,111 @@
+"""Least squares and ridge under p(σ) ∝ 1/σ, where σ integrates out too and leaves Student's t.
+
+    Q = ‖t − Φm‖² + λ‖m‖²        Q/σ² ~ χ²(ν)        w ~ t_ν(m, (Q/ν)(Φ'Φ + λI)⁻¹)
+
+ν is N less one for each parameter whose prior is flat.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Draws
+from ..method import Marginal, Note, Progress, Sample
+from ..mixture import Mixture
+from .gaussian import Conditional
+from .hierarchy import GaussianPosterior
+
+
+class StudentPosterior(GaussianPosterior):
+    @cached_property
+    def penalty(self) -> float:
+        return float(self.precisions({"sigma": np.ones(1)}, 1)[0][0])
+
+    @cached_property
+    def unit(self) -> Conditional:
+        """The posterior at σ = 1. Its mean holds for every σ, and its variances grow as σ²."""
+        return Conditional(self.spectrum, np.array([self.penalty]), np.ones(1))
+
+    @cached_property
+    def df(self) -> int:
+        return self.design.rows - self.design.intercept - (0 if self.penalty else len(self.spectrum.s))
+
+    @cached_property
+    def Q(self) -> float:
+        Q = self.spectrum.rss + self.penalty * float(self.unit.variance[0] @ self.spectrum.q**2)
+        return Q if Q > 1.5 * self.design.roundoff else 0.0
+
+    @property
+    def variance(self) -> float:
+        """s², the unbiased estimate of the noise variance."""
+        return self.Q / self.df if self.df else np.inf
+
+    @property
+    def degenerate(self) -> str:
+        """Why there is no posterior, if there is none."""
+        if not self.df:
+            return "No degrees of freedom are left to estimate the noise: use fewer terms, more rows or a proper prior."
+        return "" if self.Q else "The fit is exact, so the noise is zero and there is no posterior to sample."
+
+    def notes(self, features: Sequence[str]) -> Sequence[Note]:
+        notes = [*super().notes(features)]
+        if not self.penalty and not self.design.independent.all():
+            notes.append(Note(f"Dropped as aliased: {self.design.named(~self.design.independent, features)}."))
+        return notes + ([Note(self.degenerate, "inconclusive")] if self.degenerate else [])
+
+    def draw_hypers(self, rng: np.random.Generator, size: int) -> Draws:
+        return {"sigma": np.sqrt(self.Q / rng.chisquare(self.df, size))}
+
+    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
+        return Sample({}, "exact", independent=True) if self.degenerate else super().draw(rng, chains, draws, progress)
+
+    def collapsed(self) -> Any:
+        self._require_posterior()
+        return super().collapsed()
+
+    def textbook(self) -> Any:
+        self._require_posterior()
+        return super().textbook()
+
+    def _require_posterior(self) -> None:
+        if self.degenerate:
+            raise ValueError(self.degenerate)
+
+    def _student(self, H: Array, offset: Any, level: Any, noisy: bool) -> Mixture:
+        mean, variance = self.unit.moments(H, level)
+        scale, f_scale = (np.sqrt(np.where(v > 0, self.variance, 0) * v) for v in (variance + noisy, variance))
+        return Mixture(offset + mean, scale, f_scale, df=max(self.df, 1))
+
+    def functional(self, H: Array, offset: Any, level: Any) -> Mixture:
+        return self._student(H, offset, level, noisy=False)
+
+    def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
+        if draws is not None:
+            return super().predictive(X_new, draws)
+        return self._student(self.spectrum.rotated(X_new), self.design.scaling.y_centre, 1.0, noisy=True)
+
+    def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
+        mean, leverage = self.unit.moments(self.spectrum.rotated(self.X[rows]))
+        residual = self.y[rows] - self.design.scaling.y_centre - mean
+        free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)  # a row that alone fixes a term is refitted
+        left = (self.Q - residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
+        return Mixture(self.y[rows] - residual / free, np.sqrt(left / free), df=max(self.df - 1, 1))
+
+    @cached_property
+    def mode(self) -> tuple[Draws, Array]:
+        theta = self.spectrum.theta(self.unit.level(self.unit.mean), self.unit.mean)[0]
+        return {"sigma": np.sqrt([self.Q / self.design.rows])}, theta
+
+    def estimate(self) -> dict[str, Any]:
+        h, theta = self.mode
+        return self.design.in_units(theta) | self.model.hypers | {"sigma": float(h["sigma"][0])}
+
+    def hyper_marginals(self) -> dict[str, Marginal]:
+        from scipy import stats
+
+        return {"sigma": stats.gengamma(self.df / 2, -2, scale=np.sqrt(self.Q / 2))}
+
+    def marginals(self) -> dict[str, Marginal]:
+        return {} if self.degenerate else super().marginals()
