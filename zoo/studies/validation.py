@@ -1,0 +1,268 @@
+"""MCMC against algebra: `validate` for a method of the zoo, `check` for a user's own model and formula."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from zoo import jobs, samplers
+from zoo.fitting import MAX_DRAWS, Fit, Settings, fit
+from zoo.models import Array, Labels, Method, Progress, Sample, Verdict, as_method, in_chains, require, require_count
+from zoo.progress import task
+from zoo.results import Result, seeded
+from zoo.tables import Data
+
+from . import references
+from .agreement import MIN_DRAWS, Reference
+from .trial import BUDGET, Trial, judge, settle
+
+DRAWS = 2000  # in each chain: about what NUTS needs to pin an sd to 10%
+PREDICTED_ROWS = 3
+COLUMNS = ["quantity", "statistic", "sampled", "reference", "error", "mcse", "z", "limit", "off", "ess"]
+
+
+def validate(
+    model: Method | str,
+    data: Data,
+    *,
+    seed: int | None = None,
+    sampler: str = "nuts",
+    draws: int | None = None,
+    chains: int = 4,
+    budget: int | None = None,
+    scheduler: Any = None,
+    resume: str | Path | None = None,
+) -> "Validation":
+    """Sample the method's textbook PyMC model, and test the draws against its closed form.
+
+    Each chain starts with `draws`, and may have `budget` in all (20 times as many) if a verdict needs more.
+    """
+    method = as_method(model)
+    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    settings, draws, budget = _settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
+    start = time.perf_counter()
+    with task(f"Validating {_name(method)}") as progress, threadpool_limits(1, "blas"):
+        case = _Case(method, data.X, data.y, progress)
+        labels = case.posterior.labels(data.features) | {"y": ("row", [f"row {n}" for n in data.rows[case.rows]])}
+
+        def run(seed: int, draws: int) -> Sample:
+            arguments = (case, settings.sampler, seed, chains, draws)
+            return jobs.run(_Case.sample, [arguments], scheduler=scheduler, resume=resume)[0]
+
+        trial = settle(run, case.reference, labels, seed=settings.seed, draws=draws, budget=budget)
+    return Validation(trial, labels, settings.seed, time.perf_counter() - start, case.referee.scope, method, data)
+
+
+def check(
+    subject: Any,
+    reference: Any,
+    *,
+    seed: int | None = None,
+    sampler: str = "nuts",
+    draws: int | None = None,
+    chains: int = 4,
+    budget: int | None = None,
+) -> "Check":
+    """Test a `pm.Model`, which is sampled as in `validate`, or a trace against what its posterior should be.
+
+    `reference` is a trace of reference draws, or gives frozen scipy.stats distributions by variable:
+    `{"w": multivariate_normal(m, S), "beta": gamma(a, scale=1 / b)}`. A tuple of names shares a multivariate one.
+    """
+    settings, draws, budget = _settings(seeded(seed), sampler, draws, chains, budget)
+    start, given = time.perf_counter(), None
+    if references.is_trace(subject):
+        given, labels = references.read_trace(subject)
+        shapes = {name: x.shape[2:] for name, x in given.draws.items()}
+    else:
+        require(hasattr(subject, "free_RVs"), "what is checked", subject, "a pm.Model or a trace")
+        shapes, labels = _variables(subject)
+
+    def refer(rng: np.random.Generator) -> Reference:
+        if references.is_trace(reference):
+            return references.trace_reference(reference, shapes)
+        return references.formula_reference(reference, shapes, rng)
+
+    with task("Checking") as progress, threadpool_limits(1, "blas"):
+
+        def run(seed: int, draws: int) -> Sample:
+            return samplers.sample(subject, settings.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
+
+        if given is None:
+            trial = settle(run, refer, labels, seed=settings.seed, draws=draws, budget=budget)
+        else:  # a stream of its own, lest a trace made with the same seed be compared with itself
+            trial = judge(given, refer(np.random.default_rng(settings.seed).spawn(1)[0]), labels)
+    return Check(trial, labels, settings.seed, time.perf_counter() - start, "")
+
+
+def _settings(seed: int, sampler: str, draws: int | None, chains: int, budget: int | None) -> tuple[Settings, int, int]:
+    if sampler == "exact":
+        raise ValueError('sampler="exact" would test the algebra against its own draws; choose another, such as "nuts"')
+    settings = Settings(seed, "nuts" if sampler == "auto" else sampler, "textbook", draws, chains)
+    draws = draws or DRAWS
+    require_count("draws", draws, MIN_DRAWS, MAX_DRAWS // chains)
+    budget = min(BUDGET * draws, MAX_DRAWS // chains) if budget is None else budget
+    require_count("budget", budget, draws, MAX_DRAWS // chains)
+    return settings, draws, budget
+
+
+def _name(method: Method) -> str:
+    return method.name or type(method).__name__
+
+
+def _variables(model: Any) -> tuple[dict[str, tuple[int, ...]], Labels]:
+    """The shape of each variable that sampling will record, and the labels of the vectors among them."""
+    import pytensor
+
+    require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
+    variables = [*model.free_RVs, *model.deterministics]
+    # The optimiser finds the shapes without drawing, so improper priors do no harm.
+    mode = pytensor.compile.Mode("py", "fast_run")
+    sizes = pytensor.function([], [variable.shape for variable in variables], mode=mode)()
+    axes = {name: dims[0] for name, dims in model.named_vars_to_dims.items() if len(dims) == 1}
+    labels = {name: (axis, [*map(str, model.coords.get(axis) or ())]) for name, axis in axes.items()}
+    return {variable.name: tuple(size.tolist()) for variable, size in zip(variables, sizes, strict=True)}, labels
+
+
+class _Case:
+    """A method on its data, and its referee. It travels to a worker as the three things that it is made from."""
+
+    def __init__(self, method: Method, X: Array, y: Array, progress: Progress = lambda fraction: None) -> None:
+        self.method, self.X, self.y, self.progress = method, X, y, progress
+        self.posterior = method.condition(X, y)
+        referee = self.posterior.referee()
+        if referee is None:
+            instead = "; `calibrate` needs none" if self.posterior.model.proper else ""
+            raise ValueError(f"{_name(method)} has no referee on these data: no closed form to test against{instead}")
+        self.referee = referee
+        # Where the whole posterior is in closed form, so is the prediction that users get, noise and all.
+        count = min(PREDICTED_ROWS, len(y)) * (self.posterior.closed_form and not referee.scope)
+        self.rows = np.lexsort(X.T[::-1])[np.linspace(0, len(y) - 1, count).round().astype(int)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Case, (self.method, self.X, self.y)
+
+    def reference(self, rng: np.random.Generator) -> Reference:
+        found = Reference.of(self.referee, rng)
+        if not len(self.rows):
+            return found
+        y = self.posterior.predictive(self.X[self.rows], None)
+        draws = found.draws | {"y": y.rvs(rng, next(iter(found.draws.values())).shape[1])[None]}
+        return Reference(draws, {**found.marginals, "y": y}, joint=[list(found.draws)])
+
+    def sample(self, sampler: str, seed: int, chains: int, draws: int) -> Sample:
+        """Draws of the variables that are compared."""
+        rng, model = np.random.default_rng(seed), self.referee.model
+        sample = samplers.sample(model, sampler, seed=seed, chains=chains, draws=draws, progress=self.progress)
+        kept = {name: sample.draws[name] for name in self.referee.draw(rng, 1) if name in sample.draws}
+        if len(self.rows):
+            y = self.posterior.predictive(self.X[self.rows], sample.flat)
+            kept |= in_chains({"y": y.component_draw(rng, np.indices(y.loc.shape)[0])}, chains)
+        return dataclasses.replace(sample, draws=kept)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Result):
+    """Whether draws agree with a reference, and if not, where and by how much."""
+
+    trial: Trial
+    labels: Labels
+    seed: int
+    seconds: float
+    scope: str  # the reduction that was checked; empty for the whole posterior
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.trial.verdict
+
+    @property
+    def sampler(self) -> str:
+        return self.trial.sample.sampler
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each test. `error` and `mcse` are in sds for a location, and a log ratio for a width."""
+        return self.trial.agreement.table[COLUMNS]
+
+    @property
+    def unseen(self) -> dict[str, float]:
+        """The errors that would have been caught 95 times in 100: in a mean (in sds), an sd, a correlation."""
+        return self.trial.agreement.unseen
+
+    @property
+    def title(self) -> str:
+        return f"{', '.join(self.trial.reference.draws)} against a reference"
+
+    def report(self, path: str | Path) -> Path:
+        from zoo.reporting.validation import check_page
+
+        return check_page(self).write(path)
+
+    def to_dict(self) -> dict[str, Any]:
+        trial, found = self.trial, self.trial.agreement
+        return {
+            "verdict": self.verdict,
+            "scope": self.scope,
+            "summary": trial.summary(),
+            "advice": trial.advice(),
+            "sampler": self.sampler,
+            "seed": self.seed,
+            "chains": trial.shape[0],
+            "draws": trial.shape[1],
+            "runs": trial.runs,
+            "r_hat": found.rhat,
+            "ess": found.ess,
+            "divergences": trial.divergences,
+            "tests": found.tests,
+            "unseen": self.unseen,
+            "table": self.table.to_dict(orient="records"),
+            "seconds": self.seconds,
+        }
+
+    def __str__(self) -> str:
+        trial, found = self.trial, self.trial.agreement
+        mixing = "independent" if np.isnan(found.rhat) else f"R-hat {found.rhat:.3f}, ESS {found.ess:,.0f}"
+        furthest = self.table.loc[(self.table.z.abs() / self.table.limit).nlargest(6).index, COLUMNS[:-2]]
+        formats = dict.fromkeys(["sampled", "reference"], "{:.6g}".format)
+        formats |= dict.fromkeys(["error", "mcse"], "{:.3f}".format) | dict.fromkeys(["z", "limit"], "{:.1f}".format)
+        return "\n".join(
+            [
+                f"{self.title}: {self.verdict}" + f": {self.scope}" * bool(self.scope),
+                *trial.summary(),
+                *trial.advice(),
+                f"{trial.shape[0]} × {trial.shape[1]:,} draws ({self.sampler}), {mixing}, seed {self.seed}.",
+                "",
+                "Furthest from the reference:",
+                furthest.to_string(index=False, formatters=formats),
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Check):
+    """Whether MCMC on a method's textbook model agrees with the method's algebra."""
+
+    model: Method
+    data: Data
+
+    @property
+    def title(self) -> str:
+        return f"{_name(self.model)} on {self.data.target}"
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The default fit of the same model, which the page shows."""
+        return fit(self.model, self.data, seed=self.seed)
+
+    def report(self, path: str | Path) -> Path:
+        from zoo.reporting.validation import validation_page
+
+        return validation_page(self, self.fit).write(path)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"model": repr(self.model), "target": self.data.target, "rows": len(self.data), **super().to_dict()}
