@@ -1,0 +1,1 @@
+"""What stands behind `NeuralNet`: its parameters as one vector, their gradient, the sampler and the referees."""
