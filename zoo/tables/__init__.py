@@ -1,6 +1,10 @@
-"""Tables in: files and data frames become the arrays that methods take."""
+"""Tables in and out: files and data frames become the arrays that methods take, and predictions become CSV."""
 
+from .containers import Encoded
 from .data import Data
-from .reading import read
+from .encoding import Encoding
+from .learning import Learnt
+from .reading import read, read_table
+from .writing import write_csv
 
-__all__ = ["Data", "read"]
+__all__ = ["Data", "Encoded", "Encoding", "Learnt", "read", "read_table", "write_csv"]

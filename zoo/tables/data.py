@@ -1,63 +1,262 @@
 """Training data as arrays, with what is needed to encode new rows the same way."""
 
 import copy
+import dataclasses
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from zoo.models import Array, as_arrays, as_inputs
+from zoo.models import Array
+
+from .columns import Column
+from .containers import Encoded, as_column, gaps, has_names, is_numeric, unwrapped
+from .dates import as_datetimes
+from .dialect import Dialect
+from .encoding import Encoding
+from .expressions import invert
+from .formula import MAX_FEATURES
+from .learning import Learnt, Request, kept, learn_table, whole_rows
+from .names import counted, listed, loosely, tidy
+
+IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing, so "NA" is a label like any other
 
 
 class Data:
-    """Inputs `X` (N×D floats) and target `y` (N), with the names `features` and `target`."""
+    """Inputs `X` (N×D floats) and target `y` (N), with the names `features` and `target`.
 
-    def __init__(self, X: Any, y: Any) -> None:
-        self.X, self.y = as_arrays(X, y)
-        self.features = tuple(map(str, getattr(X, "columns", [f"x{d + 1}" for d in range(self.X.shape[1])])))
-        self.target = str(getattr(y, "name", "y"))
-        self.rows = np.arange(len(self.y))  # each row's position in the table given
-        self.source: str | None = None  # the file read
-        self.notes: tuple[str, ...] = ()  # rows dropped, columns left out
+    `Data(X, y)` takes arrays, lists, and pandas or Polars frames; `Data(frame, "price")` takes the target from the
+    frame, and so does `Data(frame, formula="log(price) ~ carat + cut")`. The values are copied. Rows with a missing
+    value are dropped, and `notes` says so.
+    """
+
+    X: Array
+    y: Array
+    rows: Array  # each row's position in the table given
+    encoding: Encoding
+    notes: tuple[str, ...]  # rows dropped, columns left out
+    source: str | None  # the file read
+    options: dict[str, Any]  # the keywords that `read` was given
+
+    def __init__(
+        self, X: Any, y: Any = None, *, formula: str | None = None, categories: Sequence[str] | None = None
+    ) -> None:
+        X = unwrapped(X, "X")
+        if formula is not None or isinstance(y, str) or y is None:
+            if not isinstance(X, pd.DataFrame) or not (y is None or isinstance(y, str)):
+                raise ValueError("give X and y, or a data frame and either its target's name or a formula")
+            self._hold(learn_table(X, Request.of(y, None, formula, categories), IN_MEMORY))
+            return
+        y = as_column(y)
+        _require_matching(X, y)
+        if isinstance(X, np.ndarray) and is_numeric(X) and not categories and is_numeric(flat := np.asarray(y)):
+            self._hold(_from_arrays(X.reshape(len(X), -1), flat, _target_name(y, ())))
+        else:
+            self._hold(_from_frame(X, y, categories))
+
+    @classmethod
+    def of(cls, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> Self:
+        """Data that are already encoded."""
+        data = cls.__new__(cls)
+        data._hold(learnt, source, options)
+        return data
+
+    def _hold(self, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> None:
+        self.encoding, self.X, self.y, self.rows = learnt[:4]
+        self.notes, self.source, self.options = tuple(learnt.notes), source, dict(options or {})
 
     def __len__(self) -> int:
         return len(self.y)
 
+    def __repr__(self) -> str:
+        head = f"{counted(len(self), 'row')}{f' of {self.source}' if self.source else ''}"
+        return "\n".join([f"{head}: {self.target!r} from {listed(self.features)}", *self.notes])
+
+    # The inputs
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.encoding.features
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """For each column of `X`: "number", "date" (days since 1970) or "indicator" (1 for one category, else 0)."""
+        held = {column.name: column.kind for column in self.encoding.inputs}
+        return tuple(
+            held[recipe] if isinstance(recipe, str) else "indicator" if _is_indicator(recipe, held) else "number"
+            for recipe in self.encoding.recipes
+        )
+
+    def axis(self, column: int, values: Array) -> Array:
+        """Values of a column of `X` as the user knows them: dates stay dates."""
+        return as_datetimes(values) if self.kinds[column] == "date" else values
+
     def encode(self, X_new: Any) -> Array:
-        """New inputs as the columns of `X`. A row with a missing value is NaN."""
-        return as_inputs(X_new[list(self.features)] if hasattr(X_new, "columns") else X_new)
+        """New inputs as the columns of `X`. A row with a missing value is NaN.
+
+        Columns are matched by name, or by position where there are no names. An array of numbers as wide as `X` is
+        taken as encoded already, unless it could as well be the table's own columns.
+        """
+        if isinstance(X_new, Encoded):
+            return X_new.values
+        encoding, given = self.encoding, unwrapped(X_new, "X")
+        if isinstance(given, pd.Series):
+            given = self._from_series(given)
+        if isinstance(given, pd.DataFrame) and not self._matches_by_name(given):
+            given = given.to_numpy() if len(set(given.dtypes)) == 1 else given.to_numpy(dtype=object)
+        if isinstance(given, np.ndarray):
+            if given.ndim == 1:
+                one_row = len(encoding.inputs) > 1 and len(given) in (len(encoding.inputs), len(self.features))
+                given = given[None] if one_row else given.reshape(-1, 1 if len(given) else len(encoding.inputs))
+            if is_numeric(given) and self._is_encoded(given):
+                X = np.asarray(given, dtype=float, order="C")
+                missing, _ = gaps(X, self.features)
+                return np.where(missing[:, None], np.nan, X) if missing.any() else X
+            if given.shape[1] != len(encoding.inputs):
+                fitted = f"{len(encoding.inputs)} ({listed(encoding.names)})"
+                raise ValueError(f"X has {counted(given.shape[1], 'column')}, but the model was fitted on {fitted}")
+            given = pd.DataFrame(given, columns=list(encoding.names)).infer_objects()
+        return encoding.design(encoding.values(given), given.index)
+
+    def _from_series(self, series: pd.Series) -> pd.DataFrame | Array:
+        """A series is one row if its labels are the inputs' names, and otherwise one column."""
+        if series.index.dtype.kind == "O" and set(self.encoding.names) <= set(series.index):
+            return series.to_frame().T.infer_objects()
+        return series.to_frame() if series.name or series.dtype.kind not in "biuf" else series.to_numpy(float)
+
+    def _matches_by_name(self, table: pd.DataFrame) -> bool:
+        if self.encoding.named:
+            return has_names(table) or tuple(map(str, table.columns)) == self.encoding.names
+        return set(self.features) <= {loosely(str(name)) for name in table.columns}
+
+    def _is_encoded(self, X: Array) -> bool:
+        encoding = self.encoding
+        if X.shape[1] != len(self.features):
+            return False
+        if encoding.direct or X.shape[1] != len(encoding.inputs) or np.array_equal(X, self.X):
+            return True
+        if any(not level.lstrip("-")[:1].isdigit() for column in encoding.inputs for level in column.levels):
+            return True  # numbers cannot stand for these labels
+        raise ValueError(
+            f"an array could hold {listed(encoding.names)} or {listed(self.features)}; "
+            "pass a data frame or a dictionary, so that the columns have names"
+        )
+
+    # The target
+
+    @property
+    def target(self) -> str:
+        """What `y` is, such as "log(price)"."""
+        return self.encoding.target
+
+    @property
+    def target_column(self) -> str:
+        """The column that `y` is made from, such as "price"."""
+        return self.encoding.output.name
+
+    @property
+    def transformed(self) -> bool:
+        return not isinstance(self.encoding.transform, str)
 
     def encode_target(self, y_new: Any) -> tuple[Array, Array]:
-        """New targets on the scale of `y`, and log |d y / d original| for each."""
-        y = np.asarray(y_new, dtype=float).reshape(-1)
-        return y, np.zeros(len(y))
+        """New values of the target column on the scale of `y`, and log |d y / d original| for each."""
+        encoding = self.encoding
+        if isinstance(y_new, Encoded):
+            y = y_new.values
+        else:
+            cells = pd.Series(as_column(y_new))
+            y = encoding.response(encoding.output.read(cells, encoding.dialect), cells.index)
+        return y, invert(encoding.transform, y)[1]
 
     def decode_target(self, y: Array) -> Array:
-        """Values on the scale of `y` in the target column's own units."""
-        return y
+        """Values on the scale of `y` in the target column's own units. Order is kept, so quantiles stay quantiles."""
+        return invert(self.encoding.transform, y)[0]
 
     @property
     def log_jacobian(self) -> Array:
         """Added to a log density of `y`, gives that of the target column in its own units."""
-        return np.zeros(len(self))
+        return invert(self.encoding.transform, self.y)[1]
 
-    def axis(self, column: int, values: Array) -> Array:
-        """Values of a column of `X` as the user knows them: dates stay dates."""
-        return values
+    # Other rows, under the same encoding
 
     def take(self, rows: Array) -> Self:
-        """These rows, under the same encoding."""
         part = copy.copy(self)
         part.X, part.y, part.rows = self.X[rows], self.y[rows], self.rows[rows]
         return part
 
     def extended(self, X_new: Any, y_new: Any) -> Self:
-        """These rows and new ones, under the same encoding."""
+        """These rows and the whole ones among the new."""
+        X, (y, _) = self.encode(X_new), self.encode_target(y_new)
+        _require_matching(X, y)
+        whole, notes = whole_rows({"the new inputs": X[:, 0], self.target_column: y})
         both = copy.copy(self)
-        both.X, both.y = np.vstack([self.X, self.encode(X_new)]), np.append(self.y, self.encode_target(y_new)[0])
-        both.rows = np.arange(len(both.y))
+        both.X, both.y = np.vstack([self.X, X[whole]]), np.append(self.y, y[whole])
+        both.rows, both.notes = np.append(self.rows, self.rows.max() + 1 + whole), (*self.notes, *notes)
+        both.source, both.options = None, {}  # the file no longer holds all the rows
         return both
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.X.tobytes() + self.y.tobytes()).hexdigest()[:16]
+        """Differs between data that would give different fits or scores."""
+        digest = hashlib.sha256(repr((self.X.shape, self.encoding.transform if self.transformed else "")).encode())
+        for array in (self.X, self.y):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]
+
+
+def _require_matching(X: Any, y: Any) -> None:
+    if len(X) != len(y):
+        raise ValueError(f"X has {counted(len(X), 'row')} but y has {len(y):,}")
+    if not X.size:
+        raise ValueError(f"the table is empty: X has no {'columns' if len(X) else 'rows'}")
+    if hasattr(X, "index") and hasattr(y, "index") and not X.index.equals(y.index) and X.index.isin(y.index).all():
+        raise ValueError("X and y have the same row labels in different orders; align them, or pass y.to_numpy()")
+
+
+def _target_name(y: Any, taken: Sequence[str]) -> str:
+    name = getattr(y, "name", None)
+    name = tidy(name) if isinstance(name, str) and name.strip() else "y"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _positional(width: int) -> tuple[str, ...]:
+    return tuple(f"x{d + 1}" for d in range(width))
+
+
+def _from_arrays(X: Array, y: Array, target: str) -> Learnt:
+    """The quick way, for numbers alone: one look for gaps, and one copy."""
+    if X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"X has {X.shape[1]:,} columns: the limit is {MAX_FEATURES:,}")
+    names = _positional(X.shape[1])
+    floats, y = np.asarray(X, dtype=float, order="C"), np.asarray(y, dtype=float)
+    (in_X, by_column), (in_y, in_target) = gaps(floats, names), gaps(y[:, None], (target,))
+    rows, notes = kept(in_X | in_y, dict(zip((*names, target), (*by_column, *in_target), strict=True)))
+    encoding = Encoding(tuple(map(Column, names)), names, names, Column(target), target, target, IN_MEMORY, named=False)
+    if notes or np.may_share_memory(floats, X):
+        floats = floats.take(rows, axis=0)
+    return Learnt(encoding, floats, y[rows], rows, notes)
+
+
+def _from_frame(X: pd.DataFrame | pd.Series | Array, y: pd.Series | Array, categories: Any) -> Learnt:
+    table = pd.DataFrame(X).infer_objects()
+    named = has_names(table)
+    names = tuple(map(tidy, table.columns)) if named else _positional(table.shape[1])
+    target = _target_name(y, names)
+    given = tidy(getattr(y, "name", ""))
+    if named and given in names and table.iloc[:, names.index(given)].equals(y):
+        raise ValueError(f"the target {given!r:.60} cannot also be an input; drop it from X")
+    table = table.set_axis(list(names), axis=1).assign(**{target: pd.Series(y).array})
+    learnt = learn_table(table, Request.of(target, names, None, categories), IN_MEMORY)
+    return learnt._replace(encoding=dataclasses.replace(learnt.encoding, named=named))
+
+
+def _is_indicator(recipe: Any, kinds: Mapping[str, str]) -> bool:
+    if not isinstance(recipe, tuple):
+        return False
+    if recipe[0] == "*":
+        return all(_is_indicator(part, kinds) for part in recipe[1:])
+    return recipe[0] == "==" and kinds.get(recipe[1]) == "category"

@@ -1,0 +1,72 @@
+"""Column names: how they are matched, and how messages point at a cell."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from zoo.models import suggestion
+
+MOST_LISTED = 12
+
+
+def tidy(text: object) -> str:
+    """Text without the differences that cannot be seen: outer spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", str(text)).strip()
+
+
+def loosely(text: str) -> str:
+    """What is left of a name when case, width and the marks between words are ignored."""
+    return re.sub(r"[\s_.\x00]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip()
+
+
+def listed(names: Iterable[object]) -> str:
+    shown = [f"{str(name)!r:.60}" for name in names]
+    more = f" and {len(shown) - MOST_LISTED:,} more" if len(shown) > MOST_LISTED else ""
+    return ", ".join(shown[:MOST_LISTED]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def find(wanted: Sequence[str], columns: Iterable[object]) -> list[int]:
+    """The position of each wanted column: by its exact name or, failing that, by a loose one."""
+    names = [tidy(name) for name in columns]
+    exact: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+    taken, found = set(wanted), []
+    for name in wanted:
+        matches = exact.get(name) or [
+            position for position, other in enumerate(names) if other not in taken and loosely(other) == loosely(name)
+        ]
+        if not matches:
+            hint = suggestion(name, names)
+            hint = hint if hint.endswith("?") else f"the columns are {listed(names)}"
+            raise ValueError(f"there is no column {name!r:.60}; {hint}")
+        if len(matches) > 1:
+            raise ValueError(f"{len(matches)} columns are named {name!r:.60}; rename all but one")
+        found.append(matches[0])
+    return found
+
+
+def as_names(option: str, given: Any) -> tuple[str, ...]:
+    """One name or several, each once."""
+    if isinstance(given, str):
+        return (tidy(given),)
+    if not isinstance(given, Iterable):
+        raise ValueError(f"{option} must be a list of text, not {given!r:.60}")
+    return tuple(dict.fromkeys(map(tidy, given)))
+
+
+def place(index: pd.Index, position: int) -> str:
+    """Where a row is, in the user's terms: the line of a file, or the label in a data frame."""
+    return f"{'line' if index.name == 'line' else 'row'} {index[position]}"
+
+
+def complaint(cells: pd.Series, position: int, problem: str) -> ValueError:
+    value = str(cells.iloc[position])
+    return ValueError(f"column {cells.name!r:.60}, {place(cells.index, position)}: {value!r:.60} {problem}")
