@@ -186,7 +186,7 @@ class Calibration(Result):
                 yield f"The draws of {name} lie {abs(shift):.2g} sd or more too {'low' if shift > 0 else 'high'}."
             else:
                 width = "narrow" if spread > 1 else "wide"
-                yield f"The posterior of {name} is too {width}: the truth scatters {spread:.2g} times as far as it says."
+                yield f"The posterior of {name} is too {width}: truths scatter {spread:.2g} times as far as it says."
         if list(off.index) == [LIKELIHOOD]:
             yield "When only the likelihood is off, the sampler ignores some of the data or loses a dependence."
         if total < LEAST_SIMULATIONS and off.empty:

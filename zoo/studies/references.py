@@ -69,7 +69,7 @@ def formula_reference(formula: Any, shapes: Shapes, rng: np.random.Generator) ->
     sizes = {name: int(np.prod(shapes[name])) for name in names}
     if not 0 < sum(sizes.values()) <= MAX_QUANTITIES:
         raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {sum(sizes.values()):,}")
-    size = int(np.clip(2_000_000 // sum(sizes.values()), REFERENCE_DRAWS, 100_000))
+    size = int(np.clip(2_000_000 // sum(sizes.values()), REFERENCE_DRAWS, 50_000))
     draws: Draws = {}
     marginals: dict[str, Marginal] = {}
     joint = []
