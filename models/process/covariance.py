@@ -1,0 +1,159 @@
+"""A resolved kernel and the noise, as functions of one vector θ that holds every hyperparameter, σ last."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Draws, chunks
+from ..kernels import Kernel, Linear, Values
+from ..lazy import pm, pt
+from ..priors import Hyper, Prior, hyper_variable
+from ..spec import is_number, require
+from .defaults import filled, packed
+from .pairs import Pairs
+
+
+class Covariance:
+    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array) -> None:
+        self.leaves, self.terms = kernel.leaves, kernel.terms()
+        self.stationary = not any(isinstance(leaf, Linear) for leaf in self.leaves)
+        self.settings: list[Any] = []  # a number or a prior for each element of θ
+        self.names: dict[str, slice] = {}  # where each posterior variable stands in θ
+        self.slots = [
+            {name: self._place(self.prefix(k) + name, leaf.each(name, X.shape[1])) for name in leaf.hyperparameters}
+            for k, leaf in enumerate(self.leaves)
+        ]
+        self._place("sigma", [sigma])
+        self.free = np.flatnonzero([isinstance(setting, Prior) for setting in self.settings])
+        self.priors: list[Prior] = [self.settings[index] for index in self.free]
+        self.fixed = np.array([np.nan if isinstance(one, Prior) else one for one in self.settings], dtype=float)
+        self._peaks = [
+            float(leaf.form({}, Pairs.diagonal(X)).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves
+        ]
+        self._resolution = 1e-13 * max(len(X), 1000)
+
+    def _place(self, name: str, settings: list[Any]) -> slice:
+        self.names[name] = slice(len(self.settings), len(self.settings) + len(settings))
+        self.settings += settings
+        return self.names[name]
+
+    def prefix(self, k: int) -> str:
+        return f"k{k}_" if len(self.leaves) > 1 else ""
+
+    def values(self, theta: Any, k: int) -> Values:
+        return {name: theta[where] for name, where in self.slots[k].items()}
+
+    def variance(self, theta: Any, k: int) -> Any:
+        return theta[self.slots[k]["amplitude"].start] ** 2
+
+    # The kernel
+
+    def __call__(self, theta: Array, pairs: Pairs, term: int | None = None) -> Array:
+        """The kernel, or one term of it, at each pair, as a new array."""
+        first, *others = self._products(theta, pairs, self.terms if term is None else [self.terms[term]])
+        return sum(others, first)
+
+    def _products(self, theta: Array, pairs: Pairs, terms: list[tuple[int, ...]]) -> list[Array]:
+        forms = {k: self.leaves[k].form(self.values(theta, k), pairs) for k in set().union(*terms)}
+        for k, form in forms.items():
+            form *= self.variance(theta, k)
+        return [math.prod((forms[k] for k in term[1:]), start=forms[term[0]]) for term in terms]
+
+    def matrix(self, theta: Array, X: Array, Z: Array, term: int | None = None) -> Array:
+        K = np.empty((len(X), len(Z)))
+        for rows in chunks(len(X), Z.size, 200_000):
+            K[rows] = self(theta, Pairs.grid(X[rows], Z), term).reshape(-1, len(Z))
+        return K
+
+    def diagonal(self, theta: Array, X: Array, term: int | None = None) -> Array:
+        return self(theta, Pairs.diagonal(X), term)
+
+    # The noise
+
+    def floor(self, theta: Any) -> Any:
+        """The least noise variance that double precision can tell from none beside this kernel."""
+        return sum(self._floors(theta))
+
+    def _floors(self, theta: Any) -> list[Any]:
+        return [self._resolution * math.prod(self.variance(theta, k) * self._peaks[k] for k in t) for t in self.terms]
+
+    def noise(self, theta: Any) -> Any:
+        """σ², kept above the floor. Unlike an added jitter, this leaves a σ that is well above it as it is."""
+        return (theta[-1] ** 4 + self.floor(theta) ** 2) ** 0.5
+
+    def pull_back(self, theta: Array, pairs: Pairs, on_kernel: Array, on_noise: float) -> Array:
+        """A gradient with respect to log θ, from those with respect to the kernel at each pair and to the noise."""
+        gradient, noise = np.zeros(len(theta)), self.noise(theta)
+        gradient[-1] = on_noise * 2 * theta[-1] ** 4 / noise
+        products = self._products(theta, pairs, self.terms)
+        for term, product, floor in zip(self.terms, products, self._floors(theta), strict=True):
+            weight = on_kernel * product
+            on_amplitude = 2 * (weight.sum() + on_noise * floor * self.floor(theta) / noise)
+            for k in term:
+                slopes = self.leaves[k].slopes(self.values(theta, k), pairs, weight) | {"amplitude": on_amplitude}
+                for name, slope in slopes.items():
+                    gradient[self.slots[k][name]] += slope
+        return gradient
+
+    # θ in its other guises
+
+    def at(self, logs: Array) -> Array:
+        """θ, given the logarithms of its free elements along the last axis."""
+        theta = np.tile(self.fixed, (*logs.shape[:-1], 1))
+        theta[..., self.free] = np.exp(logs)
+        return theta
+
+    def named(self, theta: Array, *, fixed: bool = False) -> Draws:
+        """θ, along the last axis, under the posterior's names: the free variables and, if asked, the fixed."""
+        return {
+            name: theta[..., where if where.stop - where.start > 1 else where.start]
+            for name, where in self.names.items()
+            if fixed or np.isnan(self.fixed[where]).any()
+        }
+
+    def of(self, draws: Draws | None) -> Array:
+        """A row of θ for each draw."""
+        theta = np.tile(self.fixed, (len(next(iter(draws.values()))) if draws else 1, 1))
+        for name in self.named(self.fixed):
+            assert draws is not None
+            theta[:, self.names[name]] = draws[name].reshape(len(theta), -1)
+        return theta
+
+    def pinned(self, kernel: Kernel, theta: Array, keep: list[int]) -> tuple[Kernel, Hyper]:
+        """The kernel and σ with every element fixed at θ's, but for those to `keep`."""
+        settings = [self.settings[index] if index in keep else float(value) for index, value in enumerate(theta)]
+        changes: list[Values] = [{name: packed(settings[at]) for name, at in slot.items()} for slot in self.slots]
+        leaves = (dataclasses.replace(leaf, **change) for leaf, change in zip(self.leaves, changes, strict=True))
+        return kernel.rebuilt(leaves), settings[-1]
+
+    # In PyMC
+
+    def variables(self) -> Any:
+        """θ as variables of the model in hand."""
+        return pt.concatenate([_vector(name, self.settings[where]) for name, where in self.names.items()])
+
+    def pymc(self, theta: Any, origin: Array) -> Any:
+        """The kernel from `pm.gp.cov`, for inputs measured from `origin`."""
+        each = [
+            self.variance(theta, k) * leaf.pymc(self.values(theta, k), origin) for k, leaf in enumerate(self.leaves)
+        ]
+        first, *others = (math.prod((each[k] for k in term[1:]), start=each[term[0]]) for term in self.terms)
+        return sum(others, first)
+
+
+def _vector(name: str, settings: list[Any]) -> Any:
+    if len(settings) == 1:
+        return pt.stack([hyper_variable(name, settings[0])])
+    elements = pt.stack([hyper_variable(f"{name}_{d}", setting) for d, setting in enumerate(settings)])
+    return pm.Deterministic(name, elements) if any(isinstance(one, Prior) for one in settings) else elements
+
+
+def fixed_matrix(kernel: Kernel, X: Array, Z: Array) -> Array:
+    require(X.shape[1] == Z.shape[1], "Z's number of columns", Z.shape[1], str(X.shape[1]))
+    for name, value in (setting for leaf in kernel.leaves for setting in leaf.settings()):
+        usable = is_number(value) or isinstance(value, str) or (name == "amplitude" and value is None)
+        require(usable, f"to call a kernel, its {name}", value, "a number")
+    covariance = Covariance(filled(kernel, X, np.zeros(len(X)), amplitude=1.0, raw=True), 0.0, X)
+    return covariance.matrix(covariance.fixed, X, Z)

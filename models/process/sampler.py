@@ -1,0 +1,205 @@
+"""Independence Metropolis on the hyperparameters: one factorisation a draw, no gradient, and all in parallel.
+
+The proposal is learnt first and then frozen, so the chains target the true posterior however poor it is. A poor one
+only makes them stick, which shows in the importance weights; then NUTS takes over.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Draws
+from ..method import Note, Progress
+from .modes import Mode, Target
+from .proposal import Proposal
+from .threads import one_blas_thread
+
+ROUNDS = 7
+LEAST_EFFICIENCY = 0.12  # the importance weights' effective sample size, as a share of their number
+MOST_PARETO_K = 0.7
+CHEAP = 0.6e-3  # seconds a draw, below which there is no call to be sparing
+ENOUGH_ESS, ENOUGH_R_HAT = 600, 1.007  # a margin inside the usual 400 and 1.01
+MOST_DRAWS = 12_000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    u: Array  # chain × draw × hyperparameter
+    sampler: str
+    stats: Draws
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Independent proposals, with the log posterior and the log importance weight of each."""
+
+    U: Array
+    lp: Array
+    log_weight: Array
+    log_constant: float
+
+    @classmethod
+    def of(
+        cls, target: Target, proposal: Proposal, rng: np.random.Generator, size: int, progress: Progress | None = None
+    ) -> "Batch":
+        U, log_constant = proposal.draw(rng, size)
+        lp = target(U, progress)
+        return cls(U, lp, lp - proposal.logpdf(U), log_constant)
+
+    @property
+    def log_evidence(self) -> float:
+        return float(special.logsumexp(self.log_weight) - np.log(len(self.U)) + self.log_constant)
+
+
+def efficiency(log_weight: Array) -> float:
+    return float(1 / np.square(special.softmax(log_weight)).sum() / len(log_weight))
+
+
+def pareto_k(log_weight: Array) -> float:
+    """Hill's estimate of the weights' tail index. Above 0.7, their mean cannot be trusted."""
+    top = np.sort(log_weight)[-int(min(len(log_weight) / 5, 2 * len(log_weight) ** 0.5)) - 2 :]
+    return float(np.mean(top[1:] - top[0]))
+
+
+def sample(
+    target: Target, modes: list[Mode], rng: np.random.Generator, chains: int, draws: int | None, progress: Progress
+) -> Run:
+    with one_blas_thread():
+        proposal, batches = adapt(target, modes, rng, lambda done: progress(0.3 * done))
+        for _ in range(2):
+            if max(efficiency(batch.log_weight) for batch in batches[-2:]) < LEAST_EFFICIENCY / 2:
+                break
+            run, batch = _chains(target, proposal, batches[-1], rng, chains, draws, progress)
+            if run is not None:
+                several = f"The posterior has {len(modes)} modes, and the chains jump between them."
+                return Run(run.u, run.sampler, run.stats, (*run.notes, *[Note(several)] * (len(modes) > 1)))
+            batches.append(batch)
+            proposal = _refitted(proposal, batches, rng)
+        return _nuts(target, modes, proposal, rng, chains, draws)
+
+
+def adapt(
+    target: Target, modes: list[Mode], rng: np.random.Generator, progress: Progress
+) -> tuple[Proposal, list[Batch]]:
+    proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 3)
+    for done in range(ROUNDS):
+        batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / ROUNDS)))
+        worth = efficiency(batches[-1].log_weight)
+        if done and worth > 0.9:
+            break
+        proposal = _refitted(proposal, batches, rng)
+        if done and worth > 0.85 - 0.15 * done:  # another round must pay for itself, so settle for ever less
+            break
+    return proposal, batches
+
+
+def _refitted(proposal: Proposal, batches: list[Batch], rng: np.random.Generator) -> Proposal:
+    """Each batch counts by its effective size, with its largest weights cut down as Ionides (2008) does."""
+    weights = [special.softmax(batch.log_weight).clip(max=len(batch.U) ** -0.5) for batch in batches]
+    weights = [w * w.sum() / (w @ w) for w in weights]
+    level = np.average([batch.log_evidence for batch in batches], weights=[w.sum() for w in weights])
+    U, lp = np.concatenate([batch.U for batch in batches]), np.concatenate([batch.lp for batch in batches])
+    return proposal.refitted(U, lp - level, np.concatenate(weights), rng)
+
+
+def _chains(
+    target: Target,
+    proposal: Proposal,
+    pilot: Batch,
+    rng: np.random.Generator,
+    chains: int,
+    draws: int | None,
+    progress: Progress,
+) -> tuple[Run | None, Batch]:
+    """The run, or None if it failed its check, and the last proposals. Left to choose, it stops once it has enough."""
+    starts = rng.choice(len(pilot.U), chains, p=special.softmax(pilot.log_weight))
+    U, lp = pilot.U[starts], pilot.lp[starts]
+    log_weight, offered = lp - proposal.logpdf(U), np.empty(0)
+    states = [np.arange(chains)]
+    step = draws or max(100, (4000 if target.process.solver.seconds < CHEAP else 1000) // chains)
+    while True:
+        first, total = len(U), len(U) + step * chains
+        batch = Batch.of(
+            target,
+            proposal,
+            rng,
+            step * chains,
+            lambda part, first=first, total=total: progress(
+                0.3 + 0.7 * (first + part * (total - first)) / (total + 400)
+            ),
+        )
+        U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
+        offered = np.append(offered, batch.log_weight + batch.log_constant)
+        for new, luck in zip(
+            np.arange(first, total).reshape(step, -1), rng.exponential(size=(step, chains)), strict=True
+        ):
+            states.append(np.where(log_weight[new] + luck > log_weight[states[-1]], new, states[-1]))
+        visited = np.array(states[1:]).T
+        worth, k = efficiency(offered), pareto_k(offered)
+        if len(offered) >= 200 and (worth < LEAST_EFFICIENCY or k > MOST_PARETO_K):
+            return None, batch
+        if draws or _settled(U, visited):
+            break
+        if len(offered) >= MOST_DRAWS:
+            return None, batch
+        step = max(visited.shape[1] // 4, 25)
+    accepted = np.diff(states, axis=0).T != 0
+    stats = {"lp": lp[visited], "accepted": accepted, "log_weight": offered.reshape(-1, chains).T}
+    text = (
+        f"Independence Metropolis accepted {accepted.mean():.0%} of its proposals; their weights' Pareto k is {k:.2f}."
+    )
+    return Run(U[visited], "independence", stats, (Note(text),)), batch
+
+
+def _settled(U: Array, visited: Array) -> bool:
+    """Whether the bulk and both tails are well measured. Successive states are independent, so stays give the ESS."""
+    stays = np.bincount(visited.ravel(), minlength=len(U))
+    order = np.argsort(U, axis=0)
+    rank = np.empty_like(U)
+    np.put_along_axis(rank, order, (np.cumsum(stays[order], axis=0) - stays[order] / 2) / visited.size, axis=0)
+    rank = rank.clip(1e-6, 1 - 1e-6)
+    scores = np.hstack([special.ndtri(rank), special.ndtri(np.abs(2 * rank - 1).clip(1e-4))])
+    values = np.hstack([scores, rank < 0.05, rank > 0.95])
+    squares = np.square(values - stays @ values / visited.size)
+    ess = visited.size * (stays @ squares) / (stays**2 @ squares + 1e-300)
+    half = visited.shape[1] // 2
+    halves = scores[visited[:, : 2 * half].reshape(-1, half)]
+    r_hat = np.sqrt(1 - 1 / half + halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1, ddof=1).mean(axis=0))
+    return bool(ess.min() > ENOUGH_ESS and r_hat.max() < ENOUGH_R_HAT)
+
+
+def _nuts(
+    target: Target, modes: list[Mode], proposal: Proposal, rng: np.random.Generator, chains: int, draws: int | None
+) -> Run:
+    """NUTS on the solver's own gradient, in the coordinates that the proposal learnt."""
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    main, d = max(proposal.patches, key=lambda patch: patch.share), len(target.centre)
+    rivals = [mode for mode in modes if mode.log_mass > max(m.log_mass for m in modes) - 4]
+
+    def density(z: Array) -> tuple[float, Array]:
+        value, gradient = target.gradient(main.centre + main.root @ z)
+        return value, gradient @ main.root
+
+    traces = []
+    for chain in range(chains):  # they start in different modes, so that R-hat shows it if they cannot cross
+        mode = rivals[chain % len(rivals)]
+        start = main.whitened(mode.centre + mode.root @ rng.uniform(-0.3, 0.3, d))
+        model = from_pyfunc(
+            d,
+            lambda: density,
+            lambda *_: lambda z: {"z": z.copy()},
+            [np.dtype(float)],
+            [(d,)],
+            ["z"],
+            make_initial_point_fn=lambda _, start=start: start,
+        )
+        settings = {"draws": draws or 1000, "tune": 300, "target_accept": 0.9, "progress_bar": False}
+        traces.append(nutpie.sample(model, seed=int(rng.integers(2**31)), chains=1, **settings))
+    names = {"diverging": "diverging", "energy": "energy", "lp": "logp", "tree_depth": "depth"}
+    stats = {ours: np.concatenate([t.sample_stats[theirs].values for t in traces]) for ours, theirs in names.items()}
+    u = main.centre + np.concatenate([trace.posterior["z"].values for trace in traces]) @ main.root.T
+    return Run(u, "nuts", stats, (Note("Independence Metropolis failed its own check, so NUTS ran instead."),))
