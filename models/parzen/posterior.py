@@ -1,0 +1,207 @@
+"""The posterior of Nadaraya–Watson's bandwidth and σ, by quadrature, and all that follows from it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Draws, centre_and_scale
+from ..lazy import pm, pt
+from ..method import Labels, Marginal, Note, Posterior, Progress, Referee, Sample, in_chains
+from ..mixture import Mixture
+from ..priors import Prior
+from ..spec import require
+from .grid import Grid
+from .likelihood import Table, exact, without_each_row
+from .neighbours import Neighbours
+from .predictive import Parzen
+from .tuning import Above, cross_validated, folds, resolution, scored_rows
+
+EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
+AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone
+REFEREED_ROWS = 150
+
+
+class ParzenPosterior(Posterior):
+    closed_form = True
+    components = 200
+    exact_loo_rows = 60
+
+    def __init__(self, model: Any, X: Array, y: Array) -> None:
+        super().__init__(model, X, y)
+        self.scales = model.scales(X)
+        self.Z = (X - X[0]) / self.scales
+        self.hypers: dict[str, Any] = {model.factor_name: model.factor, "sigma": model.sigma}
+        self.free = [name for name, value in self.hypers.items() if isinstance(value, Prior)]
+
+    @cached_property
+    def scored(self) -> Array:
+        return scored_rows(self.X, self.y, self.model.scored)
+
+    @cached_property
+    def others(self) -> Neighbours:
+        """The training rows, as each scored row sees them."""
+        return Neighbours.leaving_out(self.Z, self.y, self.scored, folds(self.X, self.y))
+
+    # The classical answer
+
+    @cached_property
+    def best_bandwidth(self) -> float:
+        h = self.model.factor
+        if not isinstance(h, Prior):
+            return float(h)
+        floor = h.floor if isinstance(h, Above) else min(filter(None, map(resolution, self.Z.T)), default=1) / 4
+        least = np.full(len(self.scales), floor or 1e-9 * self.Z.std() or 1)
+        return float(cross_validated(self.Z, self.y, self.scored, folds(self.X, self.y), least, shared=True)[0])
+
+    @cached_property
+    def best_sigma(self) -> float:
+        """The mode of log σ at the best bandwidth: Newton's steps on three values at a time."""
+        prior, h = self.model.sigma, np.array([self.best_bandwidth])
+        if not isinstance(prior, Prior):
+            return float(prior)
+        floor = prior.floor if isinstance(prior, Above) else 0.0
+        u = np.log(centre_and_scale(np.diff(self.y[np.lexsort(self.X.T)]))[1] / 4 if np.ptp(self.y) else floor or 1)
+        for _ in range(100):
+            near = u + np.array([-0.03, 0, 0.03])
+            sigma = floor + np.exp(near)
+            left, mid, right = exact(self.others, self.y[self.scored])(h, sigma)[0] + prior.logpdf(sigma) + near
+            step = np.clip(0.03 * (right - left) / 2 / max(2 * mid - left - right, 1e-12), -1, 1)
+            u += step
+            if abs(step) < 0.03:
+                break
+        return float(floor + np.exp(u))
+
+    def estimate(self) -> dict[str, Any]:
+        """The bandwidth of least-squares cross-validation, and the most probable σ that goes with it."""
+        widths = 1.0 if self.model.factor_name == "bandwidth" else self.scales
+        return {"bandwidth": self.best_bandwidth * widths, "sigma": self.best_sigma}
+
+    def point(self, X_new: Array) -> Array:
+        return self._seen_from(X_new).moments(np.array([self.best_bandwidth]))[0, 0]
+
+    # The posterior
+
+    @cached_property
+    def grid(self) -> Grid:
+        priors = self.model.factor, self.model.sigma
+        centre = np.array([min(self.best_bandwidth, self.Z.std(axis=0).max() or np.inf), self.best_sigma])
+        summed = exact(self.others, self.y[self.scored])
+        if len(self.y) <= EXACT_ROWS:
+            return Grid.over(summed, priors, centre).checked(summed)
+        centre = np.where([name in self.free for name in self.hypers], centre, [self.best_bandwidth, self.best_sigma])
+        for _ in range(5):
+            grid = Grid.over(Table.around(self.others, self.y[self.scored], *centre), priors, centre)
+            moved, centre = np.abs(np.log(grid.centre / centre)).max(), grid.centre
+            if moved < np.log(2.5):
+                break
+        return grid.corrected(summed)
+
+    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
+        if not self.free:
+            return Sample({}, "exact", independent=True)
+        made, error = self._draw(rng, chains * (draws or 1000)), self.grid.error
+        text = f"The posterior was tabulated, and its log density is off by up to {error:.2g}."
+        notes = (Note(text, "inconclusive" if error > 0.3 else "pass"),) if error > 0.01 else ()
+        return Sample(in_chains(made, chains), "exact", independent=True, notes=notes)
+
+    def _draw(self, rng: np.random.Generator, size: int) -> Draws:
+        both = dict(zip(self.hypers, self.grid.draw(rng, size), strict=True))
+        made = {name: both[name] for name in self.free}
+        return made | ({"bandwidth": made["stretch"][:, None] * self.scales} if "stretch" in made else {})
+
+    def reported(self, draws: Draws) -> list[str]:
+        return ["sigma" if name == "sigma" else "bandwidth" for name in self.free]
+
+    def labels(self, features: Sequence[str]) -> Labels:
+        return {"bandwidth": ("input", list(features))} if self.model.factor_name == "stretch" else {}
+
+    def notes(self, features: Sequence[str]) -> Sequence[Note]:
+        if not self.free or len(self.y) <= self.model.scored:
+            return ()
+        return [Note(f"The bandwidths were judged on {self.model.scored:,} rows, each predicted from all the others.")]
+
+    # Prediction
+
+    def _seen_from(self, X_new: Array) -> Neighbours:
+        # Far enough away, rounding makes every row equally near. So bring such a query in, along its ray.
+        limit = 1e6 * (1 + np.abs(self.Z).max()) * self.scales
+        offset = X_new - self.X[0]
+        shrink = np.min(limit / np.maximum(np.abs(offset), limit), axis=1, keepdims=True)
+        return Neighbours(self.Z, self.y, offset * shrink / self.scales)
+
+    def _nodes(self, draws: Draws | None) -> tuple[Array, Array, Array | None]:
+        """The bandwidths and sigmas to average over, and their weights."""
+        if draws or not self.free:
+            given = [(draws or {}).get(name, value) for name, value in self.hypers.items()]
+            h, sigma = np.broadcast_arrays(*(np.array(x, dtype=float, ndmin=1) for x in given))
+            return h, sigma, None
+        if len(self.y) > AVERAGED_ROWS:
+            return self.grid.centre[:1], self.grid.centre[1:], None
+        return self.grid.rule(lost=1e-7, stride=2)
+
+    def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
+        return Parzen.of(self._seen_from(X_new), *self._nodes(draws))
+
+    def functions(self, X_new: Array, draws: Draws, rng: np.random.Generator) -> Array:
+        return self._seen_from(X_new).moments(self._nodes(draws)[0])[0]
+
+    def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
+        """Each row from all the others. Without draws, the posterior of h and σ forgets the row too."""
+        require(len(self.y) > 1, "the number of rows", 1, "2 or more to leave one out")
+        h, sigma, weight = self._nodes(draws)
+        parzen = Parzen.of(Neighbours.leaving_out(self.Z, self.y, rows, np.arange(len(self.y))), h, sigma, weight)
+        if weight is None:
+            return parzen
+        if len(self.y) <= min(EXACT_ROWS, self.model.scored):
+            change = self._forgetting(h, sigma)[:, rows]
+        else:  # among many rows, one matters through its own term alone
+            change = -parzen.component_logpdf(self.y[rows]) * np.isin(rows, self.scored)
+        return parzen.reweighted(special.softmax(np.log(weight) + change, axis=0))
+
+    def _forgetting(self, h: Array, sigma: Array) -> Array:
+        """How the log likelihood at each node changes when each row goes: its own term, and its part in the rest."""
+        change = np.zeros((len(h), len(self.y)))
+        for block in self.others.blocks(np.inf, len(np.unique(sigma))):
+            miss = self.y[block.queries, None] - self.y
+            for width in np.unique(h):
+                nodes = np.flatnonzero(h == width)
+                terms = np.nan_to_num(without_each_row(block, miss, width, sigma[nodes]))
+                whole = terms[:, np.arange(len(miss)), block.queries]  # a row is no part of its own prediction
+                change[nodes] += (terms - whole[:, :, None]).sum(axis=1)
+                change[np.ix_(nodes, block.queries)] -= whole
+        return change
+
+    def marginals(self) -> dict[str, Marginal]:
+        return dict(zip(self.free, self.grid.marginals(), strict=True)) if self.free else {}
+
+    def log_prior(self, draws: Draws) -> Array | None:
+        return np.sum([self.hypers[name].logpdf(draws[name]) for name in self.free], axis=0) if self.free else None
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        """The leave-one-out likelihood that the posterior used."""
+        return self.grid.log_likelihood(np.array([draws[name] for name in self.free]).T)
+
+    def referee(self) -> Referee | None:
+        if not self.free:
+            return None
+        rows = scored_rows(self.X, self.y, REFEREED_ROWS)
+        part = ParzenPosterior(self.model, self.X[rows], self.y[rows])
+        probes = part.X[scored_rows(part.X, part.y, 3)]
+        model = part.textbook()
+        moves = self.model.factor_name in self.free
+        if moves:
+            with model:
+                squares = pm.Data("probes", np.square((probes[:, None] - part.X) / self.scales).sum(axis=2))
+                kappa = pt.special.softmax(-squares / (2 * model[self.model.factor_name] ** 2), axis=1)
+                pm.Deterministic("f", kappa @ model["targets"])
+
+        def draw(rng: np.random.Generator, size: int) -> Draws:
+            made = part._draw(rng, size)
+            return {name: made[name] for name in self.free} | (
+                {"f": part.functions(probes, made, rng)} if moves else {}
+            )
+
+        return Referee(model, draw, part.marginals(), "" if len(rows) == len(self.y) else f"{len(rows)} of the rows")

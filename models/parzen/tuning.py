@@ -1,0 +1,101 @@
+"""What a row is predicted without, how narrow a kernel may be, and the classical cross-validated bandwidths."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..lazy import pm
+from ..priors import Normal, Prior
+from ..spec import is_number, require
+from .neighbours import Neighbours
+
+REPLICATES = 5  # an x with this many different targets is a level of a design, which new rows will share
+
+
+class Above(Prior):
+    """x − floor has the given prior."""
+
+    floor: float
+    prior: Prior
+
+    def check(self) -> None:
+        require(is_number(self.floor) and self.floor >= 0, "Above's floor", self.floor, "a number, 0 or more")
+        usable = isinstance(self.prior, Prior) and self.prior.proper and not isinstance(self.prior, Normal | Above)
+        require(usable, "Above's prior", self.prior, "a proper prior on positive values")
+
+    def logpdf(self, x: Any) -> Array:
+        inside = x > self.floor
+        return np.where(inside, self.prior.logpdf(np.where(inside, x - self.floor, 1.0)), -np.inf)
+
+    def ppf(self, q: Any) -> Array:
+        return self.floor + self.prior.ppf(q)
+
+    def variable(self, name: str, **options: Any) -> Any:
+        excess = self.prior.variable(f"{name}_excess", **options)
+        return pm.Deterministic(name, pm.Data(f"{name}_floor", float(self.floor)) + excess, dims=options.get("dims"))
+
+
+def resolution(values: Array) -> float:
+    """The usual gap between distinct values; 0 if there is only one."""
+    gaps = np.diff(np.unique(values))
+    return float(np.median(gaps)) if len(gaps) else 0.0
+
+
+def folds(X: Array, y: Array) -> Array:
+    """A label for each row, which is predicted from the rows with other labels.
+
+    Rows at one x leave together, or each would be predicted by its twin at no bandwidth at all. True replicates
+    are the best evidence of the noise, so they leave one at a time.
+    """
+    order = np.lexsort([y, *X.T])
+    new_x = np.append(True, np.diff(X[order], axis=0).any(axis=1))
+    site = np.cumsum(new_x) - 1
+    targets = np.bincount(site, new_x | np.append(True, np.diff(y[order]) != 0))
+    labels = np.empty(len(y), dtype=int)
+    labels[order] = np.cumsum(new_x | (targets[site] >= REPLICATES) | (site[-1] == 0))
+    return labels
+
+
+def scored_rows(X: Array, y: Array, most: int) -> Array:
+    """At most `most` rows, spread evenly over the data whatever their order."""
+    if len(y) <= most:
+        return np.arange(len(y))
+    strata = np.arange(most + 1) * len(y) // most  # one row at random from each, so that no period is picked out
+    return np.lexsort([y, *X.T])[np.random.default_rng(0).integers(strata[:-1], strata[1:])]
+
+
+def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array, shared: bool = False) -> Array:
+    """The bandwidths, for each input or `shared`, whose weighted means best predict `rows` in least squares."""
+    from scipy.optimize import minimize
+
+    def loss(log_h: Array, gradient: bool = True) -> tuple[float, Array]:
+        scaled, total, slope = Z / np.exp(log_h), tiny, np.zeros(Z.shape[1])
+        for block in Neighbours.leaving_out(scaled, t, rows, labels).blocks(1.0):
+            kappa, own = block.weights(np.ones(1))[:, 0], rows[block.queries]
+            mean = kappa @ t[block.rows]
+            total += np.square(mean - t[own]).sum()
+            if gradient:  # ∂mean/∂log h = Σκ(t − mean)(z − z₀)², in which the square is expanded
+                pull = np.multiply(kappa, t[block.rows] - mean[:, None], out=kappa)
+                z, z0 = scaled[block.rows] - scaled[own[0]], scaled[own] - scaled[own[0]]
+                slope += 2 * (mean - t[own]) @ (pull @ z**2 - 2 * z0 * (pull @ z))
+        return float(np.log(total)), (slope.sum(keepdims=True) if shared else slope) / total
+
+    t = t - t[0]
+    tiny = max(1e-24 * float(t @ t), 1e-300)
+    high = np.log(100 * np.maximum(Z.std(axis=0), least))
+    low = np.log(least)
+    if shared:
+        low, high = low.min(keepdims=True), high.max(keepdims=True)
+    # The loss has local minima, so walk up from narrow kernels, which are cheap, until it has clearly risen.
+    start = high - np.log(100) - np.log(len(t)) / Z.shape[1]
+    tried: list[tuple[float, Array]] = []
+    for step in np.arange(0, np.max(high - start) - np.log(30), np.log(2.5)):
+        point = np.clip(start + step, low, high)
+        tried.append((loss(point, gradient=False)[0], point))
+        if len(rows) / 2 * (tried[-1][0] - min(value for value, _ in tried)) > 30:
+            break
+    first = min(tried, key=lambda entry: entry[0])[1]
+    options = {"ftol": 1e-7 if len(first) < 3 else 1e-4, "gtol": 1e-6, "maxfun": 40}
+    found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=np.column_stack([low, high]), options=options)
+    return np.exp(found.x)
