@@ -138,7 +138,8 @@ class _Worker:
     def run(self, job: bytes, limit: float) -> Any:
         deadline = time.monotonic() + limit
         if self.executor is None:
-            self.executor = loky.ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),))
+            keep = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or loky takes compiled graphs for a leak, and restarts
+            self.executor = loky.ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),), env=keep)
             if os.name == "posix":  # Ctrl-C is for the parent. The child inherits the mask of this thread.
                 resource_tracker.ensure_running()  # starting it later would lift the mask
                 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

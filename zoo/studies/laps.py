@@ -1,0 +1,232 @@
+"""One entry's part in a race: ever longer runs, each timed and held to the right answer, until one settles it."""
+
+import dataclasses
+import math
+import pickle
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import cloudpickle
+import numpy as np
+
+from zoo import samplers
+from zoo.convergence import convergence
+from zoo.models import Draws, Method, Progress, Sample, in_chains
+from zoo.tables import Data
+
+from .agreement import MAX_QUANTITIES, Agreement, Reference, agree
+from .terminal import reason
+
+CHAINS = 4
+FIRST_DRAWS, MOST_DRAWS = 200, 200_000  # in each chain
+MOST_CELLS = 50_000_000  # numbers in one run's draws
+REFERENCE_ESS = 20_000
+PLAINLY_OFF = 2  # times the limit of a test. A narrower failure is retested on the next run.
+WARM_UP_SECONDS = 5  # a first run of a method's own route is repeated if it took less: most of it was loading
+
+type Outcome = Literal["right", "unsettled", "failed", "wrong"]
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One run. Times are CPU seconds, summed over chains, so the number of cores does not enter."""
+
+    draws: int
+    seconds: float
+    error: float
+    r_hat: float
+    ess_bulk: float
+    ess_tail: float
+    divergences: float  # NaN for a sampler that has none
+
+
+@dataclass(frozen=True)
+class Entry:
+    sampler: str
+    form: str
+    outcome: Outcome
+    reason: str = ""
+    laps: tuple[Lap, ...] = ()
+    compile_seconds: float = math.nan
+    notes: tuple[str, ...] = ()  # the sampler's own
+
+    @property
+    def name(self) -> str:
+        return f"{self.sampler} ({self.form})"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the entries are held to."""
+
+    reference: bytes  # pickled once, so that a resumed race finds the very same arguments
+    exact: bool
+    text: str
+    quantities: tuple[str, ...]
+
+
+class _Overrun(Exception):
+    pass
+
+
+class _Runner:
+    """Timed runs of one sampler on one form of a model, which share a budget of CPU seconds for sampling."""
+
+    def __init__(self, model: Method, data: Data, sampler: str, form: str, budget: float) -> None:
+        self.model, self.data, self.sampler, self.form, self.left = model, data, sampler, form, budget
+        self.posterior = model.condition(data.X, data.y)
+        self.own = form == "fast" and sampler in ("auto", "exact")
+        self.compile_seconds = math.nan
+        self.pm_model: Any = None
+        if sampler == "exact" and not (self.own and self.posterior.closed_form):
+            raise ValueError("this model has no exact sampler")
+
+    def run(self, draws: int, rng: np.random.Generator) -> tuple[Sample, float]:
+        called = time.process_time()
+        began = called if self.own else math.inf
+
+        def progress(fraction: float) -> None:
+            nonlocal began
+            began = min(began, now := time.process_time())
+            if now - began > self.left:
+                raise _Overrun
+
+        try:
+            sample = self._sample(draws, rng, progress)
+        finally:
+            if math.isnan(self.compile_seconds) and began < math.inf:
+                self.compile_seconds = began - called
+        seconds = time.process_time() - began
+        self.left -= seconds
+        return sample, seconds
+
+    def _sample(self, draws: int, rng: np.random.Generator, progress: Progress) -> Sample:
+        if self.own:  # conditioned afresh, or it would find its factorisations ready and seem free
+            sample = self.model.condition(self.data.X, self.data.y).draw(rng, CHAINS, draws, progress)
+            if sample is not None:
+                return sample
+            self.own = False
+        if self.pm_model is None:
+            collapsed = self.posterior.collapsed() if self.form == "fast" else None
+            if collapsed is None and self.form == "fast" and self.sampler != "auto":
+                raise ValueError("this model has no fast form")
+            self.pm_model, self.form = (collapsed, "fast") if collapsed else (self.posterior.textbook(), "textbook")
+        name, seed = "nuts" if self.sampler == "auto" else self.sampler, int(rng.integers(2**31))
+        sample = samplers.sample(self.pm_model, name, seed=seed, chains=CHAINS, draws=draws, progress=progress)
+        if self.form == "textbook":
+            return sample
+        return dataclasses.replace(sample, draws=in_chains(self.posterior.complete(sample.flat, rng), CHAINS))
+
+    def first(self, rng: np.random.Generator) -> tuple[Sample, float]:
+        """A method's own route does not say when its compiling ends, so a repeat of the same run tells."""
+        state = rng.bit_generator.state
+        sample, seconds = self.run(FIRST_DRAWS, rng)
+        if self.own and seconds < WARM_UP_SECONDS:
+            rng.bit_generator.state, self.left = state, self.left + seconds
+            sample, warm = self.run(FIRST_DRAWS, rng)
+            self.compile_seconds, seconds = max(seconds - warm, 0.0), warm
+        return sample, seconds
+
+    def monitored(self, sample: Sample) -> Draws:
+        posterior = self.posterior if sample.model is None else sample.model.condition(self.data.X, self.data.y)
+        return in_chains(posterior.monitored(sample.flat), CHAINS)
+
+
+def _longer(sample: Sample, factor: float) -> int:
+    """The next run's draws in each chain; 0 if it would be past the limits."""
+    draws = next(iter(sample.draws.values())).shape[1]
+    most = min(MOST_DRAWS, MOST_CELLS * draws // sum(x.size for x in sample.draws.values()))
+    wanted = min(math.ceil(draws * np.clip(factor, 1.5, 5)), most)
+    return wanted if wanted > 1.2 * draws else 0
+
+
+def find_answer(model: Method, data: Data, seed: int, budget: float) -> Answer:
+    """The referee's posterior if it covers the whole model; otherwise a long run of the default route."""
+    rng, posterior = np.random.default_rng([seed, 0]), model.condition(data.X, data.y)
+    referee = posterior.referee()
+    if referee is not None and not referee.scope:
+        whole = Reference.of(referee, rng)
+        # The referee's `f` is at inputs of its own choosing, which a sampler's draws know nothing of.
+        kept = {name: x for name, x in whole.draws.items() if name != "f"}
+        if kept:
+            text = f"the exact posterior ({model.refereed_by or 'its closed form'})"
+            return _answer(dataclasses.replace(whole, draws=kept), text)
+    runner, draws, found = _Runner(model, data, "auto", "fast", budget), 1000, None
+    try:
+        while draws:
+            sample, seconds = runner.run(draws, rng)
+            if not sample.draws:
+                raise ValueError("there is nothing to race: this model has no posterior draws on these data")
+            reference = Reference(_few(runner.monitored(sample)), independent=sample.independent)
+            table = convergence(reference.draws, {})
+            found = reference, sample.sampler, draws, table.ess_bulk.min(), table.r_hat.max()
+            longer = _longer(sample, 1.2 * REFERENCE_ESS / found[3]) if found[3] < REFERENCE_ESS else 0
+            draws = longer if seconds * longer / draws < runner.left else 0
+    except _Overrun:
+        if found is None:
+            raise ValueError("there is no exact answer, and a reference run did not end: raise the budget") from None
+    assert found is not None
+    reference, sampler, draws, ess, r_hat = found
+    text = f"a long reference run ({sampler}, {CHAINS} × {draws:,} draws, ESS {ess:,.0f}, R-hat {r_hat:.3f})"
+    return _answer(reference, text, exact=False)
+
+
+def _answer(reference: Reference, text: str, *, exact: bool = True) -> Answer:
+    reference.exact  # noqa: B018 (found once, for all entries)
+    return Answer(cloudpickle.dumps(reference), exact, text, tuple(reference.draws))
+
+
+def _few(draws: Draws) -> Draws:
+    """The variables that fit within the engine's limit, the smallest first."""
+    sizes = {name: draws[name][0, 0].size for name in sorted(draws, key=lambda name: draws[name][0, 0].size)}
+    totals = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
+    return {name: x for name, x in draws.items() if totals[name] <= MAX_QUANTITIES}
+
+
+def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer, seed: int, budget: float) -> Entry:
+    """Never raises: what goes wrong is the entry's reason."""
+    rng = np.random.default_rng([seed, 1, *f"{sampler} {form}".encode()])
+    reference: Reference = pickle.loads(answer.reference)
+    laps: list[Lap] = []
+    runner, notes = None, ()
+
+    def ended(outcome: Outcome, why: str = "") -> Entry:
+        return Entry(sampler, form, outcome, why, tuple(laps), runner.compile_seconds if runner else math.nan, notes)
+
+    try:
+        runner = _Runner(model, data, sampler, form, budget)
+        (sample, seconds), doubted = runner.first(rng), False
+        while True:
+            draws = sample.draws if answer.exact else runner.monitored(sample)
+            labels = runner.posterior.labels(data.features)
+            found = agree(draws, reference, independent=sample.independent, labels=labels)
+            laps.append(_lap({name: draws[name] for name in reference.draws}, sample, seconds, found))
+            notes = tuple(note.text for note in sample.notes)
+            if found.verdict == "pass":
+                return ended("right")
+            if found.verdict == "fail" and (doubted or found.excess > PLAINLY_OFF):
+                return ended("wrong", found.findings(1)[0])
+            doubted, longer = found.verdict == "fail", _longer(sample, 1.3 * found.shortfall if found.converged else 5)
+            if not longer:
+                return ended("unsettled", f"At the limit on draws, {_lacking(laps[-1])}.")
+            sample, seconds = runner.run(longer, rng)
+    except _Overrun:
+        if not laps:
+            return ended("failed", f"Its first run overran the budget of {budget:g} s.")
+        return ended("unsettled", f"Within the budget of {budget:g} s, {_lacking(laps[-1])}.")
+    except Exception as error:
+        return ended("failed", reason(error))
+
+
+def _lap(draws: Draws, sample: Sample, seconds: float, found: Agreement) -> Lap:
+    table = convergence(draws, {})
+    divergences = int(sample.stats["diverging"].sum()) if "diverging" in sample.stats else math.nan
+    size = next(iter(draws.values())).shape[1]
+    return Lap(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), divergences)
+
+
+def _lacking(lap: Lap) -> str:
+    if lap.r_hat > 1.01:
+        return f"the chains still disagree (R-hat {lap.r_hat:.2f})"
+    return f"an error of 0.1 sd could not be ruled out (ESS {min(lap.ess_bulk, lap.ess_tail):,.0f})"
