@@ -72,8 +72,8 @@ def diagnose(
     if not scalars:
         findings.append((Note("There are no posterior draws to judge.", "inconclusive"), ""))
     elif sample.sampler in APPROXIMATIONS:
-        text = f"{APPROXIMATIONS[sample.sampler]} only approximates the posterior, and nothing here has measured how "
-        findings.append((Note(text + "well: R-hat and ESS would look perfect however wrong.", "inconclusive"), REFEREE))
+        text = f"{APPROXIMATIONS[sample.sampler]} only approximates the posterior, and R-hat and ESS cannot check it."
+        findings.append((Note(text, "inconclusive"), REFEREE))
     elif sample.independent:
         source = "the exact posterior" if sample.sampler == "exact" else f"the {sample.sampler} sampler"
         text = f"The {next(iter(scalars.values())).size:,} draws are independent ones from {source}"
@@ -94,8 +94,8 @@ def diagnose(
         if judged and (diverging.any() or any(note.verdict != "pass" for note, _ in mixing)):
             slowest = [str(name) for name in table.ess_bulk.dropna().nsmallest(2).index]
             funnel = find_funnel(monitored, judged, gathering, slowest)
-        stuck = _stuck(finite, monitored, foreign)
-        findings += [*stuck, *_divergences(diverging, gathering, funnel, foreign), *mixing]
+        findings += [*_stuck(finite, monitored, foreign), *_divergences(diverging, gathering, funnel, foreign)]
+        findings += [(note, "") for note, _ in mixing] if funnel else mixing  # longer chains do not cure a funnel
     findings += [(note, "") for note in (*sample.notes, *notes)]
     findings.sort(key=lambda finding: -SEVERITY.index(finding[0].verdict))
     found = tuple(dict.fromkeys(note for note, _ in findings))
@@ -161,20 +161,23 @@ def _mixing(table: pd.DataFrame, chains: int, total: int) -> Iterator[Finding]:
 def _divergences(
     diverging: Array, gathering: Gathering | None, funnel: Funnel | None, foreign: bool
 ) -> Iterator[Finding]:
-    count = int(diverging.sum())
+    count, texts = int(diverging.sum()), []
+    advice = 'Use sampler="auto" and form="auto" if you did not; otherwise tighten the priors or simplify the model.'
+    if foreign:
+        advice = "Raise target_accept to 0.95 or more; if divergences remain, reparameterise or tighten the priors."
     if count:
-        text = f"{count:,} of {diverging.size:,} draws ended in a divergence, so the sampler may have missed a region."
-        if gathering:
-            text += f" The divergences gather where {gathering}."
-        grave = diverging.mean() >= DIVERGENCE_FAIL or gathering is not None
-        ours = 'Use sampler="auto" and form="auto" if you did not; otherwise tighten the priors or simplify the model.'
-        theirs = "Raise target_accept to 0.95 or more; if divergences remain, reparameterise or tighten the priors."
-        yield Note(text, "fail" if grave else "inconclusive"), "" if funnel and foreign else theirs if foreign else ours
+        texts.append(f"{count:,} of {diverging.size:,} draws ended in a divergence, so the sampler may miss a region.")
     elif diverging.ndim:
         yield Note("No draw diverged."), ""
+    if gathering:
+        texts.append(f"The divergences gather where {gathering}.")
     if funnel:
-        advice = f"Write {funnel.members} in non-centred form, as its mean plus its scale times a standard normal."
-        yield Note(f"The posterior is a funnel: {funnel}.", "inconclusive"), advice if foreign else ""
+        texts.append(f"The posterior is a funnel: {funnel}.")
+        if foreign:
+            advice = f"Write {funnel.members} in non-centred form: its mean, plus its scale times a standard normal."
+    if texts:
+        grave = diverging.mean() >= DIVERGENCE_FAIL or gathering is not None
+        yield Note(" ".join(texts), "fail" if grave else "inconclusive"), advice
 
 
 def bfmi(stats: Draws) -> Array | None:

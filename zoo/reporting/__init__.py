@@ -51,10 +51,17 @@ from .blocks import (
     paragraph,
     table,
 )
+from .chains import plot_energy, plot_ranks, plot_trace
+from .contents import Entry, index
+from .curves import plot_effects, plot_fit, plot_parts
+from .marginals import plot_marginals, plot_pairs
 from .page import Page, Section
+from .residuals import plot_relevance, plot_residuals
+from .sources import plot_calibration, plot_pareto_k, plot_predictive, plot_sensitivity, report
 
 __all__ = [
     "Block",
+    "Entry",
     "Page",
     "Section",
     "badge",
@@ -64,11 +71,27 @@ __all__ = [
     "facts",
     "figure",
     "heading",
+    "index",
     "inline_maths",
     "join",
     "link",
     "maths",
     "notice",
     "paragraph",
+    "plot_calibration",
+    "plot_effects",
+    "plot_energy",
+    "plot_fit",
+    "plot_marginals",
+    "plot_pairs",
+    "plot_pareto_k",
+    "plot_parts",
+    "plot_predictive",
+    "plot_ranks",
+    "plot_relevance",
+    "plot_residuals",
+    "plot_sensitivity",
+    "plot_trace",
+    "report",
     "table",
 ]

@@ -81,12 +81,14 @@ def inline_maths(latex: str) -> Markup:
     return mathml(latex, block=False)
 
 
+def image(drawn: Figure, alt: str) -> Markup:
+    source = Markup(base64.b64encode(as_svg(drawn).encode()).decode())
+    return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(source, alt)
+
+
 def figure(drawn: Figure, caption: Block, alt: str) -> Markup:
     """`caption` says what this result shows; `alt` says what is drawn, for those who cannot see it."""
-    source = base64.b64encode(as_svg(drawn).encode()).decode()
-    return Markup(
-        '<figure><img src="data:image/svg+xml;base64,{}" alt="{}"><figcaption>{}</figcaption></figure>'
-    ).format(Markup(source), alt, caption)
+    return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(image(drawn, alt), caption)
 
 
 def table(
@@ -94,16 +96,20 @@ def table(
     caption: Block = "",
     *,
     formats: Mapping[str, str | Callable[[Any], object]] | None = None,
+    numeric: Iterable[str] = (),
     index: bool = True,
     most: int = 200,
 ) -> Markup:
-    """The first `most` rows. `formats` gives a column a format spec (".1%") or a function (`badge`)."""
+    """The first `most` rows. `formats` gives a column a format spec (".1%") or a function (`badge`).
+
+    `numeric` names columns of numbers already made text, to align as numbers.
+    """
     shown = frame.head(most)
     columns = [(shown.index.name or "", shown.index.to_series()), *shown.items()][0 if index else 1 :]
     head, body = [], []
     for position, (name, values) in enumerate(columns):
         labels = index and position == 0
-        align = Markup(' class="number"' if values.dtype.kind in "iuf" and not labels else "")
+        align = Markup(' class="number"' if (values.dtype.kind in "iuf" or name in numeric) and not labels else "")
         template = Markup('<th scope="row"{}>{}</th>' if labels else "<td{}>{}</td>")
         head.append(Markup('<th scope="col"{}>{}</th>').format(align, name))
         body.append([template.format(align, cell(value, (formats or {}).get(str(name)))) for value in values])

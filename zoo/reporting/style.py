@@ -13,8 +13,9 @@ from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
-from matplotlib import font_manager, ticker
+from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, whose colours stay apart under the common kinds of colour blindness.
@@ -41,6 +42,7 @@ def _settings() -> dict[Any, Any]:
         "axes.titlelocation": "left",
         "axes.titlesize": "medium",
         "date.converter": "concise",
+        "figure.constrained_layout.wspace": 0.05,
         "font.family": ["DejaVu Sans", *fallback, "sans-serif"],
         "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
         "font.size": 9.5,
@@ -62,6 +64,7 @@ def _settings() -> dict[Any, Any]:
 def _style() -> Iterator[None]:
     with mpl.rc_context(_settings()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")  # from xarray, about ArviZ's calls
         yield
 
 
@@ -85,8 +88,11 @@ def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
 class _PlainLog(ticker.LogFormatter):
     def __call__(self, x: float, pos: int | None = None) -> str:
-        shown = x == 0 or super().__call__(x, pos)
-        return self.fix_minus(re.sub(r"e\+?(-?)0*", r"e\1", f"{x:g}")) if shown else ""
+        return _plain(x) if x == 0 or super().__call__(x, pos) else ""
+
+
+def _plain(x: float, position: int | None = None) -> str:
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:g}").replace("-", "−")
 
 
 def subplots(
@@ -120,6 +126,23 @@ def legend(ax: Axes, columns: int = 4) -> None:
     ax.figure.legend(named.values(), named, loc="outside upper left", ncols=columns, columnspacing=1.4)
 
 
+def few_ticks(*axes: Axis, integer: bool = False) -> None:
+    """As many ticks as a small panel has room for. Ticks are also most of a panel's drawing time."""
+    for axis in axes:
+        low, high = axis.get_view_interval()
+        if axis.get_scale() == "log":
+            axis.set_major_locator(ticker.LogLocator(numticks=4, subs=(1,) if high > 100 * low else (1, 3)))
+            axis.set_major_formatter(_plain)
+            axis.set_minor_locator(ticker.NullLocator())
+        elif axis.get_converter() is None:
+            short = high - low > 0.1 and max(-low, high) < 1000  # the labels
+            axis.set_major_locator(ticker.MaxNLocator(5 if short else 3, steps=[1, 2, 5, 10], integer=integer))
+        else:
+            dates_at = dates.AutoDateLocator(minticks=2, maxticks=4)
+            axis.set_major_locator(dates_at)
+            axis.set_major_formatter(dates.ConciseDateFormatter(dates_at))
+
+
 def shortened(name: str, most: int = 28) -> str:
     """A name that fits a panel: a long one loses its middle."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
@@ -136,7 +159,12 @@ def as_svg(figure: Figure) -> str:
                 group.set_rasterized(True)
     text = io.StringIO()
     with _style():
+        # Left to itself, savefig draws everything once more just to lay it out.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        figure.set_layout_engine(engine)
     svg = text.getvalue()
     # XML cannot hold control characters, and a column's name can.
     return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", svg[svg.index("<svg") :])

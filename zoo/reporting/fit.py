@@ -1,0 +1,61 @@
+"""The page for a fit."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from zoo.diagnosis import listed
+from zoo.fitting import Fit
+
+from .blocks import notice
+from .chains import convergence_section, first_screen
+from .curves import curve_figure, effects_figure, parts_figure
+from .marginals import posterior_section
+from .page import Page, Section
+from .predictive import calibration_summary, prediction_blocks
+from .provenance import model_section
+from .residuals import relevance_figure, residuals_figure
+from .sensitivity import sensitivity_section
+from .view import View, as_view
+from .words import rounded
+
+LONG_TITLE = 48  # characters of a model's text
+
+
+def page(fit: Fit) -> Page:
+    view, data = View(fit), fit.data
+    answer, (finding, advice) = first_screen(fit.diagnosis), calibration_summary(view.checks)
+    answer["summary"] = [*answer["summary"], finding]
+    answer["advice"] = [*answer["advice"], *filter(None, [advice])]
+    found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
+    found |= {"Rows": len(data), "Inputs": view.inputs.shape[1], "Sampler": fit.sampler, "Seed": str(fit.seed)}
+    if fit.evidence:
+        found[f"Log evidence ({fit.evidence.kind})"] = rounded(fit.evidence.value, 0.1)
+    return Page(kind="Fit", title=title(view), **answer, facts=found, sections=list(sections(view).values()))
+
+
+def title(fit: Fit | View) -> str:
+    view = as_view(fit)
+    model = repr(view.fit.given).removesuffix("()")
+    name = model if len(model) <= LONG_TITLE else type(view.fit.given).__name__
+    return f"{view.fit.data.target} from {listed(list(view.inputs.columns))}, by {name}"
+
+
+def _fit_section(view: View) -> Section:
+    main = [curve_figure(view), parts_figure(view)] if view.is_curve else [effects_figure(view), relevance_figure(view)]
+    return Section("Fit", [*map(notice, view.fit.data.notes), *main, residuals_figure(view)])
+
+
+SECTIONS: dict[str, Callable[[View], Section]] = {
+    "fit": _fit_section,
+    "posterior": lambda view: posterior_section(view.run),
+    "convergence": lambda view: convergence_section(view.run),
+    "prediction": lambda view: Section("Prediction", prediction_blocks(view.checks)),
+    "sensitivity": lambda view: sensitivity_section(view.sensitivity),
+    "model": lambda view: model_section(view.fit),
+}
+
+
+def sections(fit: Fit | View, *keys: str) -> dict[str, Section]:
+    """The sections of a fit's page that `keys` name, or all of them, for other pages to use."""
+    view = as_view(fit)
+    return {key: SECTIONS[key](view) for key in keys or SECTIONS}

@@ -1,0 +1,111 @@
+"""How the rows stand against their predictions, and which inputs a model found relevant."""
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from zoo.diagnosis import listed
+from zoo.fitting import Fit
+from zoo.models import Array
+
+from .blocks import figure
+from .style import BLUE, ORANGE, SKY, few_ticks, shortened, styled, subplots
+from .view import View, as_view
+from .words import rounded, share_of
+
+GROUPS = 8  # of neighbouring rows, in which the residuals' mean and spread are compared
+MOST_INPUTS = 20
+
+
+def _scatter(ax: Axes, x: Array, y: Array) -> None:
+    size, shade = (6, 0.8) if len(x) < 250 else (4, 0.45)
+    ax.plot(x, y, ".", color=BLUE, markersize=size, alpha=shade, markeredgewidth=0)
+    ax.locator_params(axis="y", nbins=5)
+    few_ticks(ax.xaxis)
+
+
+def _against(view: View) -> tuple[Array, str]:
+    if view.is_curve:
+        return view.inputs.iloc[:, 0].to_numpy(), str(view.inputs.columns[0])
+    return view.predicted[0], "the prediction"
+
+
+@styled
+def plot_residuals(fit: Fit | View) -> Figure:
+    """Observed against predicted, and the residuals against the only input or else the prediction."""
+    view = as_view(fit)
+    predicted, (x, name) = view.predicted[0], _against(view)
+    fig, (left, right) = subplots(2, height=2.9)
+    _scatter(left, predicted, view.y)
+    ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
+    left.plot(ends, ends, color=ORANGE)
+    left.set(title=shortened(view.fit.data.target, 40), xlabel="predicted", ylabel="observed")
+    _scatter(right, x, view.y - predicted)
+    right.axhline(0, color=ORANGE)
+    right.set(title="Residuals", xlabel=shortened(name, 40) if view.is_curve else "predicted")
+    return fig
+
+
+def residuals_figure(view: View) -> Markup:
+    (predicted, how), (x, name) = view.predicted, _against(view)
+    residuals = view.y - predicted
+    error, spread = np.sqrt(np.mean(residuals**2)), view.y.std()
+    caption = f"For {share_of(len(x), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
+    caption += f", against an sd of {rounded(spread)} in {view.fit.data.target}. {_pattern(x, residuals, name, spread)}"
+    return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
+
+
+def _pattern(x: Array, residuals: Array, name: str, scale: float) -> str:
+    """Tests, at the 1% level, whether neighbouring rows' residuals share a mean or a spread."""
+    from scipy import stats
+
+    if len(x) < 24 or residuals.std() <= 1e-9 * scale or np.ptp(residuals) == 0:
+        return ""
+    # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
+    order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
+    groups = np.array_split(residuals[order], min(GROUPS, len(x) // 8))
+    sds = [group.std() for group in groups]
+    found = []
+    if min(sds) > 0 and stats.alexandergovern(*groups).pvalue < 0.01:
+        found.append(f"The residuals drift with {name}: the model misses some of the shape.")
+    if stats.levene(*groups).pvalue < 0.01:
+        found.append(f"Their sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}.")
+    return " ".join(found) or f"Neither their mean nor their spread changes clearly with {name}."
+
+
+def _relevance(view: View) -> pd.DataFrame:
+    """The 5%, 50% and 95% points of each input's relevance, the greatest first; empty for a model without."""
+    draws = view.fit.sample.flat.get("relevance")
+    if draws is None or draws.shape[1:] != (len(view.fit.data.features),):
+        return pd.DataFrame()
+    frame = pd.DataFrame(np.quantile(draws, [0.05, 0.5, 0.95], axis=0).T, list(view.fit.data.features))
+    return frame.sort_values(1, ascending=False)
+
+
+@styled
+def plot_relevance(fit: Fit | View) -> Figure:
+    """The posterior of each input's relevance: the scale of the weights that leave it."""
+    frame = _relevance(as_view(fit))[:MOST_INPUTS]
+    if frame.empty:
+        raise ValueError("this model has no relevance for each input")
+    fig, (ax,) = subplots(height=0.8 + 0.22 * len(frame))
+    place = np.arange(len(frame))
+    ax.hlines(place, frame[0], frame[2], color=SKY, linewidth=4)
+    ax.plot(frame[1], place, "o", color=BLUE)
+    ax.set_yticks(place, [shortened(name) for name in frame.index])
+    ax.set(xlabel="relevance", xlim=(0, None), ylim=(len(frame) - 0.5, -0.5))
+    return fig
+
+
+def relevance_figure(view: View) -> Markup:
+    frame = _relevance(view)
+    if len(frame) < 2:
+        return Markup()
+    caption = f"Each input's relevance, with its 90% interval. The model leans most on {frame.index[0]}."
+    if idle := list(frame.index[frame[1] < frame[1].iloc[0] / 10]):
+        caption += f" It nearly ignores {listed(idle, 5)}, at under a tenth of that."
+    if len(frame) > MOST_INPUTS:
+        caption += f" These are the first {MOST_INPUTS} of {len(frame):,}."
+    return figure(plot_relevance(view), caption, "The relevance of each input, with its 90% interval")

@@ -1,0 +1,85 @@
+"""The ways in that take a fit, a trace or a file alike."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
+
+from zoo.files import require_writable
+from zoo.fitting import Fit
+from zoo.results import Result
+
+from . import fit as fit_page
+from .predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
+from .run import as_run
+from .sensitivity import draw_sensitivity
+from .view import View
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Path:
+    """Write one self-contained HTML page for a fit, a study, any PyMC trace, or a netCDF file of a fit or trace."""
+    file = source if isinstance(source, str | os.PathLike) else None
+    require_writable(path, file)
+    if isinstance(source, Fit):
+        return fit_page.page(source).write(path)
+    if isinstance(source, Result):
+        return source.report(path)
+    import xarray as xr
+
+    from zoo.saving import is_fit, load
+
+    from . import trace
+
+    if isinstance(source, xr.DataTree):
+        return trace.page(source).write(path)
+    if file is None:
+        raise ValueError(f"cannot report on a {type(source).__name__}: give a result, a DataTree or a netCDF file")
+    if not os.path.isfile(file):
+        raise ValueError(f"there is no file {file}")
+    if is_fit(file):
+        return report(load(file), path)
+    try:
+        tree = xr.open_datatree(file, engine="h5netcdf")
+    except (OSError, ValueError):
+        raise ValueError(f"cannot read {file}: it is not a netCDF-4 file, as a trace's to_netcdf writes") from None
+    with tree:
+        return trace.page(tree, str(file)).write(path)
+
+
+def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:
+    if isinstance(source, Fit):
+        return View(source).checks
+    from . import trace
+
+    names = trace.observed_names(source)
+    if not names or (name is not None and name not in names):
+        raise ValueError(f"the trace has no observed variable{f' {name}' if name else ''}")
+    return trace.checks(source, name or names[0])
+
+
+def plot_predictive(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
+    """The data among those simulated from the prior and the posterior. `name` picks a trace's variable."""
+    return draw_replicates(_checks(source, name))
+
+
+def plot_calibration(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
+    """LOO-PIT, and the coverage of central intervals at every level."""
+    return draw_calibration(_checks(source, name))
+
+
+def plot_pareto_k(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
+    """Each row's Pareto k̂, with the most influential rows named."""
+    return draw_pareto_k(_checks(source, name))
+
+
+def plot_sensitivity(source: "Fit | xr.DataTree") -> Figure:
+    """Each parameter's sensitivity to power-scaling the top-level prior and the likelihood."""
+    if isinstance(source, Fit):
+        return draw_sensitivity(View(source).sensitivity)
+    from . import trace
+
+    return draw_sensitivity(trace.sensitivity(source, as_run(source)))
