@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, as_arrays
-from .bases import Basis, Spline
+from .bases import Basis, Polynomial, Spline
 from .lazy import pm
 from .linear.design import Blocks
 from .linear.gaussian import Spectrum
@@ -40,7 +40,7 @@ class FullBayes(GaussianLinear):
     refereed_by = "quadrature over α and β"
     equations = (
         r"t_n \sim \mathcal{N}(b + w^\top \phi(x_n),\ \beta^{-1}), \quad w \sim \mathcal{N}(0,\ \alpha^{-1} I)",
-        r"p(\alpha, \beta \mid t) \propto p(\alpha)\, p(\beta)\, \mathcal{N}(t \mid b,\ \Phi\Phi^\top / \alpha + I / \beta)",
+        r"p(\alpha, \beta \mid t) \propto p(\alpha) p(\beta) \mathcal{N}(t \mid b, \Phi\Phi^\top / \alpha + I / \beta)",
     )
 
     def build(self, X: ArrayLike, y: ArrayLike) -> Any:
@@ -84,5 +84,7 @@ class FullBayes(GaussianLinear):
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
+        if X.shape[1] == 1 and len(X) <= 30:  # few enough points to ask the textbook's question: which degree?
+            return [cls(basis=Polynomial(degree)) for degree in range(min(10, len(X)))]
         curved = X.shape[1] <= 10 and len(X) > 20 * X.shape[1]
         return [*super().candidates(X), *([cls(basis=Spline(10 if X.shape[1] == 1 else 5))] if curved else [])]

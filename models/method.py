@@ -177,7 +177,7 @@ class Posterior:
         """p(yᵢ | the other rows, θ) for these training rows, with a component for each θ of the full posterior.
 
         Given every parameter the rows are independent, and this is the likelihood. A method that integrates
-        some out overrides it.
+        some out overrides it. The weights are the full posterior's: the workbench takes the row out of them.
         """
         return self.predictive(self.X[rows], draws)
 

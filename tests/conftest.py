@@ -24,3 +24,12 @@ def sine():
     rng = np.random.default_rng(0)
     x = np.sort(rng.random(30))
     return x[:, None], np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=30)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A Dask scheduler and two worker processes on loopback, with no dashboard."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as started:
+        yield started

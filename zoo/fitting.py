@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 DRAWS = 1000  # in each chain, unless the user or the method says otherwise
 MAX_DRAWS = 10_000_000
-QUANTILE_LEVEL = 0.9
+LEVEL = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +135,11 @@ class Fit(Result):
     def seed(self) -> int:
         return self.settings.seed
 
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        """The hyperparameters that were optimised on these rows."""
+        return tuple(name for name in self.given.tuned if getattr(self.model, name) is not None)
+
     @cached_property
     def labels(self) -> Labels:
         return self.posterior.labels(self.data.features)
@@ -149,7 +154,7 @@ class Fit(Result):
         found = self.posterior.evidence(self.sample)
         if found is None:
             return None
-        kind = "maximised" if self.given.tuned else found.kind
+        kind = "maximised" if self.tuned else found.kind
         return Evidence(found.value + float(self.data.log_jacobian.sum()), kind)
 
     @property
@@ -173,7 +178,7 @@ class Fit(Result):
 
         return as_tree(self)
 
-    def summary(self, level: float = QUANTILE_LEVEL) -> pd.DataFrame:
+    def summary(self, level: float = LEVEL) -> pd.DataFrame:
         """A row for each parameter, in the data's units."""
         from zoo.traces import summarise
 
@@ -196,17 +201,20 @@ class Fit(Result):
                 yield whole[part], self.posterior.predictive(X[whole[part]], self.components)
                 progress(part.stop / len(whole))
 
-    def predict(self, X_new: Any, level: float = QUANTILE_LEVEL) -> pd.DataFrame:
+    def predict(self, X_new: Any, level: float = LEVEL) -> pd.DataFrame:
         """A row for each input: mean, sd (with noise), f_sd (without), and the central interval, with noise."""
         require(isinstance(level, float) and 0 < level < 1, "level", level, "between 0 and 1")
         X = self.data.encode(X_new)
-        table = np.full((len(X), 5), np.nan)
+        quantiles = [(1 - level) / 2, (1 + level) / 2, *([0.5] if self.data.transformed else [])]
+        values = np.full((len(X), 3 + len(quantiles)), np.nan)
         for rows, y in self.mixtures(X):
-            table[rows] = np.column_stack(
-                [y.mean(), y.std(), y.f_std(), y.ppf((1 - level) / 2), y.ppf((1 + level) / 2)]
-            )
+            values[rows] = np.column_stack([y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])
         index = X_new.index if isinstance(X_new, pd.DataFrame | pd.Series) else None
-        return pd.DataFrame(table, index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
+        table = pd.DataFrame(values[:, :5], index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
+        if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not
+            for name, column in {"median": 5, "lower": 3, "upper": 4}.items():
+                table[f"{self.data.target_column}_{name}"] = self.data.decode_target(values[:, column])
+        return table
 
     def log_density(self, X_new: Any, y_new: Any) -> Array:
         """The log predictive density of each row, in the target column's own units."""
@@ -216,7 +224,7 @@ class Fit(Result):
         density = np.full(len(X), np.nan)
         for rows, mixture in self.mixtures(X):
             density[rows] = mixture.logpdf(y[rows])
-        return density + log_jacobian
+        return np.where(np.isnan(y), np.nan, density + log_jacobian)
 
     def functions(self, X_new: Any, size: int = 20, seed: int | None = None) -> Array:
         """Functions from the posterior, jointly over the inputs: a row for each draw."""

@@ -208,6 +208,8 @@ class GaussianPosterior(LinearPosterior):
         return self._mixture(self.nodes, self.spectrum.rotated(X_new), self.design.scaling.y_centre)
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
+        if draws is not None:
+            return super().held_out(rows, draws)
         H, y = self.spectrum.rotated(self.X[rows]), self.y[rows]
         for conditional, weight in (self.nodes, self.grid):
             mean, variance = conditional.moments(H)

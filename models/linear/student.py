@@ -87,6 +87,8 @@ class StudentPosterior(GaussianPosterior):
         return self._student(self.spectrum.rotated(X_new), self.design.scaling.y_centre, 1.0, noisy=True)
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
+        if draws is not None:
+            return super().held_out(rows, draws)
         mean, leverage = self.unit.moments(self.spectrum.rotated(self.X[rows]))
         residual = self.y[rows] - self.design.scaling.y_centre - mean
         free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)  # a row that alone fixes a term is refitted

@@ -119,7 +119,7 @@ def _prepare(model: Any, seed: int) -> tuple[_Graph, list[Array], Array]:
 
 
 def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
-    """A run that diverges is repeated once, with smaller steps."""
+    """A run that diverges is repeated once with smaller steps, and one that crawls with a low-rank metric."""
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):  # Numba's advice on performance is not for users
         graph, data, centre = _prepare(model, seed)
@@ -136,10 +136,12 @@ def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
     # Short gradients run on one thread, which is faster than passing the GIL around. The draws are the same.
     options = {"seed": seed, "chains": chains, "draws": draws, "cores": None if large else 1}
     with ThreadpoolController().limit(limits=1) if large else contextlib.nullcontext():
-        for target in (0.8, 0.98):
-            x, stats = _run(logp, centre, progress, target_accept=target, **options)
-            if not stats["diverging"].any():
-                break
+        x, stats = _run(logp, centre, progress, **options)
+        # Low-rank adaptation is not the first choice: from a far start it strands about one chain in fifty.
+        if stats["reached_max_treedepth"].mean() > 0.1:
+            x, stats = _run(logp, centre, progress, adaptation="low_rank", target_accept=0.9, **options)
+        elif stats["diverging"].any():
+            x, stats = _run(logp, centre, progress, target_accept=0.98, **options)
     parts = [graph.expand(x[rows], *data) for rows in chunks(len(x), sum(array.size for array in data), 20_000_000)]
     names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
     found = {name: np.concatenate(values) for name, *values in zip(names, *parts, strict=True)}
@@ -168,7 +170,6 @@ def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options:
     running = nutpie.sample(
         compiled,
         draws=draws,
-        adaptation="low_rank" if 2 < len(centre) <= 500 else "diag",
         store_unconstrained=True,
         save_warmup=False,
         progress_bar=False,
