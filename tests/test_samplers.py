@@ -3,7 +3,6 @@ import sys
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,12 +25,6 @@ def model():
         pm.Poisson("counts", rate, observed=[2, 4])
         pm.Normal("y", location, observed=[2.0, -4.0])
     return conjugate
-
-
-@pytest.fixture
-def uncompiled():
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
 
 
 @pytest.mark.parametrize("name", EXACT_IN_THE_LIMIT)
@@ -111,7 +104,7 @@ def test_advi_finds_a_posterior_that_is_in_its_family(model):
     np.testing.assert_allclose(sample.flat["location"].std(axis=0), LOCATION.std(), rtol=0.25)
 
 
-def test_new_data_in_the_same_model_are_used(uncompiled):
+def test_new_data_in_the_same_model_are_used():
     with pm.Model() as swapped:
         pm.Normal("x", pm.Data("centre", np.zeros(1)))
     for centre in ([0.0], [50.0], [7.0, 9.0]):
@@ -120,7 +113,7 @@ def test_new_data_in_the_same_model_are_used(uncompiled):
         np.testing.assert_allclose(draws.mean(axis=0), centre, atol=0.5)
 
 
-def test_only_metropolis_moves_a_discrete_variable(uncompiled):
+def test_only_metropolis_moves_a_discrete_variable():
     with pm.Model() as discrete:
         pm.Poisson("count", 4)
     with pytest.raises(ValueError, match="discrete variable 'count'; use metropolis"):
@@ -130,7 +123,7 @@ def test_only_metropolis_moves_a_discrete_variable(uncompiled):
     assert abs(count.mean() - 4) < 5 * convergence({"count": count}, {}).mcse_mean.item()
 
 
-def test_samplers_refuse_what_they_cannot_serve(uncompiled):
+def test_samplers_refuse_what_they_cannot_serve():
     with pm.Model() as flat:
         pm.Potential("nowhere", pm.math.log(-(pm.Flat("x") ** 2) - 1))
     for model, name, message in [

@@ -1,6 +1,6 @@
 """Gaussian approximations in the unconstrained coordinates. Each measures its own error by importance sampling."""
 
-from collections.abc import Callable
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import special
 
 from zoo.models import Array, Note, Progress, Sample
 
-from .density import Density, Stopwatch, density
+from .density import Density, Function, Stopwatch, needing_gradient
 
 ADVI_STEPS = 10_000  # PyMC's default
 MAX_LAPLACE_SIZE = 3000  # the Hessian is dense
@@ -16,23 +16,17 @@ ROUNDS = 12  # of optimising and whitening
 CHECKS = 2000  # draws for the importance weights
 GOOD_K, TOLERANCE = 0.7, 0.1
 
-type Gradient = Callable[[Array], list[Array]]
-
 
 def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
     import pymc as pm
-    from pytensor.gradient import NullTypeGradError
 
-    watch, target, rng = Stopwatch(), density(model), np.random.default_rng(seed)
-    try:
-        with model:
-            inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
-            step = inference.objective.step_function(score=True)  # without it, PyMC reuses one random draw
-    except (NotImplementedError, NullTypeGradError):
-        raise ValueError("advi needs a gradient, and the model has none; use slice") from None
-    step()  # Numba compiles at the first call
-    logp = target.logp
+    watch, target, rng = Stopwatch(), Density(model, seed), np.random.default_rng(seed)
+    with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
+        inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
+        step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
+        step()  # Numba compiles at the first call
+    logp = target.function("value")
     watch.ready(target, progress)
     for done in range(1, ADVI_STEPS):
         step()
@@ -52,18 +46,18 @@ def laplace(model: Any, *, seed: int, chains: int, draws: int, progress: Progres
 
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
-    watch, target, rng = Stopwatch(), density(model), np.random.default_rng(seed)
-    size = len(target.join(target.point))
+    watch, target, rng = Stopwatch(), Density(model, seed), np.random.default_rng(seed)
+    size = len(target.centre)
     if size > MAX_LAPLACE_SIZE:
         raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
-    gradient = target.logp_and_gradient
+    gradient = target.function("gradient")
     watch.ready(target, progress)
     with np.errstate(all="ignore"):
         mode, root = peak(gradient, target.start(rng, gradient), progress)
     return _gaussian("laplace", target, gradient, mode, root, rng, (chains, draws), watch)
 
 
-def peak(gradient: Gradient, x: Array, progress: Progress) -> tuple[Array, Array]:
+def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array]:
     """A mode, and R with R·R' = −Hessian⁻¹ there.
 
     Each round optimises in the coordinates that the last Hessian whitens, so that neither the stopping rule nor
@@ -96,7 +90,7 @@ def peak(gradient: Gradient, x: Array, progress: Progress) -> tuple[Array, Array
 def _gaussian(
     name: str,
     target: Density,
-    logp: Gradient,
+    logp: Function,
     mean: Array,
     root: Array,
     rng: np.random.Generator,

@@ -1,103 +1,164 @@
-"""A PyMC model as functions of one unconstrained vector, each compiled at first use."""
+"""A PyMC model as functions of one unconstrained vector, compiled once for each graph and then serving any data."""
 
-import functools
 import time
-from collections.abc import Callable
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from zoo.models import Array, Draws, Progress
+from zoo.models import Array, Draws, Progress, chunks, in_chains
 
 STARTS = 20  # tries at a starting point with a finite density
 
+type Function = Callable[[Array], tuple[Array, ...]]
 
-class Density:
-    """The log density includes the Jacobians of the transforms, so it is the posterior of the vector itself."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.names = [variable.name for variable in model.value_vars]
-        self.point: Draws = {}  # the model's initial point
-        self.compiled: dict[str, Any] = {}  # what a sampler keeps for its next run on this model
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A model's log density and recorded variables, as functions of its unconstrained values and its data."""
 
-    def join(self, point: Draws) -> Array:
-        return np.concatenate([np.ravel(point[name]) for name in self.names], dtype=float)
+    values: list[Any]
+    shapes: list[tuple[int, ...]]
+    data: list[Any]
+    logp: Any
+    recorded: list[Any]
 
-    def split(self, x: Array) -> Draws:
-        parts = np.split(x, np.cumsum([self.point[name].size for name in self.names])[:-1])
-        return {
-            name: part.reshape(self.point[name].shape).astype(self.point[name].dtype)
-            for name, part in zip(self.names, parts, strict=True)
-        }
+    def matches(self, other: "Graph") -> bool:
+        from pytensor.graph.basic import equal_computations
 
-    def graph(self, outputs: list[Any]) -> tuple[Any, list[Any]]:
-        """The vector as a symbol, and these functions of the model's value variables in terms of it."""
-        from pymc.pytensorf import join_nonshared_inputs
+        ours, theirs = ([*graph.values, *graph.data] for graph in (self, other))
+        if self.shapes != other.shapes or [x.type for x in ours] != [x.type for x in theirs]:
+            return False
+        outputs = [[graph.logp, *graph.recorded] for graph in (self, other)]
+        return len(self.recorded) == len(other.recorded) and equal_computations(*outputs, ours, theirs)
 
-        outputs, x = join_nonshared_inputs(self.point, outputs, self.model.value_vars)
-        return x, list(outputs)
+    def flattened(self, outputs: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+        """One flat vector for the values, plain inputs for the data, and `outputs` in terms of them."""
+        import pytensor.tensor as pt
+        from pytensor.graph import clone_replace
 
-    @cached_property
-    def logp(self) -> Callable[[Array], list[Array]]:
-        return self._compile([self.model.logp()])
+        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in self.shapes)]).tolist()
+        x, data = pt.vector(shape=(ends[-1],)), [shared.type() for shared in self.data]
+        parts = [x[a:b].reshape(shape) for a, b, shape in zip(ends[:-1], ends[1:], self.shapes, strict=True)]
+        parts = [part.astype(value.dtype) for part, value in zip(parts, self.values, strict=True)]
+        swap = dict(zip([*self.values, *self.data], [*parts, *data], strict=True))
+        return x, data, clone_replace(outputs, swap)
 
-    @cached_property
-    def logp_and_gradient(self) -> Callable[[Array], list[Array]]:
-        from pytensor.gradient import NullTypeGradError
-
-        try:
-            return self._compile([self.model.logp(), self.model.dlogp()])
-        except (NotImplementedError, NullTypeGradError):
-            raise ValueError("this sampler needs a gradient, and the model has none; use slice") from None
-
-    @cached_property
-    def _variables(self) -> Callable[[Array], list[Array]]:
-        return self._compile(self.model.replace_rvs_by_values([*self.model.free_RVs, *self.model.deterministics]))
-
-    def _compile(self, outputs: list[Any]) -> Callable[[Array], list[Array]]:
+    def _jit(self, outputs: list[Any]) -> Any:
         from pymc.pytensorf import compile
 
-        x, outputs = self.graph(outputs)
-        function = compile([x], outputs, on_unused_input="ignore")
-        function(self.join(self.point).astype(x.dtype))  # Numba compiles at the first call
-        function.trust_input = x.dtype == "float64"
-        return function if function.trust_input else lambda values: function(values.astype(x.dtype))
+        x, data, outputs = self.flattened(outputs)
+        return compile([x, *data], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
-    def start(self, rng: np.random.Generator, logp: Callable[[Array], Any]) -> Array:
-        """The model's initial point, each continuous coordinate moved by up to 1 so that chains start apart."""
-        centre = self.join(self.point)
+    @cached_property
+    def value(self) -> Any:
+        """(x, *data) → (logp,)"""
+        return self._jit([self.logp])
+
+    @cached_property
+    def gradient(self) -> Any:
+        """(x, *data) → (logp, its gradient)"""
+        import pytensor.tensor as pt
+        from pymc.pytensorf import rewrite_pregrad
+        from pytensor.graph import clone_replace
+
+        logp = rewrite_pregrad(clone_replace(self.logp))  # rewriting works in place
+        with needing_gradient():
+            slopes = pt.grad(logp, self.values, disconnected_inputs="ignore")
+        return self._jit([logp, pt.concatenate([slope.ravel() for slope in slopes])])
+
+    @cached_property
+    def unlocked_gradient(self) -> Any:
+        """The same, releasing the GIL."""
+        import numba
+
+        gradient = self.gradient
+        return numba.njit(nogil=True)(lambda *arguments: gradient(*arguments))
+
+    @cached_property
+    def expand(self) -> Any:
+        """(a stack of x, *data) → the recorded variables"""
+        import pytensor
+        import pytensor.tensor as pt
+        from pytensor.graph import vectorize_graph
+
+        x, data, outputs = self.flattened(self.recorded)
+        stack = pt.matrix(shape=(None, *x.type.shape))
+        outputs = [
+            batch if batch.ndim > one.ndim else pt.repeat(batch[None], stack.shape[0], axis=0)
+            for one, batch in zip(outputs, vectorize_graph(outputs, {x: stack}), strict=True)
+        ]
+        return pytensor.function([stack, *data], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+
+_compiled: deque[Graph] = deque(maxlen=32)
+
+
+class Density:
+    """A graph on one model's data. The log density includes the Jacobians, so it is that of the vector itself."""
+
+    def __init__(self, model: Any, seed: int) -> None:
+        from pytensor.compile import SharedVariable
+        from pytensor.graph.traversal import graph_inputs
+
+        self.model, point = model, model.initial_point(seed)
+        self.point = {value.name: point[value.name] for value in model.value_vars}
+        self.centre = self.join(point)  # the vector that chains start around
+        logp, recorded = model.logp(), model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
+        data = [x for x in graph_inputs([logp, *recorded]) if isinstance(x, SharedVariable)]
+        graph = Graph(model.value_vars, [x.shape for x in self.point.values()], data, logp, recorded)
+        self.graph = next((known for known in list(_compiled) if known.matches(graph)), graph)
+        if self.graph is graph:
+            _compiled.appendleft(graph)
+        self.data = [np.array(shared.get_value(borrow=True), order="C") for shared in data]
+        self.size = sum(array.size for array in self.data)
+
+    def join(self, point: Draws) -> Array:
+        return np.concatenate([np.ravel(point[name]) for name in self.point], dtype=float)
+
+    def split(self, x: Array) -> Draws:
+        parts = np.split(x, np.cumsum([like.size for like in self.point.values()])[:-1])
+        pairs = zip(self.point.items(), parts, strict=True)
+        return {name: part.reshape(like.shape).astype(like.dtype) for (name, like), part in pairs}
+
+    def function(self, name: str) -> Function:
+        """The graph's `value`, `gradient` or `unlocked_gradient` on these data, compiled by the time it returns."""
+        with warnings.catch_warnings(action="ignore"):  # Numba's advice on performance is not for users
+            compiled = getattr(self.graph, name)
+            compiled(self.centre, *self.data)
+        return lambda x: compiled(x, *self.data)
+
+    def start(self, rng: np.random.Generator, logp: Function) -> Array:
+        """The centre, with each continuous coordinate moved by up to 1 so that chains start apart."""
         moves = self.join({name: np.full(x.shape, x.dtype.kind == "f") for name, x in self.point.items()})
         for attempt in range(STARTS):
-            x = centre + moves * rng.uniform(-1, 1, len(centre)) * 0.5 ** (attempt // 2)
+            x = self.centre + moves * rng.uniform(-1, 1, len(moves)) * 0.5 ** (attempt // 2)
             if np.isfinite(logp(x)[0]):
                 return x
         raise ValueError("the model's log density is not finite near its initial point")
 
     def variables(self, vectors: Array) -> Draws:
         """The model's free variables and Deterministics, from chain × draw × coordinate."""
+        x = vectors.reshape(-1, len(self.centre))
+        parts = [self.graph.expand(x[rows], *self.data) for rows in chunks(len(x), self.size, 20_000_000)]
         names = [variable.name for variable in (*self.model.free_RVs, *self.model.deterministics)]
-        first = self._variables(vectors[0, 0].copy())
-        draws = [np.empty((*vectors.shape[:2], *np.shape(x)), np.asarray(x).dtype) for x in first]
-        for index in np.ndindex(vectors.shape[:2]):
-            for column, x in zip(draws, self._variables(vectors[index]), strict=True):
-                column[index] = x
-        return dict(zip(names, draws, strict=True))
+        found = {name: np.concatenate(values) for name, *values in zip(names, *parts, strict=True)}
+        return in_chains(found, len(vectors))
 
 
-def density(model: Any) -> Density:
-    """The model's `Density`. The last one is kept, since studies sample one model many times."""
-    point = model.initial_point(random_seed=0)
-    data = [x.get_value(borrow=True) for x in model.data_vars]
-    found = _kept(model, len(model.named_vars), tuple(np.shape(x) for x in [*point.values(), *data]))
-    found.point = point  # compiled graphs follow `pm.set_data` by themselves, but the starting point does not
-    return found
+@contextmanager
+def needing_gradient() -> Iterator[None]:
+    from pytensor.gradient import NullTypeGradError
 
-
-@functools.lru_cache(maxsize=1)
-def _kept(model: Any, variables: int, shapes: tuple[Any, ...]) -> Density:
-    return Density(model)
+    try:
+        yield
+    except (NotImplementedError, NullTypeGradError):
+        raise ValueError("this sampler needs a gradient, and the model has none; use slice") from None
 
 
 class Stopwatch:
@@ -107,7 +168,7 @@ class Stopwatch:
         self.began = self.compiled = time.perf_counter()
 
     def ready(self, target: Density, progress: Progress) -> None:
-        target.variables(target.join(target.point)[None, None])
+        target.variables(target.centre[None, None])  # compiles the Deterministics too
         self.compiled = time.perf_counter()
         progress(0.0)
 

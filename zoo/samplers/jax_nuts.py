@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.models import Progress, Sample
 
-from .density import Stopwatch, density
+from .density import Density, Stopwatch
 from .steps import TARGET_ACCEPT, WARM_UP
 
 BLOCK = 25  # iterations between returns to Python, where progress is shown and Ctrl-C is heard
@@ -16,13 +16,18 @@ BLOCK = 25  # iterations between returns to Python, where progress is shown and 
 def numpyro(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     if find_spec("numpyro") is None:
         raise ValueError("numpyro is not installed: install bayes-zoo[numpyro]")
-    watch, target = Stopwatch(), density(model)
+    watch, target = Stopwatch(), Density(model, seed)
 
     import jax
     from numpyro.infer.hmc import hmc
     from pymc.sampling.jax import get_jaxified_graph
+    from pytensor.graph import clone_replace
 
-    x, outputs = target.graph([model.logp()])
+    x, data, outputs = target.graph.flattened([target.graph.logp])
+    # The data go in as constants, since JAX needs those that set a shape or a slice when it traces.
+    outputs = clone_replace(
+        outputs, {v: v.type.make_constant(array) for v, array in zip(data, target.data, strict=True)}
+    )
     try:
         logp = jax.jit(get_jaxified_graph([x], outputs))
         initialise, step = hmc(lambda z: -logp(z)[0], algo="NUTS")

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.models import Note, Progress, Sample
 
-from .density import Stopwatch, density
+from .density import Density, Stopwatch
 
 LEAST_PARTICLES = 500  # fewer cannot estimate a proposal's covariance
 EVIDENCE_SPREAD = 1.0  # nats between independent runs
@@ -22,7 +22,7 @@ def smc(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -
     improper = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat)]
     if improper:
         raise ValueError(f"smc starts from draws of the prior, and {improper[0]!r} is declared flat; use nuts")
-    watch, target, particles = Stopwatch(), density(model), max(draws, LEAST_PARTICLES)
+    watch, target, particles = Stopwatch(), Density(model, seed), max(draws, LEAST_PARTICLES)
     vectors, evidence, acceptance = [], [], []
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model:

@@ -1,12 +1,14 @@
 """PyMC's own step methods. The loop is ours because `pm.sample` returns a short trace on Ctrl-C, as if it had ended."""
 
+import functools
+import warnings
 from typing import Any
 
 import numpy as np
 
 from zoo.models import Progress, Sample
 
-from .density import Density, Stopwatch, density
+from .density import Density, Graph, Stopwatch, needing_gradient
 
 WARM_UP = 1000
 TARGET_ACCEPT = 0.9
@@ -39,9 +41,10 @@ def demetropolis(model: Any, *, seed: int, chains: int, draws: int, progress: Pr
     return _run(model, "demetropolis", seed, chains, max(2 * WARM_UP, draws), draws, progress)
 
 
-def _step_method(target: Density, name: str) -> Any:
+@functools.lru_cache(maxsize=1)
+def _step_method(model: Any, name: str, graph: Graph, shapes: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The step method and its untuned state, kept for the next run unless the model's graph or shapes change."""
     import pymc as pm
-    from pytensor.gradient import NullTypeGradError
 
     kind, options = {
         "pymc-nuts": (pm.NUTS, {"target_accept": TARGET_ACCEPT}),
@@ -49,26 +52,23 @@ def _step_method(target: Density, name: str) -> Any:
         "slice": (pm.Slice, {}),
         "demetropolis": (pm.DEMetropolisZ, {}),
     }[name]
-    try:  # blocked: one compiled graph for all variables, where PyMC would make one for each
-        return kind(model=target.model, initial_point=target.point, blocked=True, rng=0, **options)
-    except (NotImplementedError, NullTypeGradError):
-        raise ValueError(f"{name} needs a gradient, and the model has none; use slice") from None
+    with needing_gradient():  # blocked: one compiled graph for all variables, where PyMC would make one for each
+        step = kind(model=model, blocked=True, rng=0, **options)
+    return step, step.sampling_state
 
 
 def _run(model: Any, name: str, seed: int, chains: int, tune: int, draws: int, progress: Progress) -> Sample:
     from pymc.exceptions import SamplingError
 
-    watch, target = Stopwatch(), density(model)
-    if name not in target.compiled:
-        step = _step_method(target, name)
-        target.compiled[name] = step, step.sampling_state
-    step, untuned = target.compiled[name]
+    watch, target = Stopwatch(), Density(model, seed)
+    logp = target.function("value")
     rngs = np.random.default_rng(seed).spawn(chains)
-    starts = [target.start(rng, target.logp) for rng in rngs]
+    starts = [target.start(rng, logp) for rng in rngs]
+    step, untuned = _step_method(model, name, target.graph, tuple(x.shape for x in target.data))
     vectors = np.empty((chains, draws, len(starts[0])))
     kept: dict[str, list[Any]] = {stat: [] for stat in NUTS_STATS if name == "pymc-nuts"}
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             step.step(target.split(starts[0]))  # Numba compiles at the first call
             watch.ready(target, progress)
             for chain, (rng, start) in enumerate(zip(rngs, starts, strict=True)):
