@@ -158,7 +158,12 @@ def test_the_budget_is_kept():
 
 @pytest.mark.parametrize(
     ("shifts", "budget", "verdict", "runs"),
-    [([0.06, 0], 20_000, "pass", 2), ([0.06], 20_000, "fail", 2), ([0.06], 1000, "inconclusive", 1), ([0.3], 20_000, "fail", 1)],
+    [
+        ([0.06, 0], 20_000, "pass", 2),
+        ([0.06], 20_000, "fail", 2),
+        ([0.06], 1000, "inconclusive", 1),
+        ([0.3], 20_000, "fail", 1),
+    ],
     ids=["a fluke", "confirmed", "no budget to retest", "clear at once"],
 )
 def test_a_borderline_result_is_retested_on_fresh_chains(shifts, budget, verdict, runs):
