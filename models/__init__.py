@@ -30,6 +30,7 @@ from .kernels import (
     PolynomialKernel as PolynomialKernel,
     RationalQuadratic as RationalQuadratic,
 )
+from .parzen.tuning import Above as Above
 from .priors import (
     Flat as Flat,
     Gamma as Gamma,

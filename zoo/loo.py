@@ -112,7 +112,9 @@ def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -
                     failed.append(piece.rows[bad])
                     if bad.all():
                         continue
-                    piece, _ = _reweighted(posterior, piece.rows[~bad], None if posterior.closed_form else fit.components)
+                    piece, _ = _reweighted(
+                        posterior, piece.rows[~bad], None if posterior.closed_form else fit.components
+                    )
                 yield piece
                 progress(part.stop / len(rows))
             if failed:

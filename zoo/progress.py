@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from zoo.models import Progress
+if TYPE_CHECKING:
+    from zoo.models import Progress
 
 PATIENCE = 2.0  # seconds before anything is shown
 
@@ -17,7 +19,7 @@ _busy: ContextVar[bool] = ContextVar("busy", default=False)
 
 
 @contextmanager
-def task(description: str) -> Iterator[Progress]:
+def task(description: str) -> Iterator["Progress"]:
     """Yields a function to call, from any thread, with the fraction done. Only the outermost task shows."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     if _busy.get() or not (live or announce.get()):

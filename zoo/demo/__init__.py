@@ -1,0 +1,109 @@
+"""Every method on a noisy sine and on real data: fitted, validated and reported.
+
+`mauna_loa.csv` holds monthly means of the weekly CO₂ record of Keeling and Whorf (Scripps Institution of
+Oceanography, 2004), in ppm. It is in the public domain, and was taken from statsmodels.
+"""
+
+import dataclasses
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import zoo
+from zoo import jobs
+from zoo.diagnosis import worst
+from zoo.files import require_writable
+from zoo.models import GP, SE, Matern32, Method, Periodic, Polynomial, Verdict, methods
+from zoo.progress import task
+from zoo.results import Result
+from zoo.tables import Data
+
+SINE, CO2, MORE = "A noisy sine", "Mauna Loa CO₂", "Further"
+
+
+def noisy_sine(rows: int = 40, seed: int = 0) -> Data:
+    """sin(2πx) on [0, 1], with noise of sd 0.2."""
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.random(rows))
+    return Data(pd.DataFrame({"x": x}), pd.Series(np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=rows), name="y"))
+
+
+def mauna_loa() -> Data:
+    """Monthly CO₂ against the date, 1958 to 2001."""
+    with (resources.files(__name__) / "mauna_loa.csv").open() as file:
+        table = pd.read_csv(file, parse_dates=["date"])
+    return Data(table[["date"]], table["co2"])
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Demo(Result):
+    """The pages that were written, each with its verdict."""
+
+    index: Path
+    entries: tuple[Any, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(entry.verdict for entry in self.entries if entry.verdict)
+
+    def to_dict(self) -> dict[str, Any]:
+        pages = [{"data": e.group, "title": e.title, "verdict": e.verdict, "page": str(e.path)} for e in self.entries]
+        return {"verdict": self.verdict, "index": str(self.index), "pages": pages}
+
+    def __str__(self) -> str:
+        lines = [f"{entry.group:<16}{entry.title:<28}{entry.verdict or ''}" for entry in self.entries]
+        return "\n".join([*lines, "", f"Open {self.index}"])
+
+
+def demo(folder: Path, seed: int) -> Demo:
+    from zoo.reporting import index
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
+    require_writable(folder / "index.html")
+    # The long jobs go first. A method's two data sets go together, since they share a compiled model.
+    work: list[tuple[Any, ...]] = [(_formulas,), (_seasons,)]
+    work += [(_validations, _curved(cls)) for cls in reversed(methods().values())]
+    with task("Running the demo") as progress:
+        done = jobs.run(_call, [(*job, folder, seed) for job in work], progress=progress)
+    entries = sorted((e for each in reversed(done) for e in each), key=lambda e: (SINE, CO2, MORE).index(e.group))
+    return Demo(index(entries, folder / "index.html", "The zoo on two data sets"), tuple(entries))
+
+
+def _curved(cls: Any) -> Method:
+    return cls(basis=Polynomial(5)) if "basis" in cls.__dataclass_fields__ else cls()
+
+
+def _call(function: Any, *arguments: Any) -> list[Any]:
+    return function(*arguments)
+
+
+def _entry(result: Result, title: str, path: Path, group: str, text: str) -> Any:
+    from zoo.reporting import Entry
+
+    return Entry(title, result.report(path), result, group, text)
+
+
+def _validations(model: Method, folder: Path, seed: int) -> list[Any]:
+    return [
+        _entry(
+            zoo.validate(model, data, seed=seed), model.name, folder / f"{stem}-{model.name}.html", group, model.title
+        )
+        for stem, group, data in (("sine", SINE, noisy_sine()), ("co2", CO2, mauna_loa()))
+    ]
+
+
+def _seasons(folder: Path, seed: int) -> list[Any]:
+    fit = zoo.fit(GP(kernel=SE() + SE() * Periodic(period="1 year") + Matern32()), mauna_loa(), seed=seed)
+    text = "A Gaussian process splits the CO₂ record into a trend, a season and what is left."
+    return [_entry(fit, "Trend and season", folder / "co2-seasons.html", MORE, text)]
+
+
+def _formulas(folder: Path, seed: int) -> list[Any]:
+    text = "The textbook's identities, each checked by two routes, with its figures redrawn."
+    return [_entry(zoo.formulas(seed=seed), "Formulas", folder / "formulas.html", MORE, text)]

@@ -1,0 +1,85 @@
+"""One study of several models on the same data, with one verdict and one page."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from zoo import jobs
+from zoo.diagnosis import worst
+from zoo.models import Method, Verdict, methods
+from zoo.progress import task
+from zoo.results import Result
+from zoo.tables import Data
+
+
+def batch(
+    study: Callable[..., Any], models: Sequence[Method], data: Data, *, seed: int | None, **options: Any
+) -> Result:
+    """`validate` or `calibrate` for each model. With no models, for every method that does not refuse these data."""
+    if len(models) == 1:
+        return study(models[0], data, seed=seed, **options)
+    chosen = list(models) or [cls() for cls in methods().values()]
+    options["seed"] = jobs.study_seed(seed, options.get("resume"))
+    arguments = [(study, model, data, options, not models) for model in chosen]
+    with task(f"Running {study.__name__} on {len(chosen)} models") as progress:
+        # On a cluster each study spreads its own jobs; here the models share the cores.
+        if options.get("scheduler") is None:
+            results = jobs.run(_one, arguments[::-1], progress=progress)[::-1]
+        else:
+            results = [_one(*each) for each in arguments]
+    if all(isinstance(result, str) for result in results):
+        raise ValueError(results[0])
+    names = [model.name if model == type(model)() else repr(model) for model in chosen]
+    return Batch(study.__name__, data, dict(zip(names, results, strict=True)), options["seed"])
+
+
+def _one(study: Callable[..., Any], model: Method, data: Data, options: dict[str, Any], may_refuse: bool) -> Any:
+    try:
+        return study(model, data, **options)
+    except ValueError as refusal:
+        if may_refuse:
+            return str(refusal)
+        raise
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Batch(Result):
+    study: str
+    data: Data
+    outcomes: dict[str, Any]  # by model: its result, or the reason that it was skipped
+    seed: int
+
+    @property
+    def results(self) -> dict[str, Any]:
+        return {name: each for name, each in self.outcomes.items() if not isinstance(each, str)}
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(result.verdict for result in self.results.values())
+
+    @property
+    def table(self) -> pd.DataFrame:
+        rows = [
+            ("skipped", each) if isinstance(each, str) else (each.verdict, each.scope or "whole posterior")
+            for each in self.outcomes.values()
+        ]
+        return pd.DataFrame(rows, pd.Index(self.outcomes, name="model"), ["verdict", "scope"])
+
+    def to_dict(self) -> dict[str, Any]:
+        skipped = {name: why for name, why in self.outcomes.items() if name not in self.results}
+        results = {name: result.to_dict() for name, result in self.results.items()}
+        return {"verdict": self.verdict, "seed": self.seed, "results": results, "skipped": skipped}
+
+    def __str__(self) -> str:
+        width = max(map(len, self.outcomes))
+        lines = [f"{name:<{width}}  {verdict}: {scope}" for name, verdict, scope in self.table.itertuples()]
+        doubtful = [f"\n{result}" for result in self.results.values() if result.verdict != "pass"]
+        return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed})"])
+
+    def report(self, path: str | Path) -> Path:
+        from zoo.reporting.batch import page
+
+        return page(self).write(path)
