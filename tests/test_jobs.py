@@ -167,14 +167,6 @@ def test_bad_places_to_run_or_resume_are_refused(tmp_path):
         jobs.run(draw, [(1,)], resume=tmp_path)
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as started:
-        yield started
-
-
 def test_dask_gives_the_local_results_by_address_and_by_client(cluster, tmp_path):
     expected = [draw(seed) for seed in range(4)]
     assert jobs.run(meet, [(tmp_path, seed) for seed in range(4)], scheduler=cluster.scheduler_address) == expected

@@ -12,7 +12,7 @@ from zoo import samplers
 from zoo.convergence import convergence
 from zoo.samplers.approximations import peak, trust
 
-EXACT_IN_THE_LIMIT = ["pymc-nuts", "metropolis", "slice", "demetropolis", "smc", "numpyro"]
+EXACT_IN_THE_LIMIT = ["nuts", "pymc-nuts", "metropolis", "slice", "demetropolis", "smc", "numpyro"]
 RATE = stats.gamma(3 + 6, scale=1 / (1 + 2))  # a Gamma(3, 1) prior and Poisson counts 2 and 4
 LOCATION = stats.norm([1.0, -2.0], np.sqrt(0.5))  # a N(0, 1) prior and one N(·, 1) observation each
 

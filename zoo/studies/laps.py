@@ -210,6 +210,8 @@ def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer
             doubted, longer = found.verdict == "fail", _longer(sample, 1.3 * found.shortfall if found.converged else 5)
             if not longer:
                 return ended("unsettled", f"At the limit on draws, {_lacking(laps[-1])}.")
+            if _least_seconds(laps, longer) > 1.5 * runner.left:
+                raise _Overrun
             sample, seconds = runner.run(longer, rng)
     except _Overrun:
         if not laps:
@@ -224,6 +226,14 @@ def _lap(draws: Draws, sample: Sample, seconds: float, found: Agreement) -> Lap:
     divergences = int(sample.stats["diverging"].sum()) if "diverging" in sample.stats else math.nan
     size = next(iter(draws.values())).shape[1]
     return Lap(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), divergences)
+
+
+def _least_seconds(laps: list[Lap], draws: int) -> float:
+    """What a longer run would take, by the line through the first and last: 0 until there are two."""
+    first, last = laps[0], laps[-1]
+    if first.draws == last.draws:
+        return 0.0
+    return last.seconds + (draws - last.draws) * (last.seconds - first.seconds) / (last.draws - first.draws)
 
 
 def _lacking(lap: Lap) -> str:
