@@ -80,10 +80,29 @@ def test_an_entrys_result_depends_on_the_seed_and_not_on_its_rivals(data, plante
 
 
 def test_with_no_exact_answer_a_long_run_is_the_reference(data, planted, monkeypatch):
-    monkeypatch.setattr(type(LINE.condition(data.X, data.y)), "referee", lambda self: None)
+    kind = type(LINE.condition(data.X, data.y))
+    monkeypatch.setattr(kind, "closed_form", False)
+    assert zoo.race(LINE, data, ["quick"], seed=1).answer.exact  # by the referee
+    monkeypatch.setattr(kind, "referee", lambda self: None)
     result = zoo.race(LINE, data, ["biased", "quick"], seed=1)
     assert list(result.table.outcome) == ["right", "wrong"]
     assert "a long reference run" in result.conclusion[-1]
+
+
+def test_a_large_variable_is_compared_at_a_few_elements_under_their_own_names(data, planted, monkeypatch):
+    cubic = BayesianLinear(alpha=1.0, beta=4.0, basis=Polynomial(3))
+
+    def sampler(model, *, seed, chains, draws, progress):
+        progress(0)
+        sample = cubic.condition(data.X, data.y).draw(np.random.default_rng(seed), chains, draws, progress)
+        sample.draws["w"][..., 2] += 10
+        return sample
+
+    monkeypatch.setitem(samplers.SAMPLERS, "last", sampler)
+    monkeypatch.setattr(laps, "MOST_ELEMENTS", 2)
+    table = zoo.race(cubic, data, ["exact", "last"], seed=1).table
+    assert list(table.outcome) == ["right", "wrong"]
+    assert f"w[{zoo.fit(cubic, data, seed=1).labels['w'][1][2]}]" in table.reason.iloc[1]
 
 
 def test_a_race_with_no_finisher_still_reports(data, planted, monkeypatch, tmp_path):

@@ -86,7 +86,7 @@ def page(race: "Race") -> Page:
         summary=[" ".join(race.conclusion).replace("`", "")],
         facts={
             "Rows": len(race.data),
-            "Variables compared": ", ".join(race.answer.quantities),
+            "Variables compared": ", ".join(race.answer.shapes),
             "Budget for each entry": f"{race.budget:g} CPU s",
             "Seed": str(race.seed),
             "Model": repr(race.model),

@@ -5,23 +5,24 @@ import math
 import pickle
 import time
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import cloudpickle
 import numpy as np
 
 from zoo import samplers
-from zoo.convergence import convergence
-from zoo.models import Draws, Method, Progress, Sample, in_chains
+from zoo.convergence import convergence, element_names
+from zoo.models import Array, Draws, Method, Progress, Sample, in_chains
 from zoo.tables import Data
 
-from .agreement import MAX_QUANTITIES, Agreement, Reference, agree
+from .agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
 from .terminal import reason
 
 CHAINS = 4
 FIRST_DRAWS, MOST_DRAWS = 200, 200_000  # in each chain
 MOST_CELLS = 50_000_000  # numbers in one run's draws
-REFERENCE_ESS = 20_000
+MOST_ELEMENTS = 50  # of one variable, to compare
+LEAST_REFERENCE_ESS = 4000  # against a rougher reference no entry can be shown to be right
 PLAINLY_OFF = 2  # times the limit of a test. A narrower failure is retested on the next run.
 WARM_UP_SECONDS = 5  # a first run of a method's own route is repeated if it took less: most of it was loading
 
@@ -61,9 +62,18 @@ class Answer:
     """What the entries are held to."""
 
     reference: bytes  # pickled once, so that a resumed race finds the very same arguments
-    exact: bool
+    shapes: dict[str, tuple[int, ...]]  # of the variables that are compared
     text: str
-    quantities: tuple[str, ...]
+    exact: bool
+    sound: bool  # False for a reference run that has not itself converged
+
+    @classmethod
+    def of(cls, whole: Reference, text: str, *, exact: bool, sound: bool = True) -> Self:
+        shapes, draws = {name: x.shape[2:] for name, x in whole.draws.items()}, _few(whole.draws)
+        marginals = {name: x for name, x in whole.marginals.items() if math.prod(shapes.get(name, ())) <= MOST_ELEMENTS}
+        reference = Reference(draws, marginals, whole.independent)
+        reference.exact  # noqa: B018 (found once, for all entries)
+        return cls(cloudpickle.dumps(reference), shapes, text, exact, sound)
 
 
 class _Overrun(Exception):
@@ -142,54 +152,79 @@ def _longer(sample: Sample, factor: float) -> int:
 
 
 def find_answer(model: Method, data: Data, seed: int, budget: float) -> Answer:
-    """The referee's posterior if it covers the whole model; otherwise a long run of the default route."""
-    rng, posterior = np.random.default_rng([seed, 0]), model.condition(data.X, data.y)
+    """The closed form; or the referee, if it covers the whole posterior; or a long run of the default route."""
+    rng, runner = np.random.default_rng([seed, 0]), _Runner(model, data, "auto", "fast", budget)
+    posterior, exact = runner.posterior, f"the exact posterior ({model.refereed_by or 'its closed form'})"
+    try:
+        sample, seconds = runner.run(REFERENCE_DRAWS // CHAINS if posterior.closed_form else 1000, rng)
+    except _Overrun:
+        raise ValueError("the run that finds the right answer did not end in time: raise the budget") from None
+    draws = runner.monitored(sample) if sample.draws else {}
+    if not draws:
+        raise ValueError("there is nothing to race: this model has no posterior draws on these data")
+    if posterior.closed_form:
+        return Answer.of(Reference(draws, posterior.marginals(), sample.independent), exact, exact=True)
     referee = posterior.referee()
     if referee is not None and not referee.scope:
         whole = Reference.of(referee, rng)
-        # The referee's `f` is at inputs of its own choosing, which a sampler's draws know nothing of.
-        kept = {name: x for name, x in whole.draws.items() if name != "f"}
-        if kept:
-            text = f"the exact posterior ({model.refereed_by or 'its closed form'})"
-            return _answer(dataclasses.replace(whole, draws=kept), text)
-    runner, draws, found = _Runner(model, data, "auto", "fast", budget), 1000, None
-    try:
-        while draws:
-            sample, seconds = runner.run(draws, rng)
-            if not sample.draws:
-                raise ValueError("there is nothing to race: this model has no posterior draws on these data")
-            reference = Reference(_few(runner.monitored(sample)), independent=sample.independent)
-            table = convergence(reference.draws, {})
-            found = reference, sample.sampler, draws, table.ess_bulk.min(), table.r_hat.max()
-            longer = _longer(sample, 1.2 * REFERENCE_ESS / found[3]) if found[3] < REFERENCE_ESS else 0
-            draws = longer if seconds * longer / draws < runner.left else 0
-    except _Overrun:
-        if found is None:
-            raise ValueError("there is no exact answer, and a reference run did not end: raise the budget") from None
-    assert found is not None
-    reference, sampler, draws, ess, r_hat = found
-    text = f"a long reference run ({sampler}, {CHAINS} × {draws:,} draws, ESS {ess:,.0f}, R-hat {r_hat:.3f})"
-    return _answer(reference, text, exact=False)
+        # A referee's `f` is at inputs of its own choosing, which a sampler's draws know nothing of.
+        if all(name != "f" and name in whole.draws for name in draws):
+            return Answer.of(Reference({name: whole.draws[name] for name in draws}, whole.marginals), exact, exact=True)
+    while True:
+        size, table = next(iter(draws.values())).shape[1], convergence(_few(draws), {})
+        ess, r_hat = table.ess_bulk.min(), table.r_hat.max()
+        longer = _longer(sample, 1.2 * REFERENCE_DRAWS / ess) if ess < REFERENCE_DRAWS else 0
+        if not longer or seconds * longer / size > runner.left:
+            break
+        try:
+            sample, seconds = runner.run(longer, rng)
+        except _Overrun:
+            break
+        draws = runner.monitored(sample)
+    text = f"a long reference run ({sample.sampler}, {CHAINS} × {size:,} draws, ESS {ess:,.0f}, R-hat {r_hat:.3f})"
+    sound = r_hat <= RHAT and ess >= LEAST_REFERENCE_ESS
+    return Answer.of(Reference(draws, independent=sample.independent), text, exact=False, sound=bool(sound))
 
 
-def _answer(reference: Reference, text: str, *, exact: bool = True) -> Answer:
-    reference.exact  # noqa: B018 (found once, for all entries)
-    return Answer(cloudpickle.dumps(reference), exact, text, tuple(reference.draws))
+def _picked(size: int) -> Array:
+    """Hundreds of nearly equal comparisons would only slow and blunt the tests."""
+    return np.linspace(0, size - 1, min(size, MOST_ELEMENTS)).round().astype(int)
 
 
 def _few(draws: Draws) -> Draws:
-    """The variables that fit within the engine's limit, the smallest first."""
-    sizes = {name: draws[name][0, 0].size for name in sorted(draws, key=lambda name: draws[name][0, 0].size)}
-    totals = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
-    return {name: x for name, x in draws.items() if totals[name] <= MAX_QUANTITIES}
+    """Each variable, or evenly spaced elements of a large one."""
+    return {
+        name: x if x[0, 0].size <= MOST_ELEMENTS else x.reshape(*x.shape[:2], -1)[..., _picked(x[0, 0].size)]
+        for name, x in draws.items()
+    }
+
+
+def _judged(runner: _Runner, sample: Sample, seconds: float, answer: Answer) -> tuple[Lap, Agreement]:
+    # Where the forms hold a variable at different rows, only the others can be compared.
+    draws = {name: x for name, x in runner.monitored(sample).items() if answer.shapes.get(name) == x.shape[2:]}
+    if not draws:
+        raise ValueError(f"this form has none of the variables to compare: {', '.join(answer.shapes)}")
+    labels = runner.posterior.labels(runner.data.features)
+    for name, x in draws.items():
+        if x[0, 0].size > MOST_ELEMENTS:
+            elements = np.array(element_names(name, x.shape[2:], labels))[_picked(x[0, 0].size)]
+            labels[name] = name, [element[len(name) + 1 : -1] for element in elements]
+    draws, reference = _few(draws), pickle.loads(answer.reference)
+    if len(draws) < len(reference.draws):
+        reference = dataclasses.replace(reference, draws={name: reference.draws[name] for name in draws})
+    found = agree(draws, reference, independent=sample.independent, labels=labels)
+    table, size = convergence(draws, {}), next(iter(draws.values())).shape[1]
+    diverged = int(sample.stats["diverging"].sum()) if "diverging" in sample.stats else math.nan
+    lap = Lap(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), diverged)
+    return lap, found
 
 
 def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer, seed: int, budget: float) -> Entry:
     """Never raises: what goes wrong is the entry's reason."""
     rng = np.random.default_rng([seed, 1, *f"{sampler} {form}".encode()])
-    reference: Reference = pickle.loads(answer.reference)
     laps: list[Lap] = []
-    runner, notes = None, ()
+    runner: _Runner | None = None
+    notes: tuple[str, ...] = ()
 
     def ended(outcome: Outcome, why: str = "") -> Entry:
         return Entry(sampler, form, outcome, why, tuple(laps), runner.compile_seconds if runner else math.nan, notes)
@@ -198,10 +233,8 @@ def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer
         runner = _Runner(model, data, sampler, form, budget)
         (sample, seconds), doubted = runner.first(rng), False
         while True:
-            draws = sample.draws if answer.exact else runner.monitored(sample)
-            labels = runner.posterior.labels(data.features)
-            found = agree(draws, reference, independent=sample.independent, labels=labels)
-            laps.append(_lap({name: draws[name] for name in reference.draws}, sample, seconds, found))
+            lap, found = _judged(runner, sample, seconds, answer)
+            laps.append(lap)
             notes = tuple(note.text for note in sample.notes)
             if found.verdict == "pass":
                 return ended("right")
@@ -221,13 +254,6 @@ def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer
         return ended("failed", reason(error))
 
 
-def _lap(draws: Draws, sample: Sample, seconds: float, found: Agreement) -> Lap:
-    table = convergence(draws, {})
-    divergences = int(sample.stats["diverging"].sum()) if "diverging" in sample.stats else math.nan
-    size = next(iter(draws.values())).shape[1]
-    return Lap(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), divergences)
-
-
 def _least_seconds(laps: list[Lap], draws: int) -> float:
     """What a longer run would take, by the line through the first and last: 0 until there are two."""
     first, last = laps[0], laps[-1]
@@ -237,6 +263,6 @@ def _least_seconds(laps: list[Lap], draws: int) -> float:
 
 
 def _lacking(lap: Lap) -> str:
-    if lap.r_hat > 1.01:
+    if lap.r_hat > RHAT:
         return f"the chains still disagree (R-hat {lap.r_hat:.2f})"
     return f"an error of 0.1 sd could not be ruled out (ESS {min(lap.ess_bulk, lap.ess_tail):,.0f})"

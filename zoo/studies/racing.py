@@ -124,6 +124,10 @@ class Race(Result):
 
     @property
     def _caveat(self) -> str:
+        if not self.answer.sound:
+            return (
+                ", since the whole posterior has no exact answer. That run is too rough to judge by: raise the budget."
+            )
         if not self.answer.exact:
             return ", since the whole posterior has no exact answer. A fault that the reference shares goes unseen."
         if any(entry.sampler == "exact" for entry in self.entries):
@@ -138,7 +142,7 @@ class Race(Result):
             "rows": len(self.data),
             "seed": self.seed,
             "budget_seconds": self.budget,
-            "reference": {"exact": self.answer.exact, "text": self.answer.text, "variables": self.answer.quantities},
+            "reference": {"exact": self.answer.exact, "text": self.answer.text, "variables": list(self.answer.shapes)},
             "ranking_by_seconds": [entry.name for entry in self.ranked],
             "entries": {
                 entry.name: {key.replace("_per_second", "_over_seconds"): x for key, x in _row(entry).items()}
