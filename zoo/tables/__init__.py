@@ -5,6 +5,7 @@ from .data import Data
 from .encoding import Encoding
 from .learning import Learnt
 from .reading import read, read_table
+from .streaming import Frames, frames
 from .writing import write_csv
 
-__all__ = ["Data", "Encoded", "Encoding", "Learnt", "read", "read_table", "write_csv"]
+__all__ = ["Data", "Encoded", "Encoding", "Frames", "Learnt", "frames", "read", "read_table", "write_csv"]

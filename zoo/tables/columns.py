@@ -53,6 +53,12 @@ class Column:
             raise complaint(cells, row, too_large(values[row]))
         return values
 
+    def shown(self, values: Array) -> Any:
+        """The inverse of `read`: numbers, dates or labels."""
+        if self.kind == "category":
+            return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(self.levels))
+        return as_datetimes(values, "us") if self.kind == "date" else values
+
     def pruned(self, values: Array) -> tuple[Self, Array]:
         """Without the levels that none of these rows has, and the rows' positions among those that are left."""
         if self.kind != "category":
@@ -78,7 +84,7 @@ def too_large(value: float) -> str:
 
 def learn(cells: pd.Series, dialect: Dialect, declared: Kind | None = None) -> tuple[Column, Array, list[str]]:
     """The column's description, its values under it, and notes on whatever was not read just as it stands."""
-    name, typed = str(cells.name), cells.dtype.kind in "biufmM"
+    name, typed = str(cells.name), cells.dtype.kind in "biufcmM"
     if declared == "category" or (declared is None and isinstance(cells.dtype, pd.CategoricalDtype)):
         return _categories(cells, dialect, declared=True)
     named_date = declared != "number" and cells.dtype.kind not in "mM" and "date" in loosely(name).split()
@@ -155,11 +161,9 @@ def _categories(cells: pd.Series, dialect: Dialect, declared: bool) -> tuple[Col
         if label != level
     ]
     levels = _ordered(set(read_as.values()), cells)
-    if len(levels) > 20:
-        notes.append(f"{name!r} has {len(levels):,} categories.")
-    column = Column(name, "category", levels=levels)
     position = {level: i for i, level in enumerate(levels)}
-    return column, spread([position[read_as[label]] for label in labels], codes), notes
+    positions = spread([position[read_as[label]] for label in labels], codes)
+    return Column(name, "category", levels=levels), positions, notes
 
 
 def _ordered(levels: set[str], cells: pd.Series) -> tuple[str, ...]:

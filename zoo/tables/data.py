@@ -35,6 +35,7 @@ class Data:
     X: Array
     y: Array
     rows: Array  # each row's position in the table given
+    raw: Array | None  # the input columns' own values, where X is something else
     encoding: Encoding
     notes: tuple[str, ...]  # rows dropped, columns left out
     source: str | None  # the file read
@@ -64,8 +65,8 @@ class Data:
         return data
 
     def _hold(self, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> None:
-        self.encoding, self.X, self.y, self.rows = learnt[:4]
-        self.notes, self.source, self.options = tuple(learnt.notes), source, dict(options or {})
+        self.encoding, self.X, self.y, self.rows, notes, self.raw = learnt
+        self.notes, self.source, self.options = tuple(notes), source, dict(options or {})
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,14 +94,27 @@ class Data:
         """Values of a column of `X` as the user knows them: dates stay dates."""
         return as_datetimes(values) if self.kinds[column] == "date" else values
 
+    @property
+    def formula(self) -> str | None:
+        return self.encoding.formula
+
+    def inputs(self, rows: Array | slice = slice(None)) -> pd.DataFrame:
+        """These rows of the input columns as the user knows them: numbers, dates and labels. `encode` undoes it."""
+        raw = (self.X if self.raw is None else self.raw)[rows]
+        return pd.DataFrame({column.name: column.shown(raw[:, d]) for d, column in enumerate(self.encoding.inputs)})
+
     def encode(self, X_new: Any) -> Array:
         """New inputs as the columns of `X`. A row with a missing value is NaN.
 
         Columns are matched by name, or by position where there are no names. An array of numbers as wide as `X` is
         taken as encoded already, unless it could as well be the table's own columns.
         """
+        return self._encoded(X_new)[0]
+
+    def _encoded(self, X_new: Any) -> tuple[Array, dict[str, Array]]:
+        """X, and the values of the input columns if they were given."""
         if isinstance(X_new, Encoded):
-            return X_new.values
+            return X_new.values, {}
         encoding, given = self.encoding, unwrapped(X_new, "X")
         if isinstance(given, pd.Series):
             given = self._from_series(given)
@@ -113,12 +127,13 @@ class Data:
             if is_numeric(given) and self._is_encoded(given):
                 X = np.asarray(given, dtype=float, order="C")
                 missing, _ = gaps(X, self.features)
-                return np.where(missing[:, None], np.nan, X) if missing.any() else X
+                return np.where(missing[:, None], np.nan, X) if missing.any() else X, {}
             if given.shape[1] != len(encoding.inputs):
                 fitted = f"{len(encoding.inputs)} ({listed(encoding.names)})"
                 raise ValueError(f"X has {counted(given.shape[1], 'column')}, but the model was fitted on {fitted}")
             given = pd.DataFrame(given, columns=list(encoding.names)).infer_objects()
-        return encoding.design(encoding.values(given), given.index)
+        values = encoding.values(given)
+        return encoding.design(values, given.index), values
 
     def _from_series(self, series: pd.Series) -> pd.DataFrame | Array:
         """A series is one row if its labels are the inputs' names, and otherwise one column."""
@@ -184,16 +199,27 @@ class Data:
     def take(self, rows: Array) -> Self:
         part = copy.copy(self)
         part.X, part.y, part.rows = self.X[rows], self.y[rows], self.rows[rows]
+        part.raw = None if self.raw is None else self.raw[rows]
         return part
+
+    def labelled(self, names: Sequence[str]) -> Self:
+        """Data from a bare array, with these names for its columns."""
+        named, features = copy.copy(self), tuple(map(tidy, names))
+        fields = {"inputs": tuple(map(Column, features)), "features": features, "recipes": features, "named": True}
+        named.encoding = dataclasses.replace(self.encoding, **fields)  # type: ignore[arg-type]
+        return named
 
     def extended(self, X_new: Any, y_new: Any) -> Self:
         """These rows and the whole ones among the new."""
-        X, (y, _) = self.encode(X_new), self.encode_target(y_new)
+        (X, values), (y, _) = self._encoded(X_new), self.encode_target(y_new)
         _require_matching(X, y)
         whole, notes = whole_rows({"the new inputs": X[:, 0], self.target_column: y})
         both = copy.copy(self)
         both.X, both.y = np.vstack([self.X, X[whole]]), np.append(self.y, y[whole])
         both.rows, both.notes = np.append(self.rows, self.rows.max() + 1 + whole), (*self.notes, *notes)
+        if self.raw is not None:
+            raw = [values.get(name, np.full(len(X), np.nan))[whole] for name in self.encoding.names]
+            both.raw = np.vstack([self.raw, np.column_stack(raw)])
         both.source, both.options = None, {}  # the file no longer holds all the rows
         return both
 

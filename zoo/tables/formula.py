@@ -57,15 +57,18 @@ class Formula:
         return "." in self._right
 
     @property
+    def factors(self) -> list[Expression]:
+        return [item[1] for item in self._right if isinstance(item, tuple)]
+
+    @property
     def columns(self) -> list[str]:
         """The input columns that it names."""
-        return list(dict.fromkeys(name for x in self._right if isinstance(x, tuple) for name in variables(x[1])))
+        return list(dict.fromkeys(name for factor in self.factors for name in variables(factor)))
 
     @property
     def categories(self) -> list[str]:
         """The columns that it wraps in C()."""
-        factors = (item[1] for item in self._right if isinstance(item, tuple))
-        return [factor[1] for factor in factors if isinstance(factor, tuple) and factor[0] == "C"]
+        return [factor[1] for factor in self.factors if isinstance(factor, tuple) and factor[0] == "C"]
 
     def terms(self, rest: Sequence[str] = ()) -> list[tuple[Feature, ...]]:
         """The products of factors that the right side expands to, with `rest` in place of a dot."""

@@ -23,7 +23,7 @@ def header_row(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[in
     """The row that names the most of the wanted columns, and how many it names. Failing that, the first full row."""
     keys = {loosely(name) for name in wanted}
     filled = [[text for cell in row if (text := tidy(cell))] for row in rows]
-    matches = [len(keys.intersection(loosely(text.lstrip("# ")) for text in row)) for row in filled]
+    matches = [len(keys.intersection(map(loosely, row))) for row in filled]
     widest = max(map(len, filled))
     best = max(range(len(rows)), key=lambda i: (matches[i], 2 * len(filled[i]) > widest))
     return best, matches[best]
@@ -36,8 +36,6 @@ def trimmed(grid: pd.DataFrame, wanted: Sequence[str], keep_blank: bool) -> tupl
     names = [tidy(cell) for cell in head[top]]
     if not matched and all(_is_value(name) for name in names if name):
         raise ValueError(f"{place(grid.index, top)} holds values, not names: add a header row that names the columns")
-    if names[0].startswith("# "):  # as NumPy's savetxt writes it
-        names[0] = names[0][2:]
     above = sum(any(map(tidy, row)) for row in head[:top])
     notes = [f"Skipped {counted(above, 'line')} above the header."] if above else []
 

@@ -59,6 +59,7 @@ class Learnt(NamedTuple):
     y: Array
     rows: Array
     notes: list[str]
+    raw: Array | None = None  # the input columns' own values, where X is something else
 
 
 def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Learnt:
@@ -74,8 +75,7 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Lear
     notes += dropped
     for name, column in columns.items():
         columns[name], values[name] = column.pruned(values[name][rows] if dropped else values[name])
-        if len(columns[name].levels) == 1:
-            notes.append(f"{name!r} is {columns[name].levels[0]!r} in every row, so it adds nothing.")
+        notes += _on_levels(columns[name], values[name])
     made = features(terms, columns, values)
     if not made:
         raise ValueError(" ".join([f"there is no input to predict {request.target!r:.60} from.", *notes]).rstrip("."))
@@ -92,7 +92,9 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Lear
     index, target = table.index[rows], target[rows]
     if len(rows) > 10 and target.min() > 0 and np.isclose(target[-1], target[:-1].sum(), rtol=1e-6, atol=0):
         notes.append(f"The target in {place(index, -1)} is the sum of all the others: is that row a total?")
-    return Learnt(encoding, encoding.design(values, index), encoding.response(target, index), rows, notes)
+    X, y = encoding.design(values, index), encoding.response(target, index)
+    raw = None if encoding.direct else np.column_stack([values[name] for name in encoding.names])
+    return Learnt(encoding, X, y, rows, notes, raw)
 
 
 def renamed(table: pd.DataFrame, request: Request) -> pd.DataFrame:
@@ -159,6 +161,17 @@ def _inputs(
             columns[name], values[name] = column, found
             notes += remarks
     return [term for term, names in zip(terms, needs, strict=True) if set(names) <= columns.keys()], columns, values
+
+
+def _on_levels(column: Column, positions: Array) -> list[str]:
+    name, levels = column.name, column.levels
+    if len(levels) < 2:
+        return [f"{name!r} is {level!r} in every row, so it adds nothing." for level in levels]
+    notes = [f"{name!r} has {len(levels):,} categories."] if len(levels) > 20 else []
+    lone = [levels[i] for i in np.flatnonzero(np.bincount(positions.astype(int)) == 1)]
+    if lone and len(positions) >= 10 * len(levels):
+        notes.append(f"In {name!r}, only one row says {listed(lone)}: is that a slip?")
+    return notes
 
 
 def _require_informative(column: Column, values: Array) -> None:

@@ -13,13 +13,13 @@ MOST_LISTED = 12
 
 
 def tidy(text: object) -> str:
-    """Text without the differences that cannot be seen: outer spaces, and how accents are stored."""
-    return unicodedata.normalize("NFC", str(text)).strip()
+    """Text without the differences that cannot be seen: outer spaces, padding, and how accents are stored."""
+    return unicodedata.normalize("NFC", str(text)).replace("\x00", "").strip()
 
 
 def loosely(text: str) -> str:
-    """What is left of a name when case, width and the marks between words are ignored."""
-    return re.sub(r"[\s_.\x00]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip()
+    """What is left of a name when case, width, the marks between words and NumPy's leading # are ignored."""
+    return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip().removeprefix("# ")
 
 
 def listed(names: Iterable[object]) -> str:

@@ -11,7 +11,6 @@ import pandas as pd
 from zoo.models import require
 
 from .data import Data
-from .dates import as_datetimes
 from .dialect import Dialect
 from .learning import Request, learn_table
 from .names import as_names, find
@@ -98,12 +97,7 @@ def read_table(
             usual = dialect.point_is_usual and not clash
             dialect = dataclasses.replace(dialect, shown_decimal=None if clash else mark, point_is_usual=usual)
         for column, position in zip(inputs, find(data.encoding.names, table.columns), strict=True):
-            values = column.read(table.iloc[:, position], dialect)
-            if column.kind == "category":
-                codes = pd.Series(values).fillna(-1).to_numpy(dtype=int)
-                table.isetitem(position, pd.Categorical.from_codes(codes, pd.Index(column.levels)))
-            else:
-                table.isetitem(position, as_datetimes(values, "us") if column.kind == "date" else values)
+            table.isetitem(position, column.shown(column.read(table.iloc[:, position], dialect)))
     return table.reset_index(drop=True)
 
 

@@ -99,7 +99,8 @@ class Source:
             raise ValueError("it is empty")
         sep = {"\\t": "\t", " ": SPACES}.get(self.sep or "", self.sep) or _separator(head, decimal)
         width = max(map(len, _fields(head, sep)))
-        content = text[sum(map(len, skipped)) :].rstrip("\r\n").encode()
+        start = sum(map(len, skipped)) + 2 * (sep == SPACES and head[0].startswith("# "))  # as NumPy writes a header
+        content = text[start:].rstrip("\r\n").encode()
         del text, lines
         # Among new rows a blank line is nothing, unless there is one column: then it is a missing value.
         by_line = not keep_blank or width == 1
