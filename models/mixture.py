@@ -82,14 +82,14 @@ class Mixture:
         low, high = each.min(axis=0), each.max(axis=0)
         if np.array_equal(low, high):
             return low
-        y, done = np.clip(self.average(each), low, high), low == high
-        for _ in range(100):
+        y, done, miss = np.clip(self.average(each), low, high), low == high, np.full(len(low), np.inf)
+        for _ in range(200):
             z = special.ndtri(self.cdf(y))
-            miss = z - special.ndtri(q)
+            miss, before = z - special.ndtri(q), miss
             low, high = np.where(miss < 0, y, low), np.where(miss < 0, high, y)
             with np.errstate(all="ignore"):
                 newton = y - miss * np.exp(-(z**2 + LOG_2PI) / 2) / self.pdf(y)
-            inside = (low <= newton) & (newton <= high)
+            inside = (low <= newton) & (newton <= high) & (np.abs(miss) <= np.abs(before) / 2)  # or it may cycle
             y = np.where(done, y, np.where(inside, newton, (low + high) / 2))
             # The step just taken squared the error. Rows stop one by one, so that none depends on another.
             done |= (inside & (np.abs(miss) < 1e-5)) | (high - low <= 2 * np.spacing(np.abs(y)))
