@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,9 @@ from zoo.tables import Data
 from . import uniformity
 from .agreement import MAX_QUANTITIES, POWER
 from .simulation import LEVELS, LIKELIHOOD, Outcome, from_prior, quantities, simulate
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
 
 FALSE_ALARMS = 0.005  # in a run, shared among the quantities
 LEAST_SIMULATIONS, MAX_SIMULATIONS = 100, 20_000
@@ -199,10 +202,13 @@ class Calibration(Result):
         if diverged := sum(each.diverged for each in self.outcomes):
             yield f"In {diverged:,} of {total:,}, some draws diverged."
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.calibration import page
 
-        return page(self).write(path)
+        return page(self)
+
+    def report(self, path: str | Path) -> Path:
+        return self.page().write(path)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -50,7 +50,7 @@ class Chains:
     def ess(self, series: Array) -> Array:
         """The effective sample size for the average of each row of `series`, a function of `flat`."""
         if self.independent or not len(series):
-            return np.full(len(series), float(series.shape[1]))
+            return np.full(len(series), float(self.flat.shape[1]))
         chains = series.reshape(len(series), *self.values.shape[1:]).astype(float)
         return array_stats.ess(chains, chain_axis=1, draw_axis=2, method="mean")
 
@@ -121,9 +121,15 @@ class Pair:
 
     def tails(self) -> Iterator[Test]:
         """The share of draws below each of the reference's tail quantiles, on the arcsine scale."""
+        ordered = np.sort(self.theirs.flat, axis=1)
+
+        def at(level: float) -> Array:
+            return ordered[:, int(level * ordered.shape[1])]
+
+        unit = np.where(self.heavy & (at(0.84) > at(0.16)), (at(0.84) - at(0.16)) / 2, self.sd)
         for k, tail in enumerate(TAILS):
             known = np.isfinite(self.exact.quantiles[:, k])
-            quantile = np.where(known, self.exact.quantiles[:, k], np.quantile(self.theirs.flat, tail, axis=1))
+            quantile = np.where(known, self.exact.quantiles[:, k], at(tail))
             below, theirs = (each.flat <= quantile[:, None] for each in (self.ours, self.theirs))
             level = np.where(known, self.exact.levels[:, k], theirs.mean(axis=1))
             # A tail that was never visited has no autocorrelation of its own to measure.
@@ -132,9 +138,8 @@ class Pair:
             se = np.sqrt(1 / ess + ~known / self.theirs.ess(theirs)) / 2
             z = (np.arcsin(np.sqrt(level.clip(0, 1))) - np.arcsin(np.sqrt(below.mean(axis=1)))) / se
             sampled = np.quantile(self.ours.flat, tail, axis=1)
-            unit = np.where(self.heavy, _spread(self.r) + (_spread(self.r) == 0), 1.0)
-            slope = np.diff(np.quantile(self.r, [tail - 0.02, tail + 0.02], axis=1), axis=0)[0] / 0.04
-            error, mcse = (sampled - quantile) / self.sd / unit, 2 * se * np.sqrt(tail * (1 - tail)) * slope / unit
+            slope = (at(tail + 0.02) - at(tail - 0.02)) / 0.04
+            error, mcse = (sampled - quantile) / unit, 2 * se * np.sqrt(tail * (1 - tail)) * slope / unit
             for d, name in enumerate(self.names):
                 yield Test(name, f"{tail:.0%} quantile", sampled[d], quantile[d], error[d], mcse[d], z[d], ess[d])
 
@@ -146,7 +151,8 @@ class Pair:
         gap = (np.arctanh(ours) - np.arctanh(theirs)) * (np.abs(ours - theirs) > 1e-4)
         keep = np.sort(np.argsort(-np.abs(gap), kind="stable")[:MOST_PAIRS])
         i, j, ours, theirs, gap = i[keep], j[keep], ours[keep], theirs[keep], gap[keep]
-        a, b = _influence(x[i], x[j], ours), _influence(r[i], r[j], theirs)
+        some = r[:, :10_000] if self.theirs.independent else r  # enough for a variance
+        a, b = _influence(x[i], x[j], ours), _influence(some[i], some[j], theirs)
         ess = self.ours.ess(a)
         variance = np.maximum(a.var(axis=1), b.var(axis=1)).clip(0.1)
         se = np.sqrt(variance * (1 / ess + 1 / self.theirs.ess(b)))

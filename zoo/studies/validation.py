@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from zoo.tables import Data
 from . import references
 from .agreement import MIN_DRAWS, Reference
 from .trial import BUDGET, Trial, judge, settle
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
 
 DRAWS = 2000  # in each chain: about what NUTS needs to pin an sd to 10%
 PREDICTED_ROWS = 3
@@ -198,10 +201,13 @@ class Check(Result):
     def title(self) -> str:
         return f"{', '.join(self.trial.reference.draws)} against a reference"
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.validation import check_page
 
-        return check_page(self).write(path)
+        return check_page(self)
+
+    def report(self, path: str | Path) -> Path:
+        return self.page().write(path)
 
     def to_dict(self) -> dict[str, Any]:
         trial, found = self.trial, self.trial.agreement
@@ -259,10 +265,10 @@ class Validation(Check):
         """The default fit of the same model, which the page shows."""
         return fit(self.model, self.data, seed=self.seed)
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.validation import validation_page
 
-        return validation_page(self, self.fit).write(path)
+        return validation_page(self, self.fit)
 
     def to_dict(self) -> dict[str, Any]:
         return {"model": repr(self.model), "target": self.data.target, "rows": len(self.data), **super().to_dict()}
