@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from zoo.diagnosis import listed
+from zoo.loo import good_k
 from zoo.models import Array
 
 from .arviz_axes import on_axes
@@ -20,7 +21,6 @@ from .words import counted, rounded, share_of
 
 MOST_ROWS = 2000  # of more, a random sample is checked, so that a report's time and size have a bound
 REPLICATES = 200
-GOOD_K = 0.7
 LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
@@ -36,6 +36,7 @@ class Checks:
     posterior: Array | str
     held_out: pd.DataFrame | str  # elpd, pit, pareto_k and refitted, for each row checked
     method: str = ""
+    draws: int = 1  # that importance sampling had
 
     @property
     def scope(self) -> str:
@@ -55,6 +56,8 @@ def prediction_blocks(checks: Checks) -> list[Block]:
     if isinstance(checks.held_out, str):
         return [*blocks, notice(checks.held_out)]
     elpd = checks.held_out.elpd.to_numpy()
+    if not np.isfinite(elpd).all():
+        return [*blocks, notice("No leave-one-out checks: without some rows, the noise is unknown or zero.")]
     with np.errstate(invalid="ignore"):
         error = np.sqrt(checks.total**2 / len(elpd) * elpd.var())
     score = f"The expected log predictive density (elpd) is {rounded(elpd.mean() * checks.total, error)}"
@@ -122,8 +125,8 @@ def _replicates_figure(checks: Checks) -> Markup:
 
 
 def _pit(checks: Checks) -> Array | None:
-    pit = checks.column("pit")
-    return None if pit is None or np.isfinite(pit).sum() < 5 else pit[np.isfinite(pit)].clip(0, 1)
+    pit, elpd = checks.column("pit"), checks.column("elpd")
+    return None if pit is None or elpd is None or len(pit) < 5 or not np.isfinite(elpd).all() else pit.clip(0, 1)
 
 
 @styled
@@ -208,10 +211,10 @@ def draw_pareto_k(checks: Checks) -> Figure:
         raise ValueError("there is no Pareto k̂: leave-one-out used no importance sampling")
     fig, (ax,) = subplots(height=2.4)
     shown, position = np.minimum(k, 2), np.arange(1, len(k) + 1)  # k̂ can be infinite
-    high = shown > GOOD_K
+    high = shown > good_k(checks.draws)
     ax.plot(position[~high], shown[~high], ".", color=BLUE)
     ax.plot(position[high], shown[high], "x", color=RED)
-    ax.axhline(GOOD_K, color=GREY, linestyle="--", linewidth=1)
+    ax.axhline(good_k(checks.draws), color=GREY, linestyle="--", linewidth=1)
     for row in np.argsort(-np.nan_to_num(shown))[: min(high.sum(), 3)]:
         ax.annotate(shortened(checks.rows[row]), (position[row], shown[row]), (4, 2), textcoords="offset points")
     ax.set(xlabel="rows checked, in order", ylabel="Pareto k̂")
@@ -227,15 +230,17 @@ def _influence(checks: Checks) -> list[Block]:
     for column, title in {"mean": "predicted", "sd": "sd", "elpd": "log density", "pareto_k": "Pareto k̂"}.items():
         frame[title] = checks.column(column)
     frame = frame.dropna(axis=1, how="all")
-    high = frame[:0] if k is None else frame[k > GOOD_K].sort_values("Pareto k̂", ascending=False)
+    high = frame[:0] if k is None else frame[k > good_k(checks.draws)].sort_values("Pareto k̂", ascending=False)
     if k is None:
         blocks.append(notice("Pareto k̂ does not apply: no importance sampling was needed to leave a row out."))
     else:
         caption = f"No row is too influential: the largest k̂ is {np.nanmax(k):.2f}, at {checks.rows[np.nanargmax(k)]}."
         if len(high):
-            caption = f"k̂ exceeds {GOOD_K} for {listed(list(high.index), 5)}. The posterior leans on each such row so"
+            caption = f"k̂ exceeds {good_k(checks.draws):.2g} for {listed(list(high.index), 5)}. The posterior leans on each such row so"
             caption += " much that its score here is too kind: check the row, and refit without it to score it."
-        blocks.append(figure(draw_pareto_k(checks), caption, "Pareto k̂ of each row, against the limit of 0.7"))
+        blocks.append(
+            figure(draw_pareto_k(checks), caption, "Pareto k̂ of each row, against the limit for importance sampling")
+        )
     worst = pd.concat([high[:5], frame.sort_values("log density")[:5]])
     caption = f"The rows that the others predict worst{', after the most influential' if len(high) else ''}."
     spread = float(np.std(checks.y)) / 10 if checks.y is not None else None

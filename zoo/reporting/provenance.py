@@ -1,6 +1,8 @@
 """The model as mathematics, and all that it takes to repeat a run."""
 
+import csv
 import dataclasses
+import io
 import platform
 import re
 import shlex
@@ -44,8 +46,8 @@ def model_section(fit: Fit) -> Section:
         blocks.append(maths(*fit.model.equations))
     if settings := dict(_hyperparameters(fit.model)):
         caption = "What was left out of the model has been filled in from the data."
-        if fit.given.tuned:
-            caption += f" Tuned on these rows: {', '.join(fit.given.tuned)}."
+        if fit.tuned:
+            caption += f" Tuned on these rows: {', '.join(fit.tuned)}."
         frame = pd.DataFrame({"prior or value": settings}, dtype=object).rename_axis("setting")
         blocks.append(table(frame, caption if fit.given != fit.model else "", most=30))
     resolved = repr(fit.model)
@@ -95,9 +97,15 @@ def command(fit: Fit) -> str:
     if fit.data.source is None:
         return f"zoo.fit({repr(fit.given)!r}, data, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
     options = {**fit.data.options, "model": repr(fit.given), **given}
-    words = []
-    for name, value in options.items():
-        text = ",".join(value) if isinstance(value, list | tuple) else str(value)
-        flag = f"--{name.replace('_', '-')}"
-        words += [] if value is None else [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-    return shell("fit", fit.data.source, *words)
+    return shell("fit", fit.data.source, *(word for name, value in options.items() for word in _option(name, value)))
+
+
+def _option(name: str, value: Any) -> list[str]:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    if isinstance(value, list):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(value)
+        value = line.getvalue()
+    return [f"--{flag}", str(value)]

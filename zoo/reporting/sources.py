@@ -38,15 +38,9 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
         return trace.page(source).write(path)
     if file is None:
         raise ValueError(f"cannot report on a {type(source).__name__}: give a result, a DataTree or a netCDF file")
-    if not os.path.isfile(file):
-        raise ValueError(f"there is no file {file}")
-    if is_fit(file):
+    if is_fit(file):  # which refuses what is missing or not netCDF
         return report(load(file), path)
-    try:
-        tree = xr.open_datatree(file, engine="h5netcdf")
-    except (OSError, ValueError):
-        raise ValueError(f"cannot read {file}: it is not a netCDF-4 file, as a trace's to_netcdf writes") from None
-    with tree:
+    with xr.open_datatree(Path(file).expanduser(), engine="h5netcdf", phony_dims="access") as tree:
         return trace.page(tree, str(file)).write(path)
 
 

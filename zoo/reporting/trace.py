@@ -108,8 +108,9 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
             f"No leave-one-out checks: the log-likelihood has {counted(likelihood[0, 0].size, 'term')} for "
             f"{counted(layout.size, 'observed value')}, as under a multivariate likelihood such as gp.Marginal's."
         )
+    draws = 1 if likelihood is None else likelihood.shape[0] * likelihood.shape[1]
     prior_draws, posterior_draws = replicates(prior, "prior"), replicates(posterior, "posterior")
-    return Checks(name, layout.size, names, values, prior_draws, posterior_draws, held_out, "PSIS")
+    return Checks(name, layout.size, names, values, prior_draws, posterior_draws, held_out, "PSIS", draws)
 
 
 def _leave_one_out(likelihood: Array, predicted: Array | None, y: Array | None) -> pd.DataFrame | str:
@@ -136,8 +137,8 @@ def _leave_one_out(likelihood: Array, predicted: Array | None, y: Array | None) 
 
 
 def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
-    priors = {name: x.values for name, x in variables(tree, "log_prior").items() if name in run.draws}
-    if not priors:
+    priors = {name: x.values for name, x in variables(tree, "log_prior").items()}
+    if not priors or not run.draws:
         return "Not checked: add the log prior to the trace with pm.stats.compute_log_prior."
     top = [name for name, density in priors.items() if _top_level(name, density, run, list(priors))]
     if not top:
@@ -146,7 +147,10 @@ def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
     terms = [_total(x) for x in variables(tree, "log_likelihood").values()]
     likelihood = np.sum(terms, axis=0) if terms and len(terms[0]) == len(prior) else None
     scalars = {name: run.scalars[name].ravel() for name in run.ranked[:MOST_SCALARS]}
-    return power_scale(scalars, f"the prior on {listed(top, 6)}", prior, likelihood)
+    if any(len(x) != len(prior) for x in scalars.values()):
+        return "Not checked: the log prior and the posterior have different numbers of draws."
+    scaled = f"the prior on {listed(top, 6)}" if set(top) <= set(run.draws) else "the prior"
+    return power_scale(scalars, scaled, prior, likelihood)
 
 
 def _total(x: xr.DataArray) -> Array:
@@ -158,6 +162,8 @@ def _top_level(name: str, density: Array, run: Run, free: list[str]) -> bool:
 
     A trace holds no model, so this asks whether the log density is a function of the variable's own value.
     """
+    if name not in run.draws:
+        return density.ndim == 2  # a sum that its author has already chosen
     values = run.draws[name]
     if density.shape != values.shape:
         return False

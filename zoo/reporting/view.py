@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo import loo
 from zoo.fitting import Fit
+from zoo.loo import HeldOut, leave_one_out
 from zoo.models import Array, Draws, Mixture, thin
 
 from .predictive import MOST_ROWS, REPLICATES, Checks
@@ -73,9 +73,9 @@ class View:
         return self.predictive(self.fit.data.X[self.rows])
 
     @cached_property
-    def held_out(self) -> loo.HeldOut | str:
+    def held_out(self) -> HeldOut | str:
         try:
-            return loo.leave_one_out(self.fit, self.rows, refit=False)
+            return leave_one_out(self.fit, self.rows, refit=False)
         except ValueError as error:
             return f"No leave-one-out checks: {error}."
 
@@ -104,8 +104,8 @@ class View:
         if self.fit.sample.draws:
             posterior = self.fitted.rvs(rng, REPLICATES)
         found = self.held_out
-        table, method = (found, "") if isinstance(found, str) else (found.table, found.method)
-        return Checks(data.target, len(data), self.row_names, self.y, prior, posterior, table, method)
+        scores = (found,) if isinstance(found, str) else (found.table, found.method, found.draws)
+        return Checks(data.target, len(data), self.row_names, self.y, prior, posterior, *scores)
 
     @cached_property
     def sensitivity(self) -> Sensitivity | str:
