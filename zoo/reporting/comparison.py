@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,12 @@ HEADINGS = {
     "crps": ("CRPS", None),
     "coverage": ("In 90%", ".0%"),
     "log_evidence": ("Log evidence", ",.1f"),
+}
+METHODS = {
+    "scoring": ("Scored by", None),
+    "evidence_kind": ("Evidence", None),
+    "diagnosis": ("Fit", badge),
+    "seconds": ("CPU seconds", ".2f"),
 }
 
 
@@ -159,12 +165,12 @@ def _ranking(result: "Comparison") -> list[Block]:
         alt="Each model's difference in elpd from the best, with error bars.",
     )
     point = "median" if result.data.transformed else "mean"
-    scores = table(
-        result.table[list(HEADINGS)].set_axis([name for name, _ in HEADINGS.values()], axis=1).rename_axis("Model"),
+    scores = headed(
+        result.table,
+        HEADINGS,
         "elpd is the summed log density of the held-out rows: higher is better. Weights are those of the mixture "
         f"that predicts best (stacking). RMSE, of the predictive {point}, and CRPS are in the units of "
         f"{result.data.target_column}: lower is better. Evidence needs a proper prior, and depends on its width.",
-        formats={name: form for name, form in HEADINGS.values() if form},
     )
     return [drawn, scores]
 
@@ -195,7 +201,10 @@ def _rows(result: "Comparison") -> Block:
 
 
 def _methods(result: "Comparison") -> list[Block]:
-    names = {"scoring": "Scored by", "evidence_kind": "Evidence", "diagnosis": "Fit", "seconds": "CPU seconds"}
-    rows = result.table[list(names)].rename(columns=names).rename_axis("Model")
-    remarks = bullets(result.remarks) if result.remarks else ""
-    return [table(rows, formats={"Fit": badge, "CPU seconds": ".2f"}), remarks]
+    return [headed(result.table, METHODS), bullets(result.remarks) if result.remarks else ""]
+
+
+def headed(frame: pd.DataFrame, columns: Mapping[str, tuple[str, Any]], caption: str = "") -> Block:
+    """A table of these columns, each with its heading and its format."""
+    shown = frame[list(columns)].set_axis([heading for heading, _ in columns.values()], axis=1)
+    return table(shown.rename_axis(str(frame.index.name).capitalize()), caption, formats=dict(columns.values()))

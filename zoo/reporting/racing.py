@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from .blocks import badge, bullets, details, figure, notice, table
+from .blocks import badge, bullets, details, figure, notice
+from .comparison import headed
 from .page import Page, Section
 from .style import GREY, PALETTE, VERDICT_COLOURS, legend, styled, subplots
 
@@ -15,16 +16,18 @@ if TYPE_CHECKING:
 VERDICTS = {"right": "pass", "unsettled": "inconclusive", "failed": "inconclusive", "wrong": "fail"}
 ENDS = {"right": "o", "unsettled": ">", "failed": ">", "wrong": "X"}
 COLOURS = (*PALETTE, "#8c510a", "#6a3d9a", "#b8b000")
-HEADINGS = {
-    "outcome": "Outcome",
-    "sample_seconds": "Sampling (s)",
-    "error": "Error (sd)",
-    "compile_seconds": "Compiling (s)",
-    "ess_bulk_per_second": "Bulk ESS/s",
-    "ess_tail_per_second": "Tail ESS/s",
-    "r_hat": "R-hat",
-    "divergences": "Diverged",
-    "draws": "Draws a chain",
+RANKING = {
+    "outcome": ("Outcome", lambda outcome: badge(VERDICTS[outcome], outcome)),
+    "sample_seconds": ("Sampling (s)", ".3g"),
+    "error": ("Error (sd)", ",.3f"),
+    "compile_seconds": ("Compiling (s)", ".1f"),
+}
+MIXING = {
+    "draws": ("Draws a chain", ","),
+    "ess_bulk_per_second": ("Bulk ESS/s", ",.0f"),
+    "ess_tail_per_second": ("Tail ESS/s", ",.0f"),
+    "r_hat": ("R-hat", ".3f"),
+    "divergences": ("Diverged", ",.0f"),
 }
 
 
@@ -67,15 +70,13 @@ def plot_efficiency(race: "Race") -> Figure:
 
 
 def page(race: "Race") -> Page:
-    formats = {"Outcome": lambda outcome: badge(VERDICTS[outcome], outcome), "R-hat": ".3f", "Diverged": ",.0f"}
-    formats |= {"Sampling (s)": ".3g", "Compiling (s)": ".1f", "Error (sd)": ".3f"}
-    formats |= {"Bulk ESS/s": ",.0f", "Tail ESS/s": ",.0f"}
-    ranking = table(
-        race.table[list(HEADINGS)].rename(columns=HEADINGS).rename_axis("Entry"),
+    ranking = headed(
+        race.table,
+        RANKING,
         "Each entry's last run. Right answers are ranked by sampling time, warm-up included, and the rest by error. "
         "Compiling is left out of the ranking, since it depends on what earlier runs left in the cache.",
-        formats=formats,  # type: ignore[arg-type]
     )
+    mixed = race.table.dropna(subset="r_hat")
     reasons = [f"{entry.name}: {entry.reason}" for entry in race.ranked if entry.reason]
     notes = [f"{entry.name}: {note}" for entry in race.ranked for note in entry.notes]
     ran = any(entry.laps for entry in race.entries)
@@ -101,7 +102,7 @@ def page(race: "Race") -> Page:
                     details("What the samplers said of themselves", [bullets(notes)]) if notes else "",
                 ],
             ),
-            Section("Effective sample size", [_efficiency(race)] if race.table.r_hat.notna().any() else []),
+            Section("Effective sample size", [_efficiency(race), headed(mixed, MIXING)] if len(mixed) else []),
         ],
     )
 
@@ -123,6 +124,6 @@ def _efficiency(race: "Race") -> str:
         name, row = wrong.index[-1], wrong.iloc[-1]
         caption += (
             f" ESS cannot see bias: {name} makes {row.ess_bulk_per_second:,.0f} effective draws a second, "
-            f"with an error of {row.error:.2g} sd."
+            f"with an error of {row.error:,.2f} sd."
         )
     return figure(plot_efficiency(race), caption, alt="Effective draws per second for each entry, in rank order.")

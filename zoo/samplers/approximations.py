@@ -21,7 +21,7 @@ def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
     """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
     import pymc as pm
 
-    watch, target, rng = Stopwatch(), Density(model, seed), np.random.default_rng(seed)
+    watch, target, rng = Stopwatch("arviz_stats.base", "scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
     with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
         inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
         step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
@@ -46,7 +46,7 @@ def laplace(model: Any, *, seed: int, chains: int, draws: int, progress: Progres
 
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
-    watch, target, rng = Stopwatch(), Density(model, seed), np.random.default_rng(seed)
+    watch, target, rng = Stopwatch("arviz_stats.base", "scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
     size = len(target.centre)
     if size > MAX_LAPLACE_SIZE:
         raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")

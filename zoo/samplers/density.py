@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -164,8 +165,11 @@ def needing_gradient() -> Iterator[None]:
 class Stopwatch:
     """Divides a run into compiling and sampling."""
 
-    def __init__(self) -> None:
+    def __init__(self, *modules: str) -> None:
+        """`modules` are imported now, so that loading them does not count as sampling."""
         self.began = self.compiled = time.perf_counter()
+        for module in modules:
+            import_module(module)
 
     def ready(self, target: Density, progress: Progress) -> None:
         target.variables(target.centre[None, None])  # compiles the Deterministics too

@@ -29,7 +29,7 @@ LARGE = 20_000  # with this many numbers of data, a gradient takes long enough f
 
 def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     """A run that diverges is repeated once with smaller steps, and one that crawls with a low-rank metric."""
-    watch, density = Stopwatch(), Density(model, seed)
+    watch, density = Stopwatch("nutpie", "pyarrow"), Density(model, seed)
     large = density.size > LARGE
     gradient = density.function("unlocked_gradient" if large else "gradient")
     watch.ready(density, progress)

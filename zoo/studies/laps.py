@@ -1,6 +1,7 @@
 """One entry's part in a race: ever longer runs, each timed and held to the right answer, until one settles it."""
 
 import dataclasses
+import gc
 import math
 import pickle
 import time
@@ -98,6 +99,8 @@ class _Runner:
 
         def progress(fraction: float) -> None:
             nonlocal began
+            if began == math.inf:
+                gc.freeze()  # or a sweep of all that compiling left behind could land in the timing
             began = min(began, now := time.process_time())
             if now - began > self.left:
                 raise _Overrun
@@ -105,6 +108,7 @@ class _Runner:
         try:
             sample = self._sample(draws, rng, progress)
         finally:
+            gc.unfreeze()
             if math.isnan(self.compile_seconds) and began < math.inf:
                 self.compile_seconds = began - called
         seconds = time.process_time() - began

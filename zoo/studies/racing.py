@@ -114,8 +114,8 @@ class Race(Result):
         said = ["No entry reached the right answer."]
         if by["right"]:
             (first, seconds), *others = ((entry.name, entry.laps[-1].seconds) for entry in by["right"])
-            said = [f"{first} reached the right answer soonest, in {seconds:.2g} s of sampling."]
-            said += [f"Next came {name}, which took {time / seconds:,.1f} times as long." for name, time in others[:1]]
+            said = [f"{first} reached the right answer soonest, in {seconds:.3g} s of sampling."]
+            said += [f"Next came {name}, which took {time:.3g} s." for name, time in others[:1]]
         endings = {"wrong": "settled on a wrong answer", "unsettled": "did not settle", "failed": "gave no answer"}
         for outcome, ending in endings.items():
             if by[outcome]:
