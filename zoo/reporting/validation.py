@@ -32,7 +32,10 @@ def check_page(result: "Check") -> Page:
 def validation_page(result: "Validation", fit: Fit) -> Page:
     run, borrowed = _run(result), sections(fit, "fit", "prediction", "model")
     facts = {"Model": repr(result.model), "Rows": len(result.data), "Referee": result.model.refereed_by or None}
-    parts = [borrowed["fit"], _agreement(result, run), _tests(result), convergence_section(run)]
+    key = "The draws are of the textbook PyMC model, and the reference is the method's algebra."
+    key += " f is the function at a few inputs." * ("f" in run.draws)
+    key += " y is a new observation at a row's inputs, as the fit predicts it." * ("y" in run.draws)
+    parts = [borrowed["fit"], _agreement(result, run, key), _tests(result), convergence_section(run)]
     return _page("Validation", result, facts, [*parts, borrowed["prediction"], borrowed["model"]])
 
 
@@ -92,13 +95,13 @@ def plot_agreement(result: "Check") -> Figure:
     return fig
 
 
-def _agreement(result: "Check", run: Run) -> Section:
-    blocks: list[Block] = []
+def _agreement(result: "Check", run: Run, key: str = "") -> Section:
+    blocks: list[Block] = [key]
     if result.scope:
         blocks.append(f"What is sampled and tested here is a reduction of the fitted model: {result.scope}.")
     if names := _shown(result, run):
         off = [name for name in names if name in set(result.trial.agreement.off.quantity)]
-        caption = "The draws (filled) under the reference (line), which owes them nothing. "
+        caption = "The draws (filled) under the reference (line). "
         caption += f"They differ for {listed(off)}." if off else "No marginal differs by more than Monte Carlo error."
         if len(names) < len(run.scalars):
             caption += f" These are {len(names)} of the {len(run.scalars):,} quantities tested."
@@ -123,7 +126,9 @@ def plot_errors(result: "Check") -> Figure:
     reach = 1.15 * max(tests.z.abs().max(), tests.limit.median())
     if reach > 20:
         ax.set_xscale("symlog", linthresh=10)
-        ax.xaxis.set_major_formatter("{x:g}")
+        ticks = [5, 10, *(tick for tick in (30, 100, 1e3, 1e4) if tick < reach < 300 * tick)]
+        ax.set_xticks([0, *ticks, *(-tick for tick in ticks)])
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}".replace("-", "−"))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(range(len(families)), [FAMILIES[family] for family in families])
     ax.set(xlim=(-reach, reach), xlabel="sampled − reference, in Monte Carlo errors")
@@ -141,8 +146,8 @@ def _tests(result: "Check") -> Section:
         f" {first.statistic} of {shortened(first.quantity, 60)}, at {abs(first.z):,.1f} against {first.limit:.1f}."
     )
     formats = {"sampled": ".6g", "reference": ".6g", "error": ".3f", "mcse": ".3f", "z": ",.1f", "limit": ".1f"}
-    marks = {"ess": ",.0f", "result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
-    shown = tests.drop(columns="off").assign(result=tests.off)
+    marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
+    shown = tests.rename(columns={"off": "result"})[["quantity", "statistic", "result", *formats]]
     units = "Errors are in sds of the reference for means and quantiles, and log ratios for sds."
     blocks: list[Block] = [
         "Each statistic is compared with the reference in units of its own Monte Carlo error. The limits allow for the"

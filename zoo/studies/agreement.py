@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from zoo.convergence import element_names
+from zoo.diagnosis import listed
 from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
 
 from .discrepancies import TAILS, Chains, Exact, Pair, Test, constant
@@ -112,17 +113,17 @@ class Agreement:
             return "fail"
         return "pass" if self.converged and self.shortfall <= 1 else "inconclusive"
 
-    def findings(self, most: int = 5) -> list[str]:
-        """Which quantities are off, and by how much."""
-        sentences = [_finding(row) for row in self.off.head(most).itertuples()]
-        others = len(self.off) - most
-        return sentences + [f"{others} more of the {self.tests:,} statistics are off."] * (others > 0)
+    def findings(self, most: int = 4) -> list[str]:
+        """Which quantities are off, and by how much: each by its worst statistic."""
+        sentences = [_finding(row) for row in self.off.drop_duplicates("quantity").head(most).itertuples()]
+        total = f"In all, {len(self.off):,} of the {self.tests:,} statistics are off."
+        return sentences + [total] * (len(self.off) > len(sentences))
 
     def precision(self) -> str:
         """How large an error could have gone unseen."""
         forms = {"mean": "{:.2g} sd in a mean", "sd": "{:.1%} in an sd", "correlation": "{:.2g} in a correlation"}
         sizes = [forms[family].format(size) for family, size in self.unseen.items()]
-        return f"An error of up to {' or '.join(sizes)} could have gone unseen."
+        return f"Errors of up to {listed(sizes)} could have gone unseen."
 
 
 def agree(draws: Draws, reference: Reference, *, independent: bool = False, labels: Labels | None = None) -> Agreement:

@@ -12,6 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from zoo import jobs, samplers
+from zoo.diagnosis import listed
 from zoo.fitting import MAX_DRAWS, Fit, Settings, fit
 from zoo.models import Array, Labels, Method, Progress, Sample, Verdict, as_method, in_chains, require, require_count
 from zoo.progress import task
@@ -199,7 +200,7 @@ class Check(Result):
 
     @property
     def title(self) -> str:
-        return f"{', '.join(self.trial.reference.draws)} against a reference"
+        return f"{listed(list(self.trial.reference.draws))} against a reference"
 
     def page(self) -> "Page":
         from zoo.reporting.validation import check_page
