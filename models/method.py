@@ -3,7 +3,7 @@
 A method needs only `build` and `predictive`. All that `Posterior` offers beyond them is optional.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -107,6 +107,10 @@ class Method(Spec):
         """The algebra of the resolved method on these data. Refuses, before allocating, what is past a limit."""
         return Posterior(self.resolve(X, y), X, y)
 
+    def absorb(self, blocks: Iterable[tuple[Array, Array]], X: Array, y: Array) -> "Posterior":
+        """`condition` on rows too many to hold, of which X and y are the first. `blocks` can be passed over again."""
+        raise ValueError(f"{self.name} needs all its rows in memory; only the Gaussian linear methods fit a stream")
+
     @property
     def proper(self) -> bool:
         """Whether data can be simulated from the prior."""
@@ -132,6 +136,11 @@ class Posterior:
 
     def __init__(self, model: Any, X: Array, y: Array) -> None:
         self.model, self.X, self.y = model, X, y
+
+    @property
+    def total_rows(self) -> int:
+        """More than those of X, if the rest were streamed."""
+        return len(self.y)
 
     # Sampling
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,7 +72,9 @@ def full():
 def brute_force(alphas=(-9, 4.5), count=70):
     """Gauss-Legendre over log α and log β: the nodes, their dense posteriors, and their share of the evidence."""
     u, weights = np.polynomial.legendre.leggauss(count)
-    (a, da), (b, db) = ((np.exp(lo + (hi - lo) * (u + 1) / 2), (hi - lo) / 2 * weights) for lo, hi in (alphas, (-4, 4.8)))
+    (a, da), (b, db) = (
+        (np.exp(lo + (hi - lo) * (u + 1) / 2), (hi - lo) / 2 * weights) for lo, hi in (alphas, (-4, 4.8))
+    )
     alpha, beta = (each.ravel() for each in np.meshgrid(a, b, indexing="ij"))
     m, S, evidence = map(np.array, zip(*map(dense, alpha, beta), strict=True))
     prior = stats.gamma(2).pdf(alpha) * stats.gamma(3, scale=2).pdf(beta)
@@ -276,3 +279,17 @@ def test_prior_functions_have_the_priors_covariance():
     assert (abs(f.T @ f / len(f) - K) < 5 * np.sqrt((np.outer(K.diagonal(), K.diagonal()) + K**2) / len(f))).all()
     with pytest.raises(ValueError, match="no proper prior"):
         zoo.prior_functions("ols", grid)
+
+
+@pytest.mark.parametrize("model", ["ols", "ridge", "bayes-linear", FullBayes(basis=Spline(4))], ids=str)
+def test_a_streamed_fit_equals_the_fit_in_memory_and_keeps(model, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": np.arange(3000.0), "b": rng.normal(size=3000), "kind": rng.choice(["u", "v"], 3000)})
+    table["y"] = table["a"] / 1000 + (table["kind"] == "u") + rng.normal(size=3000)
+    table.to_parquet(tmp_path / "rows.parquet")
+    streamed = zoo.fit(model, zoo.frames(tmp_path / "rows.parquet", "y", rows=700), seed=1)
+    whole = zoo.fit(model, zoo.read(tmp_path / "rows.parquet", "y"), seed=1)
+    assert (len(streamed.data), streamed.to_dict()["rows"]) == (700, 3000)
+    close(streamed.summary(), whole.summary(), 1e-6)
+    close(zoo.load(streamed.save(tmp_path / "fit.nc")).predict(table[-3:]), whole.predict(table[-3:]), 1e-7)
+    close(streamed.loo().elpd_i, zoo.fit(whole.model, whole.data).loo().elpd_i[:700], 1e-6)

@@ -55,7 +55,9 @@ def test_posteriordb_reference_posteriors(shared, name):
 @pytest.mark.parametrize("degree", [0, 1, 3, 9])
 def test_bishops_table_1_1(shared, degree):
     printed = np.array(json.loads((shared / "prml/published.json").read_text())["table_1_1"]["published"][str(degree)])
-    found = coefficients(zoo.estimate(LeastSquares(Polynomial(degree)), zoo.read(shared / "prml/curvefitting.csv", "y")))
+    found = coefficients(
+        zoo.estimate(LeastSquares(Polynomial(degree)), zoo.read(shared / "prml/curvefitting.csv", "y"))
+    )
     # The file rounds the points to six decimals, which moves the degree-9 weights by up to 1.5e-5 of their size.
     np.testing.assert_allclose(found, printed.astype(float), atol=0.005, rtol=1.5e-5 * (degree == 9))
 

@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "Data": "tables",
     "read": "tables",
+    "frames": "tables",
     "Fit": "fitting",
     "fit": "fitting",
     "estimate": "point",

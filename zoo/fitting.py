@@ -32,7 +32,7 @@ from zoo.models import (
 )
 from zoo.progress import task
 from zoo.results import Result, seeded
-from zoo.tables import Data
+from zoo.tables import Data, Frames, Learnt
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 DRAWS = 1000  # in each chain, unless the user or the method says otherwise
 MAX_DRAWS = 10_000_000
+STREAM_KEPT = 10_000  # rows of a streamed table, for its report
 LEVEL = 0.9
 
 
@@ -66,7 +67,7 @@ class Settings:
 
 def fit(
     model: Method | str,
-    data: Data,
+    data: Data | Frames,
     *,
     seed: int | None = None,
     sampler: str = "auto",
@@ -75,14 +76,25 @@ def fit(
     chains: int = 4,
 ) -> "Fit":
     """The posterior of `model` given `data`. `draws` counts each chain's."""
-    given, settings = as_method(model), Settings(seeded(seed), sampler, form, draws, chains)
-    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
-    start = time.perf_counter()
-    posterior = given.condition(data.X, data.y)
+    settings, start = Settings(seeded(seed), sampler, form, draws, chains), time.perf_counter()
+    given, data, posterior = conditioned(model, data)
     sample, form = _sample(posterior, settings)
     if sample.model is not None:
         posterior = sample.model.condition(data.X, data.y)
     return Fit(given, data, posterior, sample, settings, form, time.perf_counter() - start)
+
+
+def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data, Posterior]:
+    """The method, the rows that are kept, and the method's algebra on the data."""
+    given = as_method(model)
+    require(isinstance(data, Data | Frames), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    if getattr(given, "durations", ()) and "date" not in (data if isinstance(data, Data) else data.head).kinds:
+        raise ValueError("a duration needs an input that holds dates; give a number in the input's own units")
+    if isinstance(data, Data):
+        return given, data, given.condition(data.X, data.y)
+    X, y = (np.array(part[:STREAM_KEPT]) for part in next(iter(data)))
+    posterior = given.absorb(data, X, y)
+    return given, Data.of(Learnt(data.head.encoding, X, y, np.arange(len(y)), [*data.notes], None)), posterior
 
 
 def _sample(posterior: Posterior, settings: Settings) -> tuple[Sample, str]:
@@ -140,6 +152,11 @@ class Fit(Result):
         """The hyperparameters that were optimised on these rows."""
         return tuple(name for name in self.given.tuned if getattr(self.model, name) is not None)
 
+    @property
+    def streamed(self) -> bool:
+        """Whether `data` holds only the first of the rows that were fitted."""
+        return self.posterior.total_rows > len(self.data)
+
     @cached_property
     def labels(self) -> Labels:
         return self.posterior.labels(self.data.features)
@@ -152,7 +169,7 @@ class Fit(Result):
     @cached_property
     def evidence(self) -> Evidence | None:
         found = self.posterior.evidence(self.sample)
-        if found is None:
+        if found is None or (self.streamed and self.data.transformed):  # the Jacobian needs every row
             return None
         kind = "maximised" if self.tuned else found.kind
         return Evidence(found.value + float(self.data.log_jacobian.sum()), kind)
@@ -273,7 +290,7 @@ class Fit(Result):
             "resolved_model": repr(self.model),
             "target": self.data.target,
             "features": self.data.features,
-            "rows": len(self.data),
+            "rows": self.posterior.total_rows,
             "data_notes": self.data.notes,
             "sampler": self.sampler,
             "form": self.form,

@@ -80,7 +80,7 @@ def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> He
     columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
     table = pd.DataFrame(values[rows], pd.Index(fit.data.rows[rows], name="row"), columns).astype({"refitted": bool})
     method = "closed form" if table["pareto_k"].isna().all() else "PSIS"
-    if fit.tuned:
+    if fit.tuned and not fit.streamed:
         each = "each row" if len(y) <= fit.posterior.exact_loo_rows else f"each of {FOLDS} folds"
         method += f", retuning {' and '.join(fit.tuned)} without {each}"
     elif count := table["refitted"].sum():
@@ -99,9 +99,10 @@ def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -
     if not posterior.closed_form and not fit.sample.draws:
         raise ValueError("leave-one-out needs draws, and this fit has none")
     with task("Leaving out each row") as progress:
-        if fit.tuned and posterior.closed_form:
+        retune = fit.tuned and not fit.streamed  # one row in a stream has no pull on what was tuned
+        if retune and posterior.closed_form:
             yield from _retuned(fit, rows, progress)
-        elif fit.tuned and refit:
+        elif retune and refit:
             yield from _refitted(fit, rows, np.full(N, np.nan), progress)
         else:
             failed, k = [], np.full(N, np.nan)
@@ -188,7 +189,7 @@ def _refitted(fit: Fit, rows: Array, k: Array, progress: Any) -> Iterator[Piece]
     """Each row alone if they are few; otherwise in folds, which is slightly pessimistic."""
     folds = min(len(rows), EXACT_REFITS if fit.posterior.closed_form and len(fit.data) <= 20_000 else FOLDS)
     shuffled = np.random.default_rng(0).permutation(rows)
-    model = fit.given if fit.tuned else fit.model
+    model = fit.given if fit.tuned and not fit.streamed else fit.model
     # A closed form is refitted as such, whichever sampler was asked for.
     settings = fitting.Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]

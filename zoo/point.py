@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo.models import Array, Method, Posterior, as_method, require
-from zoo.tables import Data
+from zoo.fitting import conditioned
+from zoo.models import Array, Method, Posterior
+from zoo.tables import Data, Frames
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +45,7 @@ class Estimate(Mapping[str, Any]):
         return f"Estimate({self.found})"
 
 
-def estimate(model: Method | str, data: Data) -> Estimate:
+def estimate(model: Method | str, data: Data | Frames) -> Estimate:
     """Least squares, the MAP or the evidence's optimum, tuning included."""
-    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
-    posterior = as_method(model).condition(data.X, data.y)
-    return Estimate(data, posterior, posterior.estimate())
+    _, kept, posterior = conditioned(model, data)
+    return Estimate(kept, posterior, posterior.estimate())

@@ -108,7 +108,7 @@ def describe(fit: "Fit") -> str:
     size = sum(next(iter(fit.sample.draws.values())).shape[1] for _ in range(fit.settings.chains) if fit.sample.draws)
     formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
     lines = [
-        f"{fit.given!r:.200} for {data.target} on {inputs}, {len(data):,} rows",
+        f"{fit.given!r:.200} for {data.target} on {inputs}, {fit.posterior.total_rows:,} rows",
         f"Sampler: {fit.sampler}, {fit.form} form, {size:,} draws, seed {fit.seed}",
         *data.notes,
         "",

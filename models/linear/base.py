@@ -13,7 +13,7 @@ from ..method import Labels, Method, Note, Posterior
 from ..mixture import Mixture
 from ..priors import LOG_2PI, Flat, Normal
 from ..spec import require
-from .design import Blocks, Design, Scaling
+from .design import Absorbed, Blocks, Design, Scaling
 
 INTERCEPT_SDS = 10  # the default proper prior on the intercept, in sds of the target
 
@@ -27,6 +27,7 @@ class LinearMethod(Method):
     flat_intercept: ClassVar[bool] = False  # the default; otherwise a wide Normal on f at the centre of the data
 
     scaling: Scaling | None = dataclasses.field(default=None, kw_only=True)
+    earlier: Absorbed | None = dataclasses.field(default=None, kw_only=True)  # a streamed fit's other rows
 
     def check(self) -> None:
         spec: Any = self
@@ -35,6 +36,12 @@ class LinearMethod(Method):
             isinstance(spec.intercept, bool | Flat | Normal), "intercept", spec.intercept, "True, False or a Normal"
         )
         require(isinstance(self.scaling, Scaling | None), "scaling", self.scaling, "left out")
+        require(
+            isinstance(self.earlier, Absorbed if self.scaling else ()) or not self.earlier,
+            "earlier",
+            self.earlier,
+            "left out",
+        )
 
     def designed(self, blocks: Blocks, standardised: bool) -> tuple[Self, Design]:
         """The design, and this spec with its basis placed and its scaling frozen.
@@ -42,8 +49,10 @@ class LinearMethod(Method):
         `standardised` says that the prior on the weights was left out, and so acts on standardised columns.
         """
         spec: Any = self
-        design = Design.of(blocks, spec.basis, spec.intercept is not False, self.scaling or standardised)
-        return dataclasses.replace(spec, basis=spec.basis and design.basis, scaling=design.scaling), design
+        design = Design.of(blocks, spec.basis, spec.intercept is not False, self.scaling or standardised, self.earlier)
+        return dataclasses.replace(
+            spec, basis=spec.basis and design.basis, scaling=design.scaling, earlier=design.earlier
+        ), design
 
     def resolve(self, X: Array, y: Array) -> Self:
         return self.condition(X, y).model
@@ -78,6 +87,10 @@ class LinearPosterior(Posterior):
         super().__init__(model, X, y)
         self.design = design
 
+    @property
+    def total_rows(self) -> int:
+        return self.design.rows
+
     def function_variable(self, weights: Any, to_theta: Array) -> Any:
         """Inside a `pm.Model`: f at the training rows, given a vector variable with θ₁: = to_theta·weights.
 
@@ -85,6 +98,8 @@ class LinearPosterior(Posterior):
         is nearly independent of the weights. Records `theta`, `w` and `intercept`.
         """
         design, scaling = self.design, self.design.scaling
+        if design.earlier:
+            raise ValueError("the textbook model needs every row, and a streamed fit keeps only the first")
         means, slopes = design.means[:-1], pm.Data("to_theta", to_theta) @ weights
         level, y_centre = pt.zeros(()), pm.Data("y_centre", scaling.y_centre)
         if design.intercept:
@@ -139,6 +154,9 @@ class LinearPosterior(Posterior):
         design, notes = self.design, []
         if design.scaling.standardised and design.size:
             notes.append(Note("The prior on the weights acts on standardised columns; w is in the data's own units."))
+        if design.earlier:
+            text = f"The fit is to all {design.rows:,} rows; figures and leave-one-out scores cover the first"
+            notes.append(Note(f"{text} {len(self.y):,}."))
         if design.unidentified.any():
             notes.append(Note(f"The data do not identify these terms: {design.named(design.unidentified, features)}."))
         return notes

@@ -8,7 +8,7 @@ The algebra works on Z, the standardised columns of the basis of standardised in
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -23,6 +23,7 @@ from ..spec import Spec, is_number, require
 type Blocks = Iterable[tuple[Array, Array]]
 """The rows, as (X, y) pieces that can be passed over twice."""
 
+MAX_STREAMED = 250  # terms: the spec of a streamed fit holds half their square
 ALIASED = 1e-9  # a column is aliased when less than this share of it lies outside the span of those before it
 
 
@@ -44,6 +45,39 @@ class Scaling(Spec):
         require(valid, "scaling", self, "finite centres, each with a positive scale")
 
 
+class Absorbed(Spec):
+    """Rows that are no longer held: their number, and the upper triangle of their R, row by row."""
+
+    rows: int
+    triangle: tuple[float, ...]
+
+    def check(self) -> None:
+        valid = type(self.rows) is int and self.rows > 0 and all(map(is_number, self.triangle))
+        require(valid, "earlier", self, "left out")
+
+    def factor(self, width: int) -> Array:
+        R = np.zeros((min(self.rows, width), width))
+        R[np.triu_indices(len(R), m=width)] = self.triangle
+        return R
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Rows too many to hold, of which only the `first` are kept."""
+
+    blocks: Blocks
+    first: tuple[Array, Array]
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        return iter(self.blocks)
+
+    def rest(self) -> Iterator[tuple[Array, Array]]:
+        skip = len(self.first[1])
+        for X, y in self.blocks:
+            yield X[skip:], y[skip:]
+            skip = max(skip - len(y), 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """A placed basis, its scaling, and R from the QR of [1, Z, y − y_centre]. Without an intercept the 1 is 0."""
@@ -53,26 +87,34 @@ class Design:
     scaling: Scaling
     rows: int
     R: Array
+    earlier: Absorbed | None = None
 
     @classmethod
-    def of(cls, blocks: Blocks, basis: Basis | None, intercept: bool, scaling: Scaling | bool) -> Self:
+    def of(
+        cls, blocks: Blocks, basis: Basis | None, intercept: bool, scaling: Scaling | bool, earlier: Absorbed | None
+    ) -> Self:
         """`scaling` is one to keep or, to take it from these rows, whether the prior is on standardised columns."""
         basis = basis or Polynomial(1)
         if isinstance(basis, Polynomial) and intercept:
             basis = Polynomial(basis.degree)
-        if isinstance(scaling, Scaling):
-            kept = scaling
-            if isinstance(basis, Polynomial) or None not in dataclasses.astuple(basis)[:3]:
-                return cls(basis, intercept, kept, *_reduce(blocks, basis, intercept, kept))._standardised()
+        if isinstance(scaling, bool):
+            basis, scaling = _survey(blocks, basis, intercept, scaling)
+        elif getattr(basis, "low", 0) is None or len(scaling.scale) != basis.size(len(scaling.x_scale)):
             raise ValueError("scaling belongs to the resolved basis; leave it out to change the basis")
-        basis, found = _survey(blocks, basis, intercept, scaling)
-        rows, R = _reduce(blocks, basis, intercept, found)
-        # The columns' means and sds can be read off R.
-        spread, size = _norms(R[intercept:, 1:-1]) / np.sqrt(rows), _norms(R[:, 1:-1]) / np.sqrt(rows)
-        centre = R[0, 1:-1] / R[0, 0] if intercept else np.zeros_like(spread)
-        scale = np.where(spread > 1e-12 * size, spread, 1.0)
-        found = dataclasses.replace(found, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
-        return cls(basis, intercept, found, rows, R)._standardised()
+        if isinstance(blocks, Stream):
+            require(basis.size(len(scaling.x_scale)) <= MAX_STREAMED, "a streamed basis", basis, "of at most 250 terms")
+            rows, R = _reduce(blocks.rest(), basis, intercept, scaling, earlier)
+            blocks, earlier = (
+                [blocks.first],
+                Absorbed(rows, tuple(R[np.triu_indices(len(R), m=R.shape[1])])) if rows else None,
+            )
+        rows, R = _reduce(blocks, basis, intercept, scaling, earlier)
+        if not scaling.scale:  # the columns' means and sds can be read off R
+            spread, size = _norms(R[intercept:, 1:-1]) / np.sqrt(rows), _norms(R[:, 1:-1]) / np.sqrt(rows)
+            centre = R[0, 1:-1] / R[0, 0] if intercept else np.zeros_like(spread)
+            scale = np.where(spread > 1e-12 * size, spread, 1.0)
+            scaling = dataclasses.replace(scaling, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
+        return cls(basis, intercept, scaling, rows, R, earlier)._standardised()
 
     def _standardised(self) -> Self:
         R = self.R.copy()
@@ -205,12 +247,12 @@ def _expand(X: Array, basis: Basis, scaling: Scaling) -> Array:
     return basis((X - scaling.x_centre) / scaling.x_scale if isinstance(basis, Polynomial) else X)
 
 
-def _reduce(blocks: Blocks, basis: Basis, intercept: bool, scaling: Scaling) -> tuple[int, Array]:
+def _reduce(
+    blocks: Blocks, basis: Basis, intercept: bool, scaling: Scaling, earlier: Absorbed | None
+) -> tuple[int, Array]:
     """The second pass: Householder QR, a cache-sized piece at a time, each stacked under the R so far."""
     width = basis.size(len(scaling.x_scale)) + 2
-    if scaling.scale and len(scaling.scale) != width - 2:
-        raise ValueError("scaling belongs to the resolved basis; leave it out to change the basis")
-    rows, R = 0, np.empty((0, width))
+    rows, R = (earlier.rows, earlier.factor(width)) if earlier else (0, np.empty((0, width)))
     for X, y in blocks:
         for part in chunks(len(y), width, max(60_000, 8 * width**2)):
             stack = np.empty((len(R) + part.stop - part.start, width), order="F")

@@ -18,7 +18,7 @@ from ..mixture import Mixture
 from ..priors import LOG_2PI, Hyper, Prior, hyper_variable
 from ..quadrature import Quadrature, maximise
 from .base import LinearMethod, LinearPosterior
-from .design import Blocks
+from .design import Blocks, Stream
 from .gaussian import Conditional, Spectrum
 
 
@@ -38,6 +38,9 @@ class GaussianLinear(LinearMethod):
 
     def condition(self, X: Array, y: Array) -> "GaussianPosterior":
         return self.reduce([(X, y)], X, y)
+
+    def absorb(self, blocks: Blocks, X: Array, y: Array) -> "GaussianPosterior":
+        return self.reduce(Stream(blocks, (X, y)), X, y)
 
 
 class GaussianPosterior(LinearPosterior):

@@ -1,0 +1,46 @@
+"""What the benchmarks share: clocks, fresh processes, the smallest ESS, and Markdown tables."""
+
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median wall time, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)` in a new process, which has compiled nothing and allocated nothing."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held (on Linux)."""
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def least_ess(draws: Mapping[str, Any]) -> float:
+    """The smallest bulk ESS over every element of arrays that are chain × draw × …"""
+    from arviz_stats.base import array_stats
+
+    return min(float(np.min(array_stats.ess(np.asarray(x), chain_axis=0, draw_axis=1))) for x in draws.values())
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Each row is printed as soon as it is ready."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()

@@ -1,0 +1,165 @@
+"""Full Bayes against NUTS on the textbook model, ridge against scikit-learn, and growth with the rows.
+
+ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zoo
+from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed
+from zoo.models import Array, FullBayes, Gamma, LogNormal, chunks
+
+PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
+
+
+def problem(N: int, M: int, seed: int = 0) -> tuple[Array, Array]:
+    """Neighbouring columns have correlation 0.9."""
+    rng, X = np.random.default_rng(seed), np.empty((N, M))
+    root = np.linalg.cholesky(0.9 ** abs(np.subtract.outer(np.arange(M), np.arange(M))))
+    for rows in chunks(N, M, 100_000):
+        X[rows] = rng.normal(size=X[rows].shape) @ root.T
+    return X, 1 + X @ np.random.default_rng(0).normal(size=M) + rng.normal(size=N)
+
+
+def _imports() -> None:
+    import arviz  # noqa: F401
+    import nutpie  # noqa: F401
+    import pymc  # noqa: F401
+    import pytensor.link.numba.dispatch  # noqa: F401
+
+    import zoo.fitting  # noqa: F401
+
+
+def plain(X: Array, y: Array) -> Any:
+    """The zoo's default model as one would write it by hand, on standardised columns with no rotation."""
+    import pymc as pm
+
+    spec = FullBayes().resolve(X, y)
+    assert isinstance(spec.alpha, Gamma)
+    assert isinstance(spec.beta, LogNormal)
+    with pm.Model() as model:
+        alpha = pm.Gamma("alpha", spec.alpha.shape, spec.alpha.rate)
+        beta = pm.LogNormal("beta", spec.beta.mu, spec.beta.sd)
+        w, b = pm.Normal("w", 0, tau=alpha, shape=X.shape[1]), pm.Normal("intercept", y.mean(), 10 * y.std())
+        pm.Normal("y", b + (X - X.mean(axis=0)) / X.std(axis=0) @ w, tau=beta, observed=y)
+    return model
+
+
+def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
+    """ESS per second on the plain model, or on the zoo's own textbook form, which is rotated to sample well."""
+    _imports()
+    import nutpie
+    import pymc as pm
+    from pymc.model.transform.optimization import freeze_dims_and_data
+
+    if name == "NumPyro":
+        import numpyro
+
+        numpyro.set_host_device_count(4)
+        import pymc.sampling.jax  # noqa: F401
+    X, y = problem(N, M)
+
+    def run() -> Any:
+        model = freeze_dims_and_data(FullBayes().build(X, y)) if rotated else plain(X, y)
+        if name.startswith("nutpie"):
+            options = {"adaptation": "low_rank" if "low" in name else "diag", "tune": None if draws == 1000 else draws}
+            compiled = nutpie.compile_pymc_model(model)
+            return nutpie.sample(compiled, chains=4, draws=draws, seed=1, progress_bar=False, **options)
+        options = {"nuts_sampler": "pymc" if name == "PyMC NUTS" else "numpyro", "compute_convergence_checks": False}
+        return pm.sample(draws, tune=draws, chains=4, cores=2, model=model, random_seed=1, quiet=True, **options)
+
+    seconds, trace = timed(run)
+    return least_ess({name: trace.posterior[name] for name in ("alpha", "beta", "w", "intercept")}) / seconds
+
+
+def ours(sampler: str, N: int, M: int) -> list[float]:
+    """ESS per second of a process's first fit, and the median of five later ones on other data."""
+    _imports()
+    rates = []
+    for seed in range(6):
+        X, y = problem(N, M, seed)
+        seconds, fit = timed(lambda: zoo.fit("full-bayes", zoo.Data(X, y), sampler=sampler, seed=1))  # noqa: B023
+        rates.append(least_ess(fit.monitored) / seconds)
+    return [rates[0], float(np.median(rates[1:]))]
+
+
+def best_peer(N: int, M: int) -> tuple[float, str]:
+    """Unrotated and correlated, the model suits only the low-rank metric, so the others get the rotated form."""
+    rates = {}
+    for name, rotated in [*((name, True) for name in PEERS), (PEERS[1], False)]:
+        fresh(peer, name, rotated, N, M, 10)  # warms the disk cache
+        rates[name if rotated else f"{name}, unrotated"] = fresh(peer, name, rotated, N, M)
+    name = max(rates, key=rates.__getitem__)
+    return rates[name], name
+
+
+def sampling() -> Iterator[list[str]]:
+    for N, M, target in ((500, 10, 30), (20_000, 30, 50)):
+        theirs, name = best_peer(N, M)
+        rows = [("default", fresh(ours, "auto", N, M)[0], target)]
+        if N > 500:
+            fresh(ours, "nuts", N, M)
+            rows += zip(("NUTS, first fit", "NUTS, later fits"), fresh(ours, "nuts", N, M), (5, 20), strict=True)
+        for job, rate, least in rows:
+            yield [
+                f"{job}, N={N:,}, M={M}",
+                f"{rate:,.0f}",
+                f"{theirs:,.0f} ({name})",
+                f"{rate / theirs:.1f}×",
+                f"{least}×",
+            ]
+
+
+def growth(N: int) -> list[str]:
+    X, y = problem(N, 50)
+    seconds, _ = timed(lambda: zoo.fit("full-bayes", zoo.Data(X, y), seed=1), 3)
+    return [
+        f"N={N:,}, M=50, in memory",
+        f"{seconds:.2f}",
+        f"{peak_bytes() / 1e6:,.0f}",
+        f"{(X.nbytes + y.nbytes) / 1e6:,.0f}",
+    ]
+
+
+def streamed(file: Path, copies: int) -> list[str]:
+    seconds, fit = timed(lambda: zoo.fit("full-bayes", zoo.frames([file] * copies, "y"), seed=1))
+    N = fit.posterior.total_rows
+    return [f"N={N:,}, M=20, from Parquet", f"{seconds:.1f}", f"{peak_bytes() / 1e6:,.0f}", f"{N * 21 * 8 / 1e6:,.0f}"]
+
+
+def write_parquet(file: Path) -> None:
+    import pandas as pd
+
+    X, y = problem(1_000_000, 20)
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(file)
+
+
+def ridge() -> Iterator[list[str]]:
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    for N, M in ((500, 10), (20_000, 30), (200_000, 50)):
+        X, y = problem(N, M)
+        search = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 6, 50)))
+        theirs, _ = timed(lambda: search.fit(X, y), 5)  # noqa: B023
+        seconds, _ = timed(lambda: zoo.estimate("ridge", zoo.Data(X, y)), 5)  # noqa: B023
+        yield [f"N={N:,}, M={M}", f"{1e3 * seconds:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / seconds:.1f}×", "2×"]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fresh(write_parquet, file := Path(folder, "million.parquet"))
+        sizes = [fresh(growth, 100_000), fresh(growth, 1_000_000), fresh(streamed, file, 50)]
+    show(["`full-bayes`", "Seconds", "Peak MB, whole process", "Data, MB"], sizes)
+    show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())
+    show(["`ridge`, tuned", "ms", "RidgeCV, 50 penalties, ms", "Ratio", "Target"], ridge())
+
+
+if __name__ == "__main__":
+    main()

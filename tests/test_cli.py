@@ -1,0 +1,112 @@
+"""The command line, as a user meets it."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import zoo
+from zoo.cli import main
+from zoo.models import methods
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, sine):
+    """Runs `zoo ...` in a folder that holds sine.csv, and gives its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"x": sine[0][:, 0], "y": sine[1]}).to_csv("sine.csv", index=False)
+
+    def command(line, *more):
+        with pytest.raises(SystemExit) as stopped:
+            main([*line.split(), *more])
+        return stopped.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_list_names_every_method(run):
+    status, out, _ = run("list --json")
+    assert status == 0
+    assert [method["name"] for method in json.loads(out)["methods"]] == list(methods())
+    assert all(name in run("list")[1] for name in methods())
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"]])
+def test_help_and_list_load_no_heavy_library(arguments):
+    code = f"import sys, zoo.cli; zoo.cli.cli.main({arguments}, standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "zoo.cli" in loaded
+    assert not {"pymc", "pytensor", "arviz", "matplotlib", "numba"} & set(loaded)
+
+
+def test_fit_save_predict_and_report(run, sine, tmp_path):
+    model = "FullBayes(basis=Polynomial(3))"
+    status, out, _ = run(f"fit sine.csv --target y --model {model} --seed 1 --save fit.nc --out fit.html")
+    assert status == 0
+    assert "Diagnosis: pass" in out
+    assert "w[x^3]" in (tmp_path / "fit.html").read_text()
+    (tmp_path / "new.csv").write_text("note,x\n=1+1,0.25\nlost,\n")
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv --level 0.5")[1]))
+    np.testing.assert_allclose(predicted, zoo.fit(model, zoo.Data(*sine)).predict([0.25, np.nan], level=0.5))
+    assert run("predict fit.nc new.csv --keep")[1].splitlines()[1].startswith("'=1+1,0.25,")
+    assert run("report fit.nc")[0] == 0
+    assert (tmp_path / "reports/fit.html").exists()
+
+
+def test_json_is_alone_on_standard_output_and_repeats_with_the_seed(run):
+    first, second = (json.loads(run("fit sine.csv --target y --model ridge --seed 5 --json")[1]) for _ in range(2))
+    assert first | {"seconds": 0} == second | {"seconds": 0}
+    assert (first["seed"], first["sampler"], first["rows"]) == (5, "exact", 30)
+
+
+def test_validating_several_models_writes_one_page(run, tmp_path):
+    status, out, _ = run("validate sine.csv --target y --model ols --model bayes-linear --seed 1")
+    assert (status, out.count("pass: whole posterior")) == (0, 2)
+    assert "2 of 2 pass" in (tmp_path / "reports/sine-validate.html").read_text()
+
+
+def test_the_status_follows_the_verdict(run, tmp_path):
+    (tmp_path / "line.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
+    assert run("fit line.csv --target y --model ols")[0] == 3
+    curved = "FullBayes(basis=Polynomial(9))"
+    assert run(f"validate sine.csv --target y --model {curved} --sampler laplace --seed 1 --json")[0] == 1
+
+
+def test_the_other_studies_give_json(run):
+    compared = json.loads(run("compare sine.csv --target y --model ols --model LeastSquares(Polynomial(3)) --json")[1])
+    assert "degree=3" in json.dumps(compared["table"]).split("ols")[0]
+    raced = run("race sine.csv --target y --model ols --sampler exact --seed 1 --json")
+    assert "exact" in json.dumps(json.loads(raced[1])["table"])
+    calibrated = run("calibrate sine.csv --target y --model full-bayes --seed 1 --json")
+    assert (calibrated[0], json.loads(calibrated[1])["verdict"]) == (0, "pass")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (None, "--target y --model ols", "in.csv"),
+        ("x,y\n1,2\n2,3\n", "--target z --model ols", "'z'"),
+        ("x,y\n1,2\n2,3\n", "--target y --features q --model ols", "'q'"),
+        ("x,y\n1,2\n2,3\n", "--target y --model forest", "unknown model 'forest'"),
+        ("x,y\n1,2\n2,3\n", "--target y --model Ridge(penalty=-1)", "penalty must be"),
+        ("x,y\n1,2\n2,3\n", "--target y --model ols --sampler gibs", "unknown sampler"),
+        ("x,y\n1,2\n2,3\n", "--target y --model ols --save in.csv", "input file"),
+        ("x,y\n1,2\n2,3\n", "--target y --model ols --out no/page.html", "no folder"),
+        ("x,y\n1,2\n2,3\n", "--target y --model ols --seed x", "--seed"),
+        ("x,y\n1,2\n2,3\n", "--target y", "--model"),
+        ("x,y\n1,2\n2,3\n", "--target y --model GP(Periodic(period='1year'))", "dates"),
+        ("x,y\n1,red\n2,blue\n", "--target y --model ols", "'y'"),
+        ("x,y\n1,2\ninf,3\n", "--target y --model ols", "infinite"),
+        ("x,y\n", "--target y --model ols", "empty"),
+    ],
+)
+def test_bad_input_gives_status_2_and_a_line_with_the_cause(run, tmp_path, content, options, cause):
+    if content:
+        (tmp_path / "in.csv").write_text(content)
+    status, out, message = run(f"fit in.csv {options}")
+    assert (status, out, len(message.splitlines())) == (2, "", 1)
+    assert cause in message
