@@ -153,7 +153,9 @@ def test_resuming_refits_only_new_models_or_changed_data(data, tmp_path, monkeyp
     fitted = []
     monkeypatch.setattr(trials, "fit", lambda model, *a, **k: fitted.append(model.name) or zoo.fit(model, *a, **k))
     first = zoo.compare(["ols"], data, resume=tmp_path)
-    second = zoo.compare(["ols", CUBIC], zoo.Data(data.X, data.y), resume=tmp_path)
+    same = zoo.Data(data.X, data.y)
+    same.encode(data.X)  # what this leaves in caches is no change
+    second = zoo.compare(["ols", CUBIC], same, resume=tmp_path)
     assert (fitted, second.seed) == (["ols", "bayes-linear"], first.seed)
     zoo.compare(["ols"], zoo.Data(data.X, data.y + 1), resume=tmp_path)
     assert fitted[2:] == ["ols"]

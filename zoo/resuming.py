@@ -1,5 +1,6 @@
 """A folder of finished jobs, each filed under a digest of all that it depends on."""
 
+import dataclasses
 import functools
 import hashlib
 import pickle
@@ -108,6 +109,8 @@ def _contents(value: Any) -> list[Any]:
             return [value.__module__, value.__qualname__, closure if "<locals>" in value.__qualname__ else None]
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, used]
+    if getattr(vars(type(value)).get("__dataclass_params__"), "frozen", False):
+        return [type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))]  # not its caches
     if hasattr(value, "__wrapped__"):  # behind a cache, or compiled by Numba
         return [value.__wrapped__]
     try:

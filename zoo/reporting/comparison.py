@@ -119,7 +119,12 @@ def plot_rows(result: "Comparison") -> Figure:
     """The best model's held-out predictions, and where it gains on the next."""
     best: Any = result.trials[result.pointwise.columns[0]].rows
     fig, axes = subplots(min(2, result.pointwise.shape[1]), height=3.0)
-    dots = {"color": BLUE, "markersize": 5 if len(best) < 300 else 2, "alpha": 0.7, "markeredgewidth": 0}
+    dots: dict[str, Any] = {
+        "color": BLUE,
+        "markersize": 5 if len(best) < 300 else 2,
+        "alpha": 0.7,
+        "markeredgewidth": 0,
+    }
     axes[0].plot(best.observed, best.predicted, "o", **dots)
     axes[0].axline((best.observed.median(),) * 2, slope=1, color=GREY, linewidth=0.8)
     axes[0].set(ylabel="Held-out prediction", title="The best model")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from zoo.models import Array, Note, Progress, Sample
+from zoo.models import Array, Note, Progress, Sample, Verdict
 
 from .density import Density, Function, Stopwatch, needing_gradient
 
@@ -21,7 +21,11 @@ def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
     """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
     import pymc as pm
 
-    watch, target, rng = Stopwatch("arviz_stats.base", "scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
+    watch, target, rng = (
+        Stopwatch("arviz_stats.base", "scipy.optimize"),
+        Density(model, seed),
+        np.random.default_rng(seed),
+    )
     with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
         inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
         step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
@@ -46,7 +50,11 @@ def laplace(model: Any, *, seed: int, chains: int, draws: int, progress: Progres
 
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
-    watch, target, rng = Stopwatch("arviz_stats.base", "scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
+    watch, target, rng = (
+        Stopwatch("arviz_stats.base", "scipy.optimize"),
+        Density(model, seed),
+        np.random.default_rng(seed),
+    )
     size = len(target.centre)
     if size > MAX_LAPLACE_SIZE:
         raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
@@ -121,7 +129,7 @@ def trust(x: Array, log_ratios: Array) -> Note:
     k = array_stats.psislw(-log_ratios.clip(log_ratios.max() - 700))[1] if 10 < ess < len(x) - 1e-6 else np.inf
     if not k <= GOOD_K:
         text = f"its {len(x):,} draws are worth {ess:,.0f}" + (f", and Pareto k̂ is {k:.2f}" if k < np.inf else "")
-        verdict = "fail" if ess < len(x) / 2 else "inconclusive"
+        verdict: Verdict = "fail" if ess < len(x) / 2 else "inconclusive"
         return Note(f"Importance sampling cannot bound the approximation's error: {text}. Do not rely on it.", verdict)
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     shift = weights @ z

@@ -39,7 +39,7 @@ def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
         return float(value), slope
 
     # Short gradients run on one thread, which is faster than passing the GIL around. The draws are the same.
-    options = {"seed": seed, "chains": chains, "draws": draws, "cores": None if large else 1}
+    options: dict[str, Any] = {"seed": seed, "chains": chains, "draws": draws, "cores": None if large else 1}
     with ThreadpoolController().limit(limits=1) if large else contextlib.nullcontext():
         x, stats = _run(logp, density.centre, progress, **options)
         # Low-rank adaptation is not the first choice: from a far start it strands about one chain in fifty.

@@ -1,7 +1,7 @@
 """Which model predicts best?"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,7 +30,7 @@ type Model = Method | str
 
 
 def compare(
-    models: Sequence[Model] | Mapping[str, Model] | Model | Data | None = None,
+    models: Iterable[Model] | Mapping[str, Model] | Model | Data | None = None,
     data: Data | None = None,
     *,
     seed: int | None = None,
@@ -80,13 +80,13 @@ def compare(
     return Comparison(named, data, trials, scheme, seed, (*data.notes, *notes))
 
 
-def _named(models: Sequence[Model] | Mapping[str, Model] | Model | None, data: Data) -> dict[str, Method]:
+def _named(models: Iterable[Model] | Mapping[str, Model] | Model | None, data: Data) -> dict[str, Method]:
     if models is None:
         models = [model for kind in methods().values() for model in kind.candidates(data.X)]
     if isinstance(models, Mapping):
         named = {str(name): as_method(model) for name, model in models.items()}
     else:
-        given = list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+        given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
         named = {}
         for model in given:
             method = as_method(model)

@@ -13,7 +13,7 @@ import numpy as np
 
 from zoo import samplers
 from zoo.convergence import convergence, element_names
-from zoo.models import Array, Draws, Method, Progress, Sample, in_chains
+from zoo.models import Array, Draws, Method, Sample, in_chains
 from zoo.tables import Data
 
 from .agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
@@ -88,46 +88,45 @@ class _Runner:
         self.model, self.data, self.sampler, self.form, self.left = model, data, sampler, form, budget
         self.posterior = model.condition(data.X, data.y)
         self.own = form == "fast" and sampler in ("auto", "exact")
-        self.compile_seconds = math.nan
+        self.compile_seconds, self.began = math.nan, math.inf
         self.pm_model: Any = None
         if sampler == "exact" and not (self.own and self.posterior.closed_form):
             raise ValueError("this model has no exact sampler")
 
     def run(self, draws: int, rng: np.random.Generator) -> tuple[Sample, float]:
-        called = time.process_time()
-        began = called if self.own else math.inf
-
-        def progress(fraction: float) -> None:
-            nonlocal began
-            if began == math.inf:
-                gc.freeze()  # or a sweep of all that compiling left behind could land in the timing
-            began = min(began, now := time.process_time())
-            if now - began > self.left:
-                raise _Overrun
-
+        called, self.began = time.process_time(), math.inf
         try:
-            sample = self._sample(draws, rng, progress)
+            sample = self._sample(draws, rng)
         finally:
             gc.unfreeze()
-            if math.isnan(self.compile_seconds) and began < math.inf:
-                self.compile_seconds = began - called
-        seconds = time.process_time() - began
+            if math.isnan(self.compile_seconds) and self.began < math.inf:
+                self.compile_seconds = self.began - called
+        seconds = time.process_time() - self.began
         self.left -= seconds
         return sample, seconds
 
-    def _sample(self, draws: int, rng: np.random.Generator, progress: Progress) -> Sample:
+    def progress(self, fraction: float) -> None:
+        """The first call starts the clock."""
+        if self.began == math.inf:
+            gc.freeze()  # or a sweep of all that compiling left behind could land in the timing
+            self.began = time.process_time()
+        if time.process_time() - self.began > self.left:
+            raise _Overrun
+
+    def _sample(self, draws: int, rng: np.random.Generator) -> Sample:
         if self.own:  # conditioned afresh, or it would find its factorisations ready and seem free
-            sample = self.model.condition(self.data.X, self.data.y).draw(rng, CHAINS, draws, progress)
+            self.progress(0.0)
+            sample = self.model.condition(self.data.X, self.data.y).draw(rng, CHAINS, draws, self.progress)
             if sample is not None:
                 return sample
-            self.own = False
+            self.own, self.began = False, math.inf
         if self.pm_model is None:
             collapsed = self.posterior.collapsed() if self.form == "fast" else None
             if collapsed is None and self.form == "fast" and self.sampler != "auto":
                 raise ValueError("this model has no fast form")
             self.pm_model, self.form = (collapsed, "fast") if collapsed else (self.posterior.textbook(), "textbook")
         name, seed = "nuts" if self.sampler == "auto" else self.sampler, int(rng.integers(2**31))
-        sample = samplers.sample(self.pm_model, name, seed=seed, chains=CHAINS, draws=draws, progress=progress)
+        sample = samplers.sample(self.pm_model, name, seed=seed, chains=CHAINS, draws=draws, progress=self.progress)
         if self.form == "textbook":
             return sample
         return dataclasses.replace(sample, draws=in_chains(self.posterior.complete(sample.flat, rng), CHAINS))
@@ -231,7 +230,9 @@ def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer
     notes: tuple[str, ...] = ()
 
     def ended(outcome: Outcome, why: str = "") -> Entry:
-        return Entry(sampler, form, outcome, why, tuple(laps), runner.compile_seconds if runner else math.nan, notes)
+        if runner is None:
+            return Entry(sampler, form, outcome, why)
+        return Entry(sampler, runner.form, outcome, why, tuple(laps), runner.compile_seconds, notes)
 
     try:
         runner = _Runner(model, data, sampler, form, budget)
