@@ -25,6 +25,9 @@ from .process.latent import latent_function, mean_function, mean_weights, requir
 from .process.means import Mean, MeanSetting, require_mean, resolved_mean
 from .process.posterior import FixedPosterior, HyperPosterior, KernelPosterior
 from .process.referee import conditional
+from .solvers.choice import CHOICES, Choice, require_size, settled
+from .solvers.dense import require_dense
+from .solvers.low_rank import InducingPoints
 from .spec import require
 
 
@@ -32,7 +35,7 @@ class GP(Method):
     kernel: Kernel = Matern52()
     sigma: Hyper = None
     mean: MeanSetting = None
-    solver: Any = "auto"
+    solver: Choice = "auto"
 
     name = "gp"
     title = "Gaussian process, with priors on its hyperparameters"
@@ -70,6 +73,8 @@ class GP(Method):
         require(isinstance(self.kernel, Kernel), "kernel", self.kernel, "a kernel such as SE()")
         require_hyper("sigma", self.sigma, zero=True)
         require_mean(self.mean)
+        known = isinstance(self.solver, InducingPoints) or self.solver in CHOICES
+        require(known, "solver", self.solver, f"one of {', '.join(CHOICES)}")
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in self.kernel.leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
@@ -85,13 +90,17 @@ class GP(Method):
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
-        return [cls()]
+        return [cls()] if len(X) <= 2000 or X.shape[1] == 1 else []
 
     def dense(self) -> Self:
         return dataclasses.replace(self, solver="dense")
 
     def resolve(self, X: Array, y: Array) -> Self:
-        return self._with_priors(X, y)
+        require_size(X)
+        if self.solver == "dense":
+            require_dense(*X.shape, 'use solver="auto"')
+        model = self._with_priors(X, y)
+        return dataclasses.replace(model, solver=settled(self.solver, *model._pieces(X, y), X, y))
 
     def condition(self, X: Array, y: Array) -> KernelPosterior:
         model = self.resolve(X, y)

@@ -61,14 +61,28 @@ class Covariance:
             form *= self.variance(theta, k)
         return [math.prod((forms[k] for k in term[1:]), start=forms[term[0]]) for term in terms]
 
-    def matrix(self, theta: Array, X: Array, Z: Array, term: int | None = None) -> Array:
-        K = np.empty((len(X), len(Z)))
-        for rows in chunks(len(X), Z.size, 200_000):
-            K[rows] = self(theta, Pairs.grid(X[rows], Z), term).reshape(-1, len(Z))
+    def matrix(self, theta: Array, X: Array, Z: Array) -> Array:
+        """k(X, Z) at θ, or its mean over the rows of a stack of θ."""
+        K, thetas = np.empty((len(X), len(Z))), np.atleast_2d(theta)
+        for rows in chunks(len(X), Z.size, 100_000):
+            pairs = Pairs.grid(X[rows], Z)
+            first, *others = (self(one, pairs) for one in thetas)
+            K[rows] = (sum(others, first) / len(thetas) if others else first).reshape(-1, len(Z))
         return K
 
     def diagonal(self, theta: Array, X: Array, term: int | None = None) -> Array:
         return self(theta, Pairs.diagonal(X), term)
+
+    def slopes(self, theta: Array, pairs: Pairs, weight: Array) -> Array:
+        """Σ weight·∂k/∂log θ over the pairs."""
+        gradient = np.zeros(len(theta))
+        for term, product in zip(self.terms, self._products(theta, pairs, self.terms), strict=True):
+            pull = weight * product
+            for k in term:
+                slopes = self.leaves[k].slopes(self.values(theta, k), pairs, pull) | {"amplitude": 2 * pull.sum()}
+                for name, slope in slopes.items():
+                    gradient[self.slots[k][name]] += slope
+        return gradient
 
     # The noise
 
@@ -83,19 +97,13 @@ class Covariance:
         """σ², kept above the floor. Unlike an added jitter, this leaves a σ that is well above it as it is."""
         return (theta[-1] ** 4 + self.floor(theta) ** 2) ** 0.5
 
-    def pull_back(self, theta: Array, pairs: Pairs, on_kernel: Array, on_noise: float) -> Array:
-        """A gradient with respect to log θ, from those with respect to the kernel at each pair and to the noise."""
-        gradient, noise = np.zeros(len(theta)), self.noise(theta)
-        gradient[-1] = on_noise * 2 * theta[-1] ** 4 / noise
-        products = self._products(theta, pairs, self.terms)
-        for term, product, floor in zip(self.terms, products, self._floors(theta), strict=True):
-            weight = on_kernel * product
-            on_amplitude = 2 * (weight.sum() + on_noise * floor * self.floor(theta) / noise)
-            for k in term:
-                slopes = self.leaves[k].slopes(self.values(theta, k), pairs, weight) | {"amplitude": on_amplitude}
-                for name, slope in slopes.items():
-                    gradient[self.slots[k][name]] += slope
-        return gradient
+    def noise_slopes(self, theta: Array) -> Array:
+        """∂noise/∂log θ"""
+        slopes = np.zeros(len(theta))
+        slopes[-1] = theta[-1] ** 4
+        for term, floor in zip(self.terms, self._floors(theta), strict=True):
+            slopes[[self.slots[k]["amplitude"].start for k in term]] += floor * self.floor(theta)
+        return 2 * slopes / self.noise(theta)
 
     # θ in its other guises
 

@@ -88,7 +88,7 @@ def _starts(target: Target) -> Iterator[Array]:
     """Rival explanations, from a wiggly curve with little noise to noise alone; then the best of the prior's."""
     covariance, solver = target.covariance, target.process.solver
     spread = float(centre_and_scale(solver.R[:, -1])[1])
-    count = int(np.clip(0.03 / solver.seconds / len(target.centre) ** 0.5, 3, 8))
+    count = int(np.clip(0.1 / solver.seconds / len(target.centre) ** 0.5, 4, 8))
     stories = [(0, 1, 0.3), (-1.2, 1, 0.05), (1.2, 0.5, 0.9), (-2.2, 1, 0.2), (-0.6, 0.1, 1)]
     for index, (reach, signal, noise) in enumerate(stories[:count]):
         u = np.zeros(len(covariance.fixed))

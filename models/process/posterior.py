@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, Draws
 from ..method import Evidence, Labels, Marginal, Note, Posterior, Progress, Referee, Sample, in_chains
 from ..mixture import Mixture
-from ..solvers import make_solver
+from ..solvers.choice import Choice, make_solver
 from ..solvers.dense import Dense
 from ..solvers.solver import gaussian_draws
 from . import referee, sampler
@@ -27,7 +27,7 @@ REFEREE_ROWS = 300
 class KernelPosterior(Posterior):
     """Predictions, which average over a row of θ for each draw."""
 
-    def __init__(self, model: Any, X: Array, y: Array, covariance: Covariance, mean: Mean, solver: Any) -> None:
+    def __init__(self, model: Any, X: Array, y: Array, covariance: Covariance, mean: Mean, solver: Choice) -> None:
         super().__init__(model, X, y)
         self.covariance, self.mean, self._solver = covariance, mean, solver
 
@@ -192,11 +192,17 @@ class HyperPosterior(KernelPosterior):
         run = sampler.sample(self.target, self.modes, rng, chains, draws, progress)
         thetas = self.covariance.at(run.u.reshape(-1, run.u.shape[-1]))
         drawn = in_chains(self.complete(self.covariance.named(thetas), rng), chains)
-        notes = (*run.notes, *self.process.solver.notes(thetas[:: max(1, len(thetas) // 6)]))
+        notes = (*run.notes, *self.process.solver.notes(thetas[:: max(1, len(thetas) // 4)]))
         if np.median(thetas[:, -1] ** 2 / self.covariance.floor(thetas.T)) < 2:
             floor = np.median(self.covariance.floor(thetas.T)) ** 0.5
             notes += (Note(f"The noise is too small to measure; the algebra takes its sd to be at least {floor:.2g}."),)
         return Sample(drawn, run.sampler, run.stats, notes=notes, seconds={"sample": time.perf_counter() - start})
+
+    def collapsed(self) -> Any:
+        """For the dense solver there is none: `pm.gp.Marginal` has already integrated the function out."""
+        from .collapsed import collapsed
+
+        return None if isinstance(self.process.solver, Dense) else collapsed(self.process)
 
     def complete(self, draws: Draws, rng: np.random.Generator) -> Draws:
         return draws | self.mean.named(self.process.draw_weights(self.covariance.of(draws), rng))

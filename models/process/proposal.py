@@ -1,10 +1,11 @@
 """A proposal that learns the posterior's shape from the points where it has been evaluated.
 
-Each mode has a Student's t. A regression on log(posterior/t) then thins the t's draws, by rejection, so that what
-is left is close to the posterior. The thinning is bounded both ways, so the t's heavy tails always remain.
+It starts as a Student's t at each mode, and gains another wherever it badly undervalued a point. A regression on
+log(posterior/mixture) then thins the mixture's draws, by rejection, so that what is left is close to the posterior.
+Proposing too little somewhere costs far more than proposing too much, since a chain sticks there. So the thinning
+is bounded, which keeps the t's heavy tails, and the aim is a flattened posterior.
 """
 
-import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,8 +16,8 @@ from ..arrays import Array, chunks
 from .modes import Mode
 
 DF = 5.0
-LEAST_TILT, MOST_TILT = -2.0, 4.0
-MOST_POINTS = 1200
+LEAST_TILT, MOST_TILT = -1.5, 2.5
+MOST_POINTS, MOST_PATCHES = 600, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +44,68 @@ class Patch:
         constant += np.log(self.share) - np.linalg.slogdet(self.root)[1]
         return constant - (DF + d) / 2 * np.log1p(np.vecdot(z, z) / DF)
 
+    def moved(self, U: Array, weight: Array, share: float) -> "Patch":
+        """Towards the moments of weighted points: the fewer they are, the less far."""
+        w = weight / weight.sum()
+        trust = 1 / (1 + 2 * U.shape[1] * (w @ w))
+        centre = self.centre + trust * (w @ U - self.centre)
+        z = self.whitened(U) - self.whitened(centre)
+        scatter = 0.8 * trust * (z.T * w) @ z + (1 - trust) * np.eye(U.shape[1])
+        return Patch(centre, self.root @ np.linalg.cholesky(scatter), share)
+
+    def outpost(self, u: Array, main: "Patch") -> "Patch":
+        """A new t at u, drawn out along the axis on which u is most extreme.
+
+        Long arms run along the axes: where a lengthscale or amplitude stops mattering, only its prior ends the arm.
+        """
+        away = u - main.centre
+        axis = np.abs(away / np.linalg.norm(main.root, axis=1)).argmax()
+        arm = np.where(np.arange(len(u)) == axis, away, 0)
+        return Patch(u + arm / 4, np.linalg.cholesky(0.6 * self.root @ self.root.T + np.outer(arm, arm) / 2), 0.2)
+
     def features(self, U: Array) -> Array:
         """What a smooth kernel learns slowly in many dimensions: a radial profile, and each coordinate's own skew."""
         d, r2 = len(self.centre), np.square(self.whitened(U)).sum(axis=1)
         own = ((U - self.centre) / np.linalg.norm(self.root, axis=1))[..., None] - np.arange(-4.5, 5, 1.5)
         radial = [np.ones(len(U)), np.log1p(r2 / DF), np.minimum(r2, 6 * d + 20) / (d + DF)]
-        return np.column_stack([*radial, np.exp(-(own**2) / 4).reshape(len(U), -1) / d])
+        return 0.3 * np.column_stack([*radial, np.exp(-(own**2) / 4).reshape(len(U), -1) / d])
 
-    def kernel(self, U: Array, V: Array, reach: float) -> Array:
+    def similarity(self, U: Array, V: Array, reach: float) -> Array:
         a, b = self.whitened(U) / reach, self.whitened(V) / reach
-        exponent = a @ b.T - np.vecdot(a, a)[:, None] / 2 - np.vecdot(b, b) / 2
-        return np.exp(exponent.clip(-100, 0)) + 0.1 * self.features(U) @ self.features(V).T
+        exponent = np.column_stack([a, np.vecdot(a, a), np.ones(len(a))]) @ np.vstack(
+            [b.T, np.full(len(b), -0.5), -np.vecdot(b, b) / 2]
+        )
+        return np.exp(exponent.clip(-100, 0, out=exponent), out=exponent)
 
     def tilt(self, U: Array) -> Array:
         if self.points is None or not len(U):
             return np.zeros(len(U))
-        parts = chunks(len(U), len(self.points), 200_000)
-        return np.concatenate([self.kernel(U[at], self.points, self.reach) @ self.coefficients for at in parts])
+        parts = chunks(len(U), len(self.points), 50_000)
+        local = [self.similarity(U[at], self.points, self.reach) @ self.coefficients for at in parts]
+        return np.concatenate(local) + self.features(U) @ (self.features(self.points).T @ self.coefficients)
 
     def taught(self, U: Array, log_ratio: Array) -> "Patch":
         """Kernel ridge regression, tuned by leave-one-out error. Points of little posterior mass count for little."""
         if len(U) < 10 + 3 * U.shape[1]:
             return Patch(self.centre, self.root, self.share)
-        U, values = U[-MOST_POINTS:], log_ratio[-MOST_POINTS:].clip(-8, 8)
-        weight, penalties, fits = special.expit(values + 2), np.logspace(-9, 0, 10), []
+        values = log_ratio.clip(-8, 8)
+        weight, penalties, fits = special.expit(values + 2), np.logspace(-7, 0, 8), []
+        linear = self.features(U) @ self.features(U).T
         for reach in np.sqrt(U.shape[1]) * np.array([1.0, 2.2]):
-            spectrum, Q = np.linalg.eigh(weight[:, None] * self.kernel(U, U, reach) * weight)
+            spectrum, Q = np.linalg.eigh(weight[:, None] * (self.similarity(U, U, reach) + linear) * weight)
             shrink = 1 / (spectrum.clip(0)[:, None] + penalties)
             dual = Q @ (shrink * (Q.T @ (weight * values))[:, None])
             errors = np.abs(dual / (Q**2 @ shrink)).mean(axis=0)
             fits.append((errors.min(), reach, weight * dual[:, errors.argmin()]))
         _, reach, coefficients = min(fits, key=lambda fit: fit[0])
         return Patch(self.centre, self.root, self.share, U, coefficients, reach)
+
+
+def _mixture(patches: list[Patch], U: Array) -> tuple[Array, Array]:
+    """The log density of a mixture of t's, and each one's part in it."""
+    terms = np.array([patch.logpdf(U) for patch in patches])
+    total = special.logsumexp(terms, axis=0)
+    return total, np.exp(terms - total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,54 +116,48 @@ class Proposal:
     @classmethod
     def around(cls, modes: list[Mode]) -> "Proposal":
         shares = special.softmax([mode.log_mass for mode in modes]) + 0.2
-        return cls([Patch(m.centre, m.root, share) for m, share in zip(modes, shares / shares.sum(), strict=True)])
-
-    def _envelope(self, U: Array) -> tuple[Array, Array]:
-        """The log density of the mixture of t's, and each patch's part in it."""
-        terms = np.array([patch.logpdf(U) for patch in self.patches])
-        total = np.logaddexp.reduce(terms)
-        return total, np.exp(terms - total)
+        return cls([Patch(m.centre, 1.2 * m.root, s) for m, s in zip(modes, shares / shares.sum(), strict=True)])
 
     def _tilt(self, U: Array) -> Array:
-        owner, tilt = self._envelope(U)[1].argmax(axis=0), np.empty(len(U))
+        owner, tilt = _mixture(self.patches, U)[1].argmax(axis=0), np.empty(len(U))
         for k, patch in enumerate(self.patches):
             tilt[owner == k] = patch.tilt(U[owner == k])
         return tilt.clip(LEAST_TILT, self.ceiling)
 
-    def _candidates(self, rng: np.random.Generator, size: int) -> Array:
-        which = rng.choice(len(self.patches), size, p=[patch.share for patch in self.patches])
-        z = rng.standard_normal((size, len(self.patches[0].centre))) / np.sqrt(rng.chisquare(DF, (size, 1)) / DF)
-        centres, roots = np.array([p.centre for p in self.patches]), np.array([p.root for p in self.patches])
-        return centres[which] + np.matvec(roots[which], z)
-
     def logpdf(self, U: Array) -> Array:
         """Up to a constant, which `draw` estimates."""
-        return self._envelope(U)[0] + self._tilt(U)
+        return _mixture(self.patches, U)[0] + self._tilt(U)
 
     def draw(self, rng: np.random.Generator, size: int) -> tuple[Array, float]:
         """Independent draws, and the log of the constant that normalises `logpdf`."""
-        kept: list[Array] = []
-        factors = []
+        kept, chances, shares = list[Array](), [], [patch.share for patch in self.patches]
+        centres, roots = np.array([p.centre for p in self.patches]), np.array([p.root for p in self.patches])
         while (missing := size - sum(map(len, kept))) > 0:
-            U = self._candidates(rng, min(int(missing * np.exp(self.ceiling)) + 50, 50_000))
-            factors.append(np.exp(self._tilt(U)))
-            kept.append(U[rng.random(len(U)) < factors[-1] / np.exp(self.ceiling)])
-        return np.concatenate(kept)[:size], float(np.log(np.concatenate(factors).mean()))
+            which = rng.choice(len(shares), min(int(0.8 * missing * np.exp(self.ceiling)) + 50, 20_000), p=shares)
+            z = rng.standard_normal((len(which), centres.shape[1])) / np.sqrt(rng.chisquare(DF, (len(which), 1)) / DF)
+            U = centres[which] + np.matvec(roots[which], z)
+            chances.append(np.exp(self._tilt(U) - self.ceiling))
+            kept.append(U[rng.random(len(U)) < chances[-1]])
+        return np.concatenate(kept)[:size], float(self.ceiling + np.log(np.concatenate(chances).mean()))
 
-    def refitted(self, U: Array, log_posterior: Array, weight: Array, rng: np.random.Generator) -> "Proposal":
-        """The next proposal, from points with their normalised log posterior and their importance weights."""
-        patches, parts = [], self._envelope(U)[1] * weight
-        shares = parts.sum(axis=1) / weight.sum() + 0.02
-        for patch, w, share in zip(self.patches, parts + 1e-300, shares / shares.sum(), strict=True):
-            w = w / w.sum()
-            trust = 1 / (1 + 3 * U.shape[1] * (w @ w)) if share > 0.021 else 0.0  # few points move it little
-            centre = patch.centre + trust * (w @ U - patch.centre)
-            z = (U - centre) @ np.linalg.inv(patch.root).T
-            scatter = trust * (z.T * w) @ z + (1 - trust) * np.eye(U.shape[1])
-            patches.append(Patch(centre, patch.root @ np.linalg.cholesky(scatter), share))
-        envelope, parts = Proposal(patches)._envelope(U)
-        owned = [parts.argmax(axis=0) == k for k in range(len(patches))]
-        taught = [p.taught(U[own], (log_posterior - envelope)[own]) for p, own in zip(patches, owned, strict=True)]
-        proposal = Proposal(taught, MOST_TILT)
-        # A ceiling above nearly all of the tilt wastes the fewest candidates.
-        return dataclasses.replace(proposal, ceiling=max(0.0, proposal._tilt(proposal._candidates(rng, 1000)).max()))
+    def refitted(self, U: Array, lp: Array, weight: Array) -> "Proposal":
+        """The next proposal, from points with the normalised log density aimed at, and their importance weights."""
+        patches, weight = self.patches, weight / weight.sum()
+        for _ in range(4 if len(patches) > 1 else 1):  # expectation–maximisation
+            parts = _mixture(patches, U)[1] * weight + 1e-300
+            shares = parts.sum(axis=1) + 0.04
+            patches = [p.moved(U, w, s) for p, w, s in zip(self.patches, parts, shares / shares.sum(), strict=True)]
+        envelope, parts = _mixture(patches, U)
+        worst = (lp - envelope).argmax()
+        if (lp - envelope)[worst] > 1.8:
+            outpost = patches[parts[:, worst].argmax()].outpost(U[worst], max(patches, key=lambda p: p.share))
+            patches = sorted(patches, key=lambda p: -p.share)[: MOST_PATCHES - 1]
+            rest = (1 - outpost.share) / sum(p.share for p in patches)
+            patches = [*(Patch(p.centre, p.root, p.share * rest) for p in patches), outpost]
+            envelope, parts = _mixture(patches, U)
+        log_ratio = lp - envelope
+        # Beyond what a regression can hold, it keeps the most undervalued points and then an even spread of the rest.
+        priority = np.argsort(np.where(log_ratio > 1.5, -log_ratio, np.arange(len(U)) * 0.618034 % 1))
+        lessons = [priority[part[priority] > 0.03][:MOST_POINTS] for part in parts]
+        taught = [patch.taught(U[rows], log_ratio[rows]) for patch, rows in zip(patches, lessons, strict=True)]
+        return Proposal(taught, float(np.clip(log_ratio.max(), 0, MOST_TILT)))

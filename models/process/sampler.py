@@ -15,12 +15,13 @@ from .modes import Mode, Target
 from .proposal import Proposal
 from .threads import one_blas_thread
 
-ROUNDS = 7
-LEAST_EFFICIENCY = 0.12  # the importance weights' effective sample size, as a share of their number
+ROUNDS = 6
+PATIENCE = (5_000, 8_000, 30_000)  # the most draws that each attempt may need; even the last costs less than NUTS
+EXPLORING, SAMPLING = 1.0, 0.45  # how much the posterior is flattened
+LEAST_EFFICIENCY = 0.05  # the importance weights' effective sample size, as a share of their number
 MOST_PARETO_K = 0.7
 CHEAP = 0.6e-3  # seconds a draw, below which there is no call to be sparing
-ENOUGH_ESS, ENOUGH_R_HAT = 600, 1.007  # a margin inside the usual 400 and 1.01
-MOST_DRAWS = 12_000
+ENOUGH_ESS, ENOUGH_R_HAT = 600, 1.009  # a margin inside the usual 400 and 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,11 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Independent proposals, with the log posterior and the log importance weight of each."""
+    """Independent proposals, with the log posterior and the proposal's log density, up to its constant, at each."""
 
     U: Array
     lp: Array
-    log_weight: Array
+    lq: Array
     log_constant: float
 
     @classmethod
@@ -45,8 +46,11 @@ class Batch:
         cls, target: Target, proposal: Proposal, rng: np.random.Generator, size: int, progress: Progress | None = None
     ) -> "Batch":
         U, log_constant = proposal.draw(rng, size)
-        lp = target(U, progress)
-        return cls(U, lp, lp - proposal.logpdf(U), log_constant)
+        return cls(U, target(U, progress), proposal.logpdf(U), log_constant)
+
+    @property
+    def log_weight(self) -> Array:
+        return self.lp - self.lq
 
     @property
     def log_evidence(self) -> float:
@@ -68,40 +72,43 @@ def sample(
 ) -> Run:
     with one_blas_thread():
         proposal, batches = adapt(target, modes, rng, lambda done: progress(0.3 * done))
-        for _ in range(2):
+        for patience in PATIENCE:
             if max(efficiency(batch.log_weight) for batch in batches[-2:]) < LEAST_EFFICIENCY / 2:
                 break
-            run, batch = _chains(target, proposal, batches[-1], rng, chains, draws, progress)
+            run, tried = _chains(target, proposal, batches[-1], rng, chains, draws, patience, progress)
             if run is not None:
                 several = f"The posterior has {len(modes)} modes, and the chains jump between them."
                 return Run(run.u, run.sampler, run.stats, (*run.notes, *[Note(several)] * (len(modes) > 1)))
-            batches.append(batch)
-            proposal = _refitted(proposal, batches, rng)
+            batches += tried
+            proposal = _refitted(proposal, batches, SAMPLING)
         return _nuts(target, modes, proposal, rng, chains, draws)
 
 
 def adapt(
     target: Target, modes: list[Mode], rng: np.random.Generator, progress: Progress
 ) -> tuple[Proposal, list[Batch]]:
-    proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 3)
+    """Rounds that aim wide of the posterior, to find its tails, until one meets no surprise."""
+    proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 2)
     for done in range(ROUNDS):
         batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / ROUNDS)))
-        worth = efficiency(batches[-1].log_weight)
-        if done and worth > 0.9:
+        surprise = special.softmax(batches[-1].log_weight).max() * size
+        if done and surprise < 2.5 + done:  # another round must pay for itself, so settle for ever less
             break
-        proposal = _refitted(proposal, batches, rng)
-        if done and worth > 0.85 - 0.15 * done:  # another round must pay for itself, so settle for ever less
-            break
-    return proposal, batches
+        if done < ROUNDS - 1:
+            proposal = _refitted(proposal, batches, EXPLORING)
+    return _refitted(proposal, batches, SAMPLING), batches
 
 
-def _refitted(proposal: Proposal, batches: list[Batch], rng: np.random.Generator) -> Proposal:
-    """Each batch counts by its effective size, with its largest weights cut down as Ionides (2008) does."""
-    weights = [special.softmax(batch.log_weight).clip(max=len(batch.U) ** -0.5) for batch in batches]
+def _refitted(proposal: Proposal, batches: list[Batch], flattening: float) -> Proposal:
+    """Aim at a power of the posterior. Batches count by effective size, their weights truncated (Ionides, 2008)."""
+    power = 1 - flattening / np.sqrt(batches[0].U.shape[1] + 1)  # this costs about the same in any dimension
+    top = max(batch.lp.max() for batch in batches)
+    logs = [power * (batch.lp - top) - batch.lq + batch.log_constant for batch in batches]
+    weights = [special.softmax(log).clip(max=len(log) ** -0.5) for log in logs]
     weights = [w * w.sum() / (w @ w) for w in weights]
-    level = np.average([batch.log_evidence for batch in batches], weights=[w.sum() for w in weights])
+    level = np.average([special.logsumexp(log) - np.log(len(log)) for log in logs], weights=[w.sum() for w in weights])
     U, lp = np.concatenate([batch.U for batch in batches]), np.concatenate([batch.lp for batch in batches])
-    return proposal.refitted(U, lp - level, np.concatenate(weights), rng)
+    return proposal.refitted(U, power * (lp - top) - level, np.concatenate(weights))
 
 
 def _chains(
@@ -111,13 +118,14 @@ def _chains(
     rng: np.random.Generator,
     chains: int,
     draws: int | None,
+    patience: int,
     progress: Progress,
-) -> tuple[Run | None, Batch]:
-    """The run, or None if it failed its check, and the last proposals. Left to choose, it stops once it has enough."""
+) -> tuple[Run | None, list[Batch]]:
+    """The run, or None if it failed its check, and its proposals. Left to choose, it stops once it has enough."""
     starts = rng.choice(len(pilot.U), chains, p=special.softmax(pilot.log_weight))
     U, lp = pilot.U[starts], pilot.lp[starts]
     log_weight, offered = lp - proposal.logpdf(U), np.empty(0)
-    states = [np.arange(chains)]
+    states, batches = [np.arange(chains)], []
     step = draws or max(100, (4000 if target.process.solver.seconds < CHEAP else 1000) // chains)
     while True:
         first, total = len(U), len(U) + step * chains
@@ -131,6 +139,7 @@ def _chains(
             ),
         )
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
+        batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
         for new, luck in zip(
             np.arange(first, total).reshape(step, -1), rng.exponential(size=(step, chains)), strict=True
@@ -139,22 +148,23 @@ def _chains(
         visited = np.array(states[1:]).T
         worth, k = efficiency(offered), pareto_k(offered)
         if len(offered) >= 200 and (worth < LEAST_EFFICIENCY or k > MOST_PARETO_K):
-            return None, batch
-        if draws or _settled(U, visited):
+            return None, batches
+        ess, r_hat = _mixing(U, visited) if not draws else (np.inf, 1.0)
+        if ess > ENOUGH_ESS and r_hat < ENOUGH_R_HAT:
             break
-        if len(offered) >= MOST_DRAWS:
-            return None, batch
+        if len(offered) * ENOUGH_ESS / ess > patience or len(offered) > patience + step * chains:
+            return None, batches
         step = max(visited.shape[1] // 4, 25)
     accepted = np.diff(states, axis=0).T != 0
     stats = {"lp": lp[visited], "accepted": accepted, "log_weight": offered.reshape(-1, chains).T}
     text = (
         f"Independence Metropolis accepted {accepted.mean():.0%} of its proposals; their weights' Pareto k is {k:.2f}."
     )
-    return Run(U[visited], "independence", stats, (Note(text),)), batch
+    return Run(U[visited], "independence", stats, (Note(text),)), batches
 
 
-def _settled(U: Array, visited: Array) -> bool:
-    """Whether the bulk and both tails are well measured. Successive states are independent, so stays give the ESS."""
+def _mixing(U: Array, visited: Array) -> tuple[float, float]:
+    """The worst ESS, in the bulk or a tail, and R-hat. Successive states are independent, so stays give the ESS."""
     stays = np.bincount(visited.ravel(), minlength=len(U))
     order = np.argsort(U, axis=0)
     rank = np.empty_like(U)
@@ -167,7 +177,7 @@ def _settled(U: Array, visited: Array) -> bool:
     half = visited.shape[1] // 2
     halves = scores[visited[:, : 2 * half].reshape(-1, half)]
     r_hat = np.sqrt(1 - 1 / half + halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1, ddof=1).mean(axis=0))
-    return bool(ess.min() > ENOUGH_ESS and r_hat.max() < ENOUGH_R_HAT)
+    return float(ess.min()), float(r_hat.max())
 
 
 def _nuts(

@@ -1,12 +1,1 @@
-"""Three ways to the same algebra, and the choice between them."""
-
-from typing import Any
-
-from ..arrays import Array
-from ..process.covariance import Covariance
-from .dense import Dense
-from .solver import Solver
-
-
-def make_solver(choice: Any, covariance: Covariance, X: Array, R: Array) -> Solver:
-    return Dense(covariance, X, R)
+"""Three routes to the same algebra: dense, state-space and low-rank. `choice` picks one from the kernel and data."""

@@ -81,13 +81,17 @@ class Dense(Solver):
         gram, A = self._gram(factor, white), packed.solve(factor, white, transposed=True)
         weight = packed.pack((A @ weigh(gram[1]) @ A.T).T) - packed.inverse(self.n, factor)
         weight[self._diagonal] /= 2  # each of the other elements stands for two
-        on_noise = self._on_noise(weight)
+        gradient = self._on_noise(weight) * self.covariance.noise_slopes(theta)
         weight = weight if self._lag is None else np.bincount(self._lag, weight)
-        gradient = sum(
-            self.covariance.pull_back(theta, pairs, weight[at], on_noise if at.start == 0 else 0.0)
-            for at, pairs in self._blocks
-        )
-        return gram, np.asarray(gradient)[self.covariance.free]
+        for at, pairs in self._blocks:
+            gradient += self.covariance.slopes(theta, pairs, weight[at])
+        return gram, gradient[self.covariance.free]
+
+    def projected(self, theta: Array, B: Array) -> tuple[Array, Array]:
+        """BC⁻¹R, and the diagonal of BC⁻¹B'."""
+        factor = self._factor(theta)
+        V = packed.whiten(packed.whitener(self.n, factor), B.copy())
+        return V @ packed.solve(factor, self.R), np.vecdot(V, V)
 
     def predictor(self, X_new: Array, term: int | None = None) -> Conditional:
         parts = list(chunks(len(X_new), self.n, max(BLOCK, 256 * self.n)))

@@ -50,10 +50,10 @@ def whitener(n: int, factor: Array) -> Array:
     return L
 
 
-def whiten(whitener: Array, rows: Array) -> Array:
-    """L⁻¹ times each row of a C-ordered matrix, in place."""
+def whiten(whitener: Array, rows: Array, transposed: bool = False) -> Array:
+    """L⁻¹, or L⁻ᵀ, times each row of a C-ordered matrix, in place."""
     n = len(whitener)
-    _call("dtrmm", b"L", b"L", b"N", b"N", n, len(rows), np.ones(1), whitener, n, rows, n)
+    _call("dtrmm", b"L", b"L", b"T" if transposed else b"N", b"N", n, len(rows), np.ones(1), whitener, n, rows, n)
     return rows
 
 
