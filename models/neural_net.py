@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from .arrays import Array, as_arrays, centre_and_scale
 from .lazy import pm, pt
 from .method import Method, Posterior
-from .network.layout import ACTIVATIONS, LOG_NORMAL, Layout
+from .network.layout import ACTIVATIONS, FEW_ROWS, LEAST_DF, LOG_NORMAL, Layout
 from .network.posterior import NetPosterior
 from .spec import is_number, require, require_count
 
@@ -33,7 +33,7 @@ class NeuralNet(Method):
     `centre` and `scale` standardise each input and, last, the target. `floor` bounds the noise's scale from below.
     """
 
-    hidden: int | tuple[int, ...] = 16
+    hidden: int | tuple[int, ...] | None = None
     activation: str = "tanh"
     noise: str = "varying-student"
     floor: float | None = None
@@ -63,7 +63,7 @@ class NeuralNet(Method):
             f, noise, t = net.output_layer(p, h), net.noise_scale(p, h), pm.Data("t", y)
             pm.Deterministic("sigma", noise.mean())
             if net.layout.student:
-                df = pm.Deterministic("df", 2 + p["df_excess"])
+                df = pm.Deterministic("df", LEAST_DF + p["df_excess"])
                 pm.StudentT("y", df, mu=f, sigma=noise, observed=t, shape=f.shape)
             else:
                 pm.Normal("y", f, noise, observed=t, shape=f.shape)
@@ -87,9 +87,10 @@ class NeuralNet(Method):
         return unit * pt.sqrt(floor**2 + (p["noise_level"] * variation) ** 2)
 
     def check(self) -> None:
-        require(1 <= len(self.layers) <= MAX_LAYERS, "hidden", self.hidden, f"1 to {MAX_LAYERS} widths")
-        for units in self.layers:
-            require_count("a hidden layer's width", units, 1, MAX_UNITS)
+        if self.hidden is not None:
+            require(1 <= len(self.layers) <= MAX_LAYERS, "hidden", self.hidden, f"1 to {MAX_LAYERS} widths")
+            for units in self.layers:
+                require_count("each width in hidden", units, 1, MAX_UNITS)
         for name, choices in ("activation", tuple(ACTIVATIONS)), ("noise", NOISES):
             require(getattr(self, name) in choices, name, getattr(self, name), f"one of {', '.join(choices)}")
         require(self.floor is None or (is_number(self.floor) and self.floor > 0), "floor", self.floor, "positive")
@@ -99,6 +100,8 @@ class NeuralNet(Method):
             require(values is None or usable, name, values, f"a list of {what}")
 
     def resolve(self, X: Array, y: Array) -> Self:
+        if self.hidden is None:
+            return dataclasses.replace(self, hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y)
         columns = X.shape[1] + 1
         require(columns > 1, "the number of inputs to a neural net", 0, "at least 1")
         for name, values in ("centre", self.centre), ("scale", self.scale):
@@ -124,6 +127,7 @@ class NeuralNet(Method):
 
     @property
     def layers(self) -> tuple[int, ...]:
+        assert self.hidden is not None, "the net is not resolved"
         return self.hidden if isinstance(self.hidden, tuple) else (self.hidden,)
 
     @property
@@ -146,9 +150,9 @@ class NeuralNet(Method):
 
 
 def _rounding(y: Array) -> float:
-    """The sd of the error of rounding, for a target that takes few values, such as a grade.
+    """The least noise for a target that takes few values, such as a grade.
 
-    With less noise than that, a density gains without limit by putting spikes on the values.
+    With less, density × step could exceed 1, and the net would gain without limit by putting spikes on the values.
     """
     values = np.unique(y)
-    return float(np.diff(values).min() / np.sqrt(12)) if 1 < len(values) <= len(y) / 2 else 0.0
+    return float(np.diff(values).min() / np.sqrt(2 * np.pi)) if 1 < len(values) <= len(y) / 2 else 0.0

@@ -26,12 +26,16 @@ LOG_NORMAL = {
     "relevance": (0.0, 1.0),
     "bias_scale": (0.0, 0.7),
     "layer_scale": (0.0, 0.5),
-    "output_scale": (0.0, 0.7),
-    "noise_variation": (-1.0, 1.0),
+    "output_scale": (1.2, 0.5),
+    "noise_variation": (-1.2, 0.2),
     "noise_level": (-1.5, 1.2),
     "df_excess": (2.5, 1.0),
 }
 """The mean and sd of the logarithm of each positive parameter."""
+
+FEW_ROWS = 200  # up to here the default is a small net, whose chains can converge in seconds
+LEAST_DF = 4.0  # heavier tails let the net write off rows that are merely hard to fit
+LARGEST_LOG_NOISE = 20.0  # against overflow: with ReLUs it grows without bound, far from the data
 
 
 @dataclass(frozen=True)
@@ -117,5 +121,5 @@ class Layout:
                 f[some, rows] = np.vecmat(weights[:, at["z_output"]], h)
                 if self.varying:
                     g[some, rows] = np.vecmat(weights[:, at["z_noise"]], h)
-        log_noise = np.minimum(theta[:, at["noise_level"], None] + g, 40)  # a ReLU's is unbounded far from the data
+        log_noise = np.minimum(theta[:, at["noise_level"], None] + g, LARGEST_LOG_NOISE)
         return theta[:, at["output_bias"], None] + f, np.hypot(self.floor, np.exp(log_noise))

@@ -1,6 +1,7 @@
 """What algebra can say about a net: its output layer given the rest, and its prior as the layers widen."""
 
 import dataclasses
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,13 +25,14 @@ def output_layer(full: "NetPosterior") -> Referee:
 
     They are frozen where a short chain leaves them, so that the features are ones that fit the data.
     """
+    from .gradient import Target
     from .hmc import Plan, chain
 
     rows = np.linspace(0, len(full.y) - 1, min(len(full.y), REFEREE_ROWS)).round().astype(int)
     model = dataclasses.replace(full.model, noise="varying" if full.net.varying else "gaussian")
     part = type(full)(model, full.X[rows], full.y[rows])
     net, x = part.net, part.x
-    theta = chain(net, x, part.t, np.random.default_rng(0), Plan(60, 1, 32))[0][0]
+    theta = next(islice(chain(net, Target.of(net, x, part.t), np.random.default_rng(0), Plan(60, 1, 32)), 60, None))[0]
     frozen, noise = net.named(theta), net.outputs(theta[None], x)[1][0]
     hidden = net.features(net.weights(theta), x).T * frozen["output_scale"] / np.sqrt(net.widths[-1])
     Phi = np.column_stack([hidden, np.ones(len(x))])
