@@ -80,7 +80,7 @@ def test_the_other_studies_give_json(run):
     compared = json.loads(run("compare sine.csv --target y --model ols --model LeastSquares(Polynomial(3)) --json")[1])
     assert "degree=3" in json.dumps(compared["table"]).split("ols")[0]
     raced = run("race sine.csv --target y --model ols --sampler exact --seed 1 --json")
-    assert "exact" in json.dumps(json.loads(raced[1])["table"])
+    assert [entry["outcome"] for entry in json.loads(raced[1])["entries"].values()] == ["right"]
     calibrated = run("calibrate sine.csv --target y --model full-bayes --seed 1 --json")
     assert (calibrated[0], json.loads(calibrated[1])["verdict"]) == (0, "pass")
 

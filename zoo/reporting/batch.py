@@ -37,6 +37,6 @@ def _drawn(result: Any) -> Page:
 def _folded(own: Page) -> list[Block]:
     assert own.verdict is not None
     shown = [block for section in own.sections[:OPEN] for block in (heading(section.title), *section.blocks)]
-    folded = [details(section.title, *section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
+    folded = [details(section.title, section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
     verdict = badge(own.verdict, f"{own.verdict}: {own.scope}" if own.scope else None)
     return [verdict, bullets(own.summary), *shown, *folded]
