@@ -37,7 +37,7 @@ def convergence_section(run: Run) -> Section:
         elif run.sample.independent and run.watched:
             why = "the draws are independent, so each counts in full and there is no chain to converge"
         text = f"R-hat, ESS, trace and rank plots, divergences and energy do not apply: {why}."
-        return Section("Convergence", [notes, notice(text)])
+        return Section("Convergence", [notice(text)] if diagnosis.verdict == "pass" else [notes, notice(text)])
     blocks: list[Block] = [notes]
     if run.monitored.keys() != run.draws.keys():
         blocks.append(f"Convergence is judged on {listed(list(run.monitored), 6)}.")

@@ -37,7 +37,7 @@ def _windows(view: View) -> list[Sweep]:
     """The whole of the only input's range, then close-ups for as long as they hold enough rows."""
     size, (name,) = len(view.fit.data), view.inputs.columns
     shares = [uneven(-BEYOND, 1 + BEYOND, 200 if size < 300 else 600)]
-    shares += [np.linspace(1 - 1 / zoom, 1, 200) for zoom in ZOOMS if size > 12 * zoom]
+    shares += [np.linspace(1 - 1 / zoom, 1 + 0.4 / zoom, 200) for zoom in ZOOMS if size > 12 * zoom]
     return [sweeps(view.fit.data, view.inputs, [name], share)[0] for share in shares]
 
 
@@ -86,7 +86,7 @@ def plot_fit(fit: Fit | View) -> Figure:
         ax.fill_between(grid.x, *panel.bands[3:], color=PALE, linewidth=0, label=f"{LEVEL:.0%}, new rows")
         _draw_function(ax, panel)
         x, y = view.near_end(grid.x[0]) if close_up else (view.inputs.iloc[:, 0].to_numpy(), view.y)
-        size, shade = (5, 0.85) if len(x) < 250 else (3, 0.5)
+        size, shade = (6.5, 0.85) if len(x) < 250 else (3.5, 0.55)
         ax.plot(x, y, ".", color=INK, markersize=size, alpha=shade, markeredgewidth=0, label="data", zorder=5)
         if panel is panels[-1] and view.fit.sample.draws:
             draws = thin(view.fit.sample.flat, FUNCTIONS)
@@ -95,7 +95,7 @@ def plot_fit(fit: Fit | View) -> Figure:
         if not close_up:  # a polynomial's flight beyond the data must not flatten the rest
             (low, high), reach = ax.get_ylim(), 0.35 * np.ptp(y)
             ax.set_ylim((max(low, y.min() - reach), min(high, y.max() + reach)) if reach else None)
-        ax.set(title="The end of the range, close up" if close_up else "", ylabel=shortened(data.target, 36))
+        ax.set(title="The end of the data and beyond, close up" if close_up else "", ylabel=shortened(data.target, 36))
     axes[-1].set_xlabel(shortened(panels[0].sweep.name, 80))
     axes[0].plot([], [], color=BLUE, linewidth=0.5, label="draws" if view.fit.sample.draws else "")
     legend(axes[0], columns=5)
@@ -154,8 +154,8 @@ def effects_figure(view: View) -> Markup:
     caption = f"The effect of each input on {target}, with its {LEVEL:.0%} band"
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
     caption += f" Over its range, {panels[0].title} moves it most, by {rounded(np.ptp(panels[0].bands[0]))}."
-    if flat := [panel.title for panel in panels if panel.bands[1].max() <= panel.bands[2].min()]:
-        caption += f" A flat line fits within the band of {listed(flat, 5)}."
+    if 1 < len(panels) == total:
+        caption += f" {panels[-1].title} moves it least, by {rounded(np.ptp(panels[-1].bands[0]))}."
     if total > MOST_EFFECTS:
         caption += f" These are the {MOST_EFFECTS} largest effects of {total:,}."
     names = listed([panel.title for panel in panels[:MOST_EFFECTS]], MOST_EFFECTS)
@@ -195,6 +195,7 @@ def parts_figure(view: View) -> Markup:
         return Markup()
     spans = [f"{panel.title} spans {rounded(np.ptp(panel.bands[0]))}" for panel in panels]
     caption = f"The parts that add up to the function, with {LEVEL:.0%} bands: {listed(spans, MOST_PARTS)}."
+    caption += " Their bands are wider than that of the sum, since what one part takes another can give back."
     if any(panel.sweep.x[0] > view.inputs.iloc[:, 0].min() for panel in panels):
         caption += " A part that turns quickly is drawn over the end of the range only."
     return figure(

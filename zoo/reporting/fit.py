@@ -45,9 +45,15 @@ def _fit_section(view: View) -> Section:
     return Section("Fit", [*map(notice, view.fit.data.notes), *main, residuals_figure(view)])
 
 
+def _posterior_section(view: View) -> Section:
+    section, dated = posterior_section(view.run), "date" in view.fit.data.kinds
+    units = notice("Dates count as days since 1970, so a length along one is in days and a slope is per day.")
+    return Section(section.title, [units, *section.blocks]) if dated else section
+
+
 SECTIONS: dict[str, Callable[[View], Section]] = {
     "fit": _fit_section,
-    "posterior": lambda view: posterior_section(view.run),
+    "posterior": _posterior_section,
     "convergence": lambda view: convergence_section(view.run),
     "prediction": lambda view: Section("Prediction", prediction_blocks(view.checks)),
     "sensitivity": lambda view: sensitivity_section(view.sensitivity),

@@ -1,6 +1,7 @@
 """The posterior of the parameters: a table, marginals with the analytic curve on top, and pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 
 from zoo.convergence import element_names
 from zoo.diagnosis import listed
-from zoo.models import Array
+from zoo.models import Array, Draws, Marginal
 
 from .blocks import Block, figure, notice, table
 from .page import Section
@@ -18,8 +19,9 @@ from .run import Run, Source, as_run, spaced
 from .style import BLUE, INK, RED, SKY, few_ticks, legend, shortened, styled, subplots
 from .words import counted, rounded
 
-MOST_ROWS, MOST_PANELS, MOST_PAIRED = 40, 12, 4
+MOST_ROWS, MOST_PANELS = 40, 12
 MOST_POINTS = 1000
+QUANTILES = (0.05, 0.5, 0.95)
 
 
 def posterior_section(run: Run) -> Section:
@@ -28,26 +30,46 @@ def posterior_section(run: Run) -> Section:
     blocks: list[Block] = [posterior_table(run)]
     if run.ranked:
         blocks.append(marginals_figure(run))
-    if len(run.ranked) > 1:
-        blocks.append(pairs_figure(run))
+    if pairs := _pairs(run):
+        blocks.append(pairs_figure(run, pairs))
     return Section("Posterior", blocks)
 
 
 def posterior_table(run: Run) -> Markup:
     names = list(run.scalars) if len(run.scalars) <= MOST_ROWS else run.leading(MOST_ROWS)
+    exact = _exact_summaries(run) if run.sample.sampler == "exact" else {}
     rows = {}
     for name in names:
         x = run.scalars[name].astype(float)
         with np.errstate(invalid="ignore"):
-            sd, (low, median, high) = x.std(), np.quantile(x, [0.05, 0.5, 0.95])
-            spread = min(sd, high - low)
-            rows[name] = [rounded(x.mean(), spread), rounded(sd), *(rounded(q, spread) for q in (low, median, high))]
+            mean, sd, low, median, high = exact.get(name, [x.mean(), x.std(), *np.quantile(x, QUANTILES)])
+            spread = min(sd, high - low) / (10 if name in exact else 1)
+        rows[name] = [rounded(value, spread) for value in (mean, sd, low, median, high)]
     frame = pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "5%", "median", "95%"])
-    caption = f"From {counted(next(iter(run.scalars.values())).size, 'draw')}."
+    drawn, draws = [name for name in names if name not in exact], counted(run.scalars[names[0]].size, "draw")
+    caption = f"From {draws}."
+    if len(drawn) < len(names):
+        caption = f"From the closed form, but for {listed(drawn)}, from {draws}." if drawn else "From the closed form."
     if len(names) < len(run.scalars):
         caption += f" These are {len(names)} of {len(run.scalars):,} quantities: the scalar parameters, the elements"
         caption += " furthest from zero and any that mixed badly."
     return table(frame.rename_axis("parameter"), caption, numeric=frame.columns)
+
+
+def _marginals(run: Run) -> Iterator[tuple[Marginal, Array, list[str]]]:
+    """Each analytic marginal, with its variable's draws (chains joined) and its elements' names."""
+    for variable, x in run.draws.items():
+        if variable in run.exact:
+            flat = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
+            yield run.exact[variable], flat, element_names(variable, x.shape[2:], run.labels)
+
+
+def _exact_summaries(run: Run) -> Draws:
+    found: Draws = {}
+    for marginal, _, names in _marginals(run):
+        columns = [marginal.mean(), marginal.std(), *map(marginal.ppf, QUANTILES)]
+        found |= zip(names, np.column_stack([np.ravel(column) for column in columns]), strict=True)
+    return found
 
 
 @styled
@@ -113,12 +135,11 @@ def _histogram(ax: Axes, x: Array) -> Array:
 def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
     """A marginal takes one value for each of its elements, so all of a variable's curves are traced together."""
     curves = {}
-    for variable in (name for name in run.draws if name in run.exact):
-        typical = run.draws[variable][0, 0]
-        names = element_names(variable, typical.shape, run.labels)
+    for marginal, draws, names in _marginals(run):
         if any(name in grids for name in names):
+            typical = draws[0]
             points = np.column_stack([grids.get(n, np.full(60, x)) for n, x in zip(names, typical.flat, strict=True)])
-            density = np.array([np.ravel(run.exact[variable].pdf(x.reshape(typical.shape))) for x in points])
+            density = np.array([np.ravel(marginal.pdf(x.reshape(typical.shape))) for x in points])
             curves |= {name: density[:, column] for column, name in enumerate(names) if name in grids}
     return curves
 
@@ -126,18 +147,16 @@ def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
 def marginals_figure(run: Run) -> Markup:
     names = run.leading(MOST_PANELS)
     caption = f"Marginal posteriors of {listed(names)}."
-    gaps = {}
-    for variable in (name for name in run.draws if name in run.exact):
-        flat = run.draws[variable].reshape(-1, *run.draws[variable].shape[2:])
-        shares = np.ravel(run.exact[variable].cdf(np.median(flat, axis=0)))
-        gaps |= dict(zip(element_names(variable, flat.shape[1:], run.labels), shares, strict=True))
+    gaps: dict[str, float] = {}
+    for marginal, draws, members in _marginals(run):
+        gaps |= zip(members, np.ravel(marginal.cdf(np.median(draws, axis=0))), strict=True)
     gaps = {name: share for name, share in gaps.items() if name in names}
     if gaps:
         name = max(gaps, key=lambda name: abs(gaps[name] - 0.5))
         caption += f" The curves are analytic. The median furthest from its curve's is that of {name}, which lies at"
         caption += f" the {gaps[name]:.1%} point."
         if run.sample.sampler == "exact":
-            caption += " The same algebra made the draws, so this is no test of it: zoo validate is."
+            caption += " The same algebra made the draws, so this does not test it; validation does."
     else:
         lean = {name: _lean(run.scalars[name]) for name in names}
         name = max(lean, key=lambda name: abs(lean[name]))
@@ -149,41 +168,41 @@ def marginals_figure(run: Run) -> Markup:
 
 
 def _lean(x: Array) -> float:
-    low, median, high = np.quantile(x.astype(float), [0.05, 0.5, 0.95])
+    low, median, high = np.quantile(x.astype(float), QUANTILES)
     return float((high + low - 2 * median) / (high - low)) if high > low else 0.0
 
 
-def _correlations(run: Run, names: Sequence[str]) -> Array:
-    """Rank correlations, with zeros on the diagonal."""
+def _pairs(run: Run) -> dict[tuple[str, str], float]:
+    """The pairs worth a look, with their rank correlations: where the sampler struggled, then the closest ties."""
+    troubled = [name for name in run.troubled if name in run.scalars][:1]
+    names, funnel = list(dict.fromkeys([*troubled, *run.ranked[:MOST_ROWS]])), run.diagnosis.funnel
+    if len(names) < 2:
+        return {}
     keep = spaced(run.scalars[names[0]].size, 4 * MOST_POINTS)
     ranks = pd.DataFrame({name: run.scalars[name].ravel()[keep] for name in names}).rank()
-    return np.nan_to_num(ranks.corr().to_numpy()) * (1 - np.eye(len(names)))
-
-
-def _paired(run: Run) -> list[str]:
-    """Where the sampler struggled, then the most correlated pair."""
-    names, funnel = run.ranked[:MOST_ROWS], run.diagnosis.funnel
-    strength = np.abs(_correlations(run, names))
-    tied = [names[index] for index in np.unravel_index(strength.argmax(), strength.shape)]
-    members = [name for name in run.ranked if funnel and name.startswith(f"{funnel.members}[")]
-    troubled = [name for name in run.troubled if name in run.scalars]
-    return list(dict.fromkeys([*troubled[:1], *members[:1], *tied, *troubled, *names]))[:MOST_PAIRED]
+    correlation = ranks.corr().fillna(0).to_numpy()
+    # A function of another quantity, as a precision is of an sd, shows nothing new.
+    distinct = [j for j in range(len(names)) if not (np.abs(correlation[:j, j]) > 1 - 1e-12).any()]
+    ties = {(names[i], names[j]): float(correlation[i, j]) for i, j in combinations(distinct, 2)}
+    closest = sorted(ties, key=lambda pair: -abs(ties[pair]))
+    neck = [pair for pair in closest if pair[0] in troubled]
+    neck.sort(key=lambda pair: not (funnel and pair[1].startswith(f"{funnel.members}[")))
+    return {pair: ties[pair] for pair in [*neck[:3], *[pair for pair in closest if pair not in neck[:3]][:3]]}
 
 
 @styled
 def plot_pairs(source: Source, names: Sequence[str] | None = None) -> Figure:
-    """Each pair of the named scalars, with divergences marked."""
+    """Each pair of the named scalars, or else the pairs most worth a look, with divergences marked."""
     run = as_run(source)
-    names = chosen(run, names or (_paired(run) if len(run.ranked) > 1 else None), MOST_PAIRED)
-    if len(names) < 2:
+    pairs = list(combinations(chosen(run, names, 0), 2) if names else _pairs(run))
+    if not pairs:
         raise ValueError("a plot of pairs needs two quantities that vary")
-    values = {name: run.scalars[name].ravel() for name in names}
-    keep = spaced(values[names[0]].size, MOST_POINTS)
+    values = {name: run.scalars[name].ravel() for pair in pairs for name in pair}
+    keep = spaced(values[pairs[0][0]].size, MOST_POINTS)
     diverged = np.flatnonzero(run.sample.stats.get("diverging", False))
     diverged = diverged[spaced(len(diverged), MOST_POINTS // 2)]
     neck = run.diagnosis.funnel.scale if run.diagnosis.funnel else ""
     scales = {n: "log" if skewed(x) or (n == neck and x.min() > 0) else "linear" for n, x in values.items()}
-    pairs = [(a, b) for index, a in enumerate(names) for b in names[index + 1 :]]
     fig, axes = subplots(len(pairs), height=2.0 if len(pairs) > 1 else 3.0)
     for (a, b), ax in zip(pairs, axes, strict=True):
         ax.plot(values[a][keep], values[b][keep], ".", color=BLUE, alpha=0.3, markeredgewidth=0, label="draws")
@@ -196,17 +215,14 @@ def plot_pairs(source: Source, names: Sequence[str] | None = None) -> Figure:
     return fig
 
 
-def pairs_figure(run: Run) -> Markup:
-    names, diagnosis = _paired(run), run.diagnosis
-    correlation = _correlations(run, names)
-    i, j = np.unravel_index(np.abs(correlation).argmax(), correlation.shape)
-    caption = f"The closest tie is between {names[i]} and {names[j]}"
-    caption += f" (rank correlation {rounded(correlation[i, j], 0.1)})"
-    caption += ": the data fix a combination of them better than either." if abs(correlation[i, j]) > 0.8 else "."
+def pairs_figure(run: Run, pairs: dict[tuple[str, str], float]) -> Markup:
+    diagnosis, closest = run.diagnosis, max(pairs, key=lambda pair: abs(pairs[pair]))
+    caption = f"The closest tie is between {listed(closest)} (rank correlation {rounded(pairs[closest], 0.1)})"
+    caption += ": the data fix a combination of them better than either." if abs(pairs[closest]) > 0.8 else "."
     if diagnosis.funnel:
         caption = f"The funnel: {diagnosis.funnel}. {caption}"
     if diagnosis.gathering:
         caption += f" The divergences (crosses) gather where {diagnosis.gathering}."
     elif np.any(run.sample.stats.get("diverging", False)):
         caption += " The divergences (crosses) show no clear place of gathering."
-    return figure(plot_pairs(run, names), caption, f"Scatter plots of each pair of {listed(names, MOST_PAIRED)}")
+    return figure(plot_pairs(run), caption, "Scatter plots of " + "; ".join(f"{b} against {a}" for a, b in pairs))

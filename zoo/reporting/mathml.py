@@ -18,6 +18,8 @@ def mathml(latex: str, *, block: bool) -> Markup:
         # The converter leaves entities in the text, and its own serialiser would let a "<" through.
         text, variant = html.unescape(element.text or ""), element.get("mathvariant", "normal")
         element.text = text if variant == "normal" else "".join(_letter(letter, variant) for letter in text)
+        if element.tag == "mi" and text in ("~", "∼"):  # \sim, which is a relation and needs its space
+            element.tag, element.text = "mo", "∼"
     return Markup(tostring(root, encoding="unicode", method="html"))
 
 

@@ -236,8 +236,8 @@ def _influence(checks: Checks) -> list[Block]:
     else:
         caption = f"No row is too influential: the largest k̂ is {np.nanmax(k):.2f}, at {checks.rows[np.nanargmax(k)]}."
         if len(high):
-            caption = f"k̂ exceeds {good_k(checks.draws):.2g} for {listed(list(high.index), 5)}. The posterior leans on each such row so"
-            caption += " much that its score here is too kind: check the row, and refit without it to score it."
+            caption = f"k̂ exceeds {good_k(checks.draws):.2g} for {listed(list(high.index), 5)}. The posterior leans"
+            caption += " on such a row so much that its score here is too kind: check the row, and refit without it."
         blocks.append(
             figure(draw_pareto_k(checks), caption, "Pareto k̂ of each row, against the limit for importance sampling")
         )

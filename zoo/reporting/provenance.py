@@ -67,6 +67,8 @@ def _hyperparameters(spec: Spec, path: str = "") -> Iterator[tuple[str, Markup |
     """The priors and numbers in a spec and in those within it."""
     for field in dataclasses.fields(spec):
         value, name = getattr(spec, field.name), path + field.name
+        if field.name == "scaling":  # centres and scales, which the resolved text gives
+            continue
         items = value if isinstance(value, tuple) else (value,)
         if all(isinstance(item, Prior | float) for item in items) and items:
             shown = [_latex(item) for item in (items[:1] if len(set(items)) == 1 else items[:MOST_SHOWN])]

@@ -40,10 +40,10 @@ def plot_residuals(fit: Fit | View) -> Figure:
     fig, (left, right) = subplots(2, height=2.9)
     _scatter(left, predicted, view.y)
     ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
-    left.plot(ends, ends, color=ORANGE)
+    left.plot(ends, ends, color=ORANGE, linewidth=1, zorder=1)
     left.set(title=shortened(view.fit.data.target, 40), xlabel="predicted", ylabel="observed")
     _scatter(right, x, view.y - predicted)
-    right.axhline(0, color=ORANGE)
+    right.axhline(0, color=ORANGE, linewidth=1, zorder=1)
     right.set(title="Residuals", xlabel=shortened(name, 40) if view.is_curve else "predicted")
     return fig
 

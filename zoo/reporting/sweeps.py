@@ -30,28 +30,32 @@ def continuous(values: pd.Series) -> bool:
 
 def sweeps(data: Data, inputs: pd.DataFrame, names: Sequence[str], share: Array) -> list[Sweep]:
     """`share` places the points: 0 at an input's least value, and 1 at its greatest."""
-    typical = {
-        name: values.sort_values().iloc[len(values) // 2] if continuous(values) else values.mode()[0]
-        for name, values in inputs.items()
-    }
-    found = []
-    for name in names:
+    levels = {n: not continuous(inputs[n]) or (inputs.shape[1] > 1 and inputs[n].nunique() <= 2) for n in names}
+    grids = {name: _grid(inputs[name], None if levels[name] else share) for name in names}
+    ends = np.cumsum([len(x) for x in grids.values()])
+    places = {name: slice(end - len(x), end) for (name, x), end in zip(grids.items(), ends, strict=True)}
+    columns = {}
+    for name in inputs.columns:
         values = inputs[name]
-        levels = not continuous(values) or (values.nunique() <= 2 and len(typical) > 1)
-        if levels:
-            x = pd.Series(values.value_counts().index[:MOST_LEVELS].sort_values())
-        else:
-            x = values.min() + (values.max() - values.min()) * pd.Series(share)
-        try:
-            X = data.encode(pd.DataFrame(typical | {name: x}))
-        except ValueError:
-            inside = share[(share >= 0) & (share <= 1)]
-            if len(inside) == len(share):
-                raise
-            return sweeps(data, inputs, names, inside)  # a term such as log(x) has no value beyond the data
-        whole = np.isfinite(X).all(axis=1)
-        found.append(Sweep(name, x.to_numpy()[whole], X[whole], levels))
-    return found
+        typical = values.sort_values().iloc[len(values) // 2] if continuous(values) else values.mode()[0]
+        columns[name] = pd.Series([typical]).to_numpy().repeat(ends[-1])
+        if name in grids:
+            columns[name] = columns[name].astype(grids[name].dtype)
+            columns[name][places[name]] = grids[name]
+    try:
+        X = data.encode(pd.DataFrame(columns))
+    except ValueError:
+        inside = share[(share >= 0) & (share <= 1)]
+        if len(inside) == len(share):
+            raise
+        return sweeps(data, inputs, names, inside)  # a term such as log(x) has no value beyond the data
+    return [Sweep(name, x, X[places[name]], levels[name]) for name, x in grids.items()]
+
+
+def _grid(values: pd.Series, share: Array | None) -> Array:
+    if share is None:
+        return values.value_counts().index[:MOST_LEVELS].sort_values().to_numpy()
+    return (values.min() + (values.max() - values.min()) * pd.Series(share)).to_numpy()
 
 
 def uneven(start: float, stop: float, points: int) -> Array:

@@ -63,7 +63,7 @@ class View:
     def components(self) -> Draws | None:
         """A picture needs fewer draws than a prediction does."""
         draws = self.fit.components
-        return thin(draws, max(self.fit.posterior.components // 4, 40)) if draws else None
+        return thin(draws, max(self.fit.posterior.components // 4, 25)) if draws else None
 
     def predictive(self, X: Array) -> Mixture:
         return self.fit.posterior.predictive(X, self.components)
@@ -96,7 +96,7 @@ class View:
         data, rng = self.fit.data, np.random.default_rng(self.fit.seed)
         prior: Array | str = "No prior predictive check: this model has no proper prior to simulate data from."
         X = data.X[self.rows[some_rows(len(self.rows), PRIOR_ROWS)]]
-        if (drawn := self.fit.posterior.prior_functions(X, REPLICATES // 8, rng)) is not None:
+        if (drawn := self.fit.posterior.prior_functions(X, REPLICATES // 4, rng)) is not None:
             prior = drawn[0] + drawn[1] * rng.normal(size=drawn[0].shape)
             if not np.isfinite(prior).all():
                 prior = "No prior predictive check: the prior is so wide that data simulated from it overflow."
