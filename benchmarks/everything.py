@@ -79,9 +79,7 @@ def in_python(name: str, file: Path, target: str, jobs: tuple[str, ...]) -> list
     import nutpie  # noqa: F401
     import pymc  # noqa: F401
 
-    import zoo.loo
-    import zoo.reporting
-    import zoo.saving
+    from zoo import loo, reporting, saving  # noqa: F401
 
     data, table, saved = zoo.read(file, target), pd.read_csv(file), file.with_suffix(".nc")
     try:
@@ -90,7 +88,7 @@ def in_python(name: str, file: Path, target: str, jobs: tuple[str, ...]) -> list
         return ["refused", *[""] * (len(jobs) + 1)]
     work = {
         "predict": lambda: fit.predict(table),
-        "loo": lambda: zoo.loo.leave_one_out(fit),
+        "loo": lambda: loo.leave_one_out(fit),
         "validate": lambda: zoo.validate(name, data, seed=1),
         "report": lambda: fit.report(file.with_suffix(".html")),
         "save": lambda: fit.save(saved),

@@ -61,7 +61,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
         import numpyro
 
         numpyro.set_host_device_count(4)
-        import pymc.sampling.jax  # noqa: F401
+        import pymc.sampling.jax
     X, y = problem(N, M)
 
     def run() -> Any:

@@ -87,7 +87,7 @@ class Polynomial(Basis):
         for factors in filter(None, columns):
             d, lower, j = factors[-1], T[:, place[factors[:-1]]], place[factors]
             T[:, j] = shift[d] * lower
-            for i in np.flatnonzero(lower):
+            for i in np.flatnonzero(lower).tolist():
                 T[place[tuple(sorted((*monomial[i], d)))], j] += stretch[d] * lower[i]
         return T
 
@@ -127,7 +127,7 @@ class Placed(Basis):
     def placed(self, low: Array, high: Array) -> Self:
         ends = [found if given is None else given for given, found in ((self.low, low), (self.high, high))]
         require(all(np.size(end) in (1, len(low)) for end in ends), "low and high", ends, "one number for each input")
-        require(np.all(np.less_equal(*ends)), "high", ends[1], "above low")
+        require(np.all(np.less_equal(ends[0], ends[1])), "high", ends[1], "above low")
         return dataclasses.replace(self, low=np.ravel(ends[0]).tolist(), high=np.ravel(ends[1]).tolist())
 
     def __call__(self, X: ArrayLike) -> Array:

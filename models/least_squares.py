@@ -79,7 +79,7 @@ class Classical(StudentPosterior):
         H = np.vstack([T[:1, 1:] - design.means[:-1], T[1:, 1:]]) @ self.spectrum.W
         unit = self.unit.moments(H, np.eye(1, len(raw))[0])[1][0]
         se = np.sqrt(unit * rss / self.df) if self.df else np.full(len(raw), np.inf)
-        found = {"w": raw[1:], "w_se": np.where(design.independent, se[1:], np.inf)}
+        found: dict[str, Any] = {"w": raw[1:], "w_se": np.where(design.independent, se[1:], np.inf)}
         if design.intercept:
             found |= {"intercept": float(raw[0]), "intercept_se": float(se[0])}
         return found | {"sigma": float(np.sqrt(rss / design.rows)), "beta": design.rows / rss if rss else np.inf}

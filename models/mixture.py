@@ -29,8 +29,10 @@ class Mixture:
         return self._variance(self.scale)
 
     def component_logpdf(self, y: Array) -> Array:
-        if not np.all(self.scale) or np.any(np.isinf(self.scale)):  # a point mass, or no information at all
-            return np.where((y == self.loc) & (self.scale == 0), np.inf, -np.inf)
+        if np.any(point := np.equal(self.scale, 0)):  # a point mass, which y hits if it is within rounding
+            hit = np.isclose(y, self.loc, rtol=1e-12, atol=0)
+            spread = dataclasses.replace(self, scale=np.where(point, 1.0, self.scale))
+            return np.where(point, np.where(hit, np.inf, -np.inf), spread.component_logpdf(y))
         square = np.square((y - self.loc) / self.scale)
         if self.df is None:
             return -(square + LOG_2PI) / 2 - np.log(self.scale)
@@ -39,7 +41,9 @@ class Mixture:
 
     def component_cdf(self, y: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            z = np.nan_to_num((y - self.loc) / self.scale)
+            z = (y - self.loc) / self.scale
+        if not np.all(self.scale):
+            z = np.where(y == self.loc, 0.0, z)
         return special.ndtr(z) if self.df is None else special.stdtr(self.df, z)
 
     def component_ppf(self, q: float) -> Array:
@@ -53,7 +57,9 @@ class Mixture:
 
     def average(self, values: Array) -> Array:
         values = np.broadcast_to(values, self.loc.shape)
-        return values.mean(axis=0) if self.weight is None else (self.weight * values).sum(axis=0)
+        if self.weight is None:
+            return values.mean(axis=0)
+        return np.einsum("kn,kn->n", np.broadcast_to(self.weight, values.shape), values)
 
     def mean(self) -> Array:
         return self.loc[0] + self.average(self.loc - self.loc[0])

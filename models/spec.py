@@ -3,8 +3,7 @@
 import ast
 import dataclasses
 import difflib
-import math
-import numbers
+import sys
 import warnings
 from typing import Any, ClassVar, dataclass_transform
 
@@ -43,13 +42,15 @@ class Spec:
 
 
 def _frozen(value: Any) -> Any:
+    if type(value) is float:
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(value)) < math.inf
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
 
 
 def require(condition: object, name: str, value: object, expected: str) -> None:

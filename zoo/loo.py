@@ -131,9 +131,10 @@ def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, A
         return Piece(rows, mixture, k), bad
     log_ratio = np.nan_to_num(log_ratio, posinf=1e300, neginf=-1e300)
     if draws is None:
+        assert mixture.weight is not None
         weight = special.softmax(np.log(mixture.weight) + log_ratio, axis=0)
         # Without an outlier the posterior may move to the rim of the grid, or past it.
-        bad |= (weight * (np.asarray(mixture.weight) < 1e-10)).sum(axis=0) > 1e-5
+        bad |= (weight * (mixture.weight < 1e-10)).sum(axis=0) > 1e-5
     else:
         varies = np.ptp(log_ratio, axis=0) > 1e-9
         if varies.any():

@@ -62,7 +62,8 @@ def _pointwise(fit: "Fit", draws: Draws, size: int) -> Draws:
 def _dataset(draws: Draws, labels: dict[str, tuple[str, Any]]) -> "xr.Dataset":
     import xarray as xr
 
-    variables, coords = {}, {}
+    variables = {}
+    coords: dict[str, Any] = {}
     for name, values in draws.items():
         dims = ["chain", "draw", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))]
         coords |= {dim: np.arange(length) for dim, length in zip(dims, values.shape, strict=True)}

@@ -109,7 +109,7 @@ class GaussianPosterior(LinearPosterior):
         H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.rows), 3 * np.eye(len(s))[far] * s])
         exact = self._mixture(self.grid, H, 0.0)
         ys = [exact.mean() + k * exact.std() for k in (-4, 0, 2)]
-        for orders in ((3, 4), (6, 6), (12, 8), (20, 14)):
+        for orders in ((2, 4), (4, 4), (6, 6), (12, 8), (20, 14)):
             rule = self.mixed(self.quadrature.gauss(orders[-len(self.priors) :]))
             trial = self._mixture(rule, H, 0.0)
             if all(np.abs(trial.logpdf(y) - exact.logpdf(y)).max() < 1e-9 for y in ys):
@@ -221,7 +221,7 @@ class GaussianPosterior(LinearPosterior):
             free[free < 1e-9] = np.nan  # lost to rounding: such a row is refitted
             left = Mixture(y - (y - self.design.scaling.y_centre - mean) / free, (beta * free) ** -0.5, weight=weight)
             # The small rule serves only while leaving a row out barely moves the hyperparameters.
-            if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.7:
+            if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.5:
                 break
         return left
 

@@ -42,7 +42,7 @@ def refined(spectrum: Spectrum, X: Array, y: Array, raw: Array) -> tuple[Array, 
 
 def _powers(basis: Polynomial, X: Array) -> tuple[Array, Array]:
     """[1, Φ]"""
-    found = {(): (np.ones(len(X)), np.zeros(len(X)))}
+    found: dict[tuple[int, ...], tuple[Array, Array]] = {(): (np.ones(len(X)), np.zeros(len(X)))}
     monomials = basis.monomials(X.shape[1])
     for factors in filter(None, monomials):
         (high, low), x = found[factors[:-1]], X[:, factors[-1]]
