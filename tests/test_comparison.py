@@ -121,6 +121,15 @@ def test_near_twins_are_not_told_apart_and_share_the_weight(data):
     assert result.table.weight[["a", "b"]].sum() > 0.9
 
 
+def test_a_lead_that_rests_on_one_row_is_no_win(sine):
+    y = sine[1] + 5 * (np.arange(30) == 15)
+    loose = BayesianLinear(alpha=ALPHA, beta=1.0, basis=Polynomial(3))
+    result = zoo.compare({"tight": CUBIC, "loose": loose}, zoo.Data(sine[0], y), seed=1)
+    assert result.table.elpd_diff["tight"] < -100
+    assert result.winner is None
+    assert "ahead of tight, but too unevenly" in " ".join(result.conclusion)
+
+
 def test_a_model_that_cannot_be_scored_is_a_row_with_its_reason(data, broken, tmp_path):
     result = zoo.compare({"<b>mine</b>": broken, "ols": "ols"}, data, seed=1)
     assert list(result.table.index) == ["ols", "<b>mine</b>"]

@@ -104,13 +104,17 @@ def test_advi_finds_a_posterior_that_is_in_its_family(model):
     np.testing.assert_allclose(sample.flat["location"].std(axis=0), LOCATION.std(), rtol=0.25)
 
 
-def test_new_data_in_the_same_model_are_used():
+def test_a_model_that_was_sampled_before_is_sampled_as_it_now_stands():
     with pm.Model() as swapped:
         pm.Normal("x", pm.Data("centre", np.zeros(1)))
     for centre in ([0.0], [50.0], [7.0, 9.0]):
         pm.set_data({"centre": centre}, model=swapped)
         draws = samplers.sample(swapped, "laplace", seed=1, chains=1, draws=100).flat["x"]
         np.testing.assert_allclose(draws.mean(axis=0), centre, atol=0.5)
+    with swapped:
+        pm.Potential("tilt", 20 * swapped["x"].sum())
+    draws = samplers.sample(swapped, "laplace", seed=1, chains=1, draws=100).flat["x"]
+    np.testing.assert_allclose(draws.mean(axis=0), [27, 29], atol=0.5)
 
 
 def test_only_metropolis_moves_a_discrete_variable():

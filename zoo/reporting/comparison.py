@@ -22,32 +22,29 @@ if TYPE_CHECKING:
 SHOWN = 4  # the best models, in figures that have a line for each
 HEADINGS = {
     "elpd": ("elpd", ",.1f"),
-    "elpd_diff": ("Difference", ",.1f"),
-    "dse": ("± se", ",.1f"),
+    "elpd_diff": ("Diff.", ",.1f"),
+    "dse": ("SE", ",.1f"),
     "weight": ("Weight", ".2f"),
     "rmse": ("RMSE", None),
     "crps": ("CRPS", None),
-    "coverage": ("In 90%", ".0%"),
-    "log_evidence": ("Log evidence", ",.1f"),
+    "coverage": ("Cover", ".0%"),
 }
-METHODS = {
-    "scoring": ("Scored by", None),
-    "evidence_kind": ("Evidence", None),
-    "diagnosis": ("Fit", badge),
-    "seconds": ("CPU seconds", ".2f"),
-}
+EVIDENCE = {"log_evidence": ("Log evidence", ",.1f"), "evidence_kind": ("Found as", None)}
+METHODS = {"scoring": ("Scored by", None), "diagnosis": ("Fit", badge), "seconds": ("CPU s", ".2f")}
 
 
 @styled
 def plot_ranking(result: "Comparison") -> Figure:
-    """Each model's elpd less the best one's, with two standard errors of that difference."""
+    """Each model's elpd less the best one's, with the 95% interval of that difference."""
     rows = result.table.dropna(subset="elpd").head(40)
     fig, (ax,) = subplots(height=1.1 + 0.23 * len(rows))
     place, close = np.arange(len(rows)), rows.index.isin(result.contenders)
     for chosen, colour, label in ((close, BLUE, "the best, or not told from it"), (~close, GREY, "clearly worse")):
         if chosen.any():
             part = rows[chosen]
-            ax.errorbar(part.elpd_diff, place[chosen], xerr=2 * part.dse, fmt="o", color=colour, label=label)
+            ax.errorbar(
+                part.elpd_diff, place[chosen], xerr=result.margins[part.index], fmt="o", color=colour, label=label
+            )
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if (rows.elpd_diff - 2 * rows.dse).min() < -100:
         ax.set_xscale("symlog", linthresh=10)
@@ -139,7 +136,7 @@ def plot_rows(result: "Comparison") -> Figure:
 
 def page(result: "Comparison") -> Page:
     count = len(result.contenders)
-    tied = f"The data cannot tell the best {count} apart" if count > 1 else "One model was scored"
+    tied = f"No clear winner: {count} models remain" if count > 1 else "One model was scored"
     return Page(
         kind="Comparison",
         title=f"Models for {result.data.target_column}",
@@ -155,6 +152,7 @@ def page(result: "Comparison") -> Page:
         sections=[
             Section("Ranking", _ranking(result)),
             Section("Settings", [_sweep(setting, rows, result.scheme) for setting, rows in sweeps(result)]),
+            Section("Evidence", _evidence(result)),
             Section("Calibration", [_coverage(result)]),
             Section("Rows", [_rows(result)]),
             Section("How each was scored", _methods(result)),
@@ -165,8 +163,8 @@ def page(result: "Comparison") -> Page:
 def _ranking(result: "Comparison") -> list[Block]:
     drawn = figure(
         plot_ranking(result),
-        "Bars are two standard errors of the difference from the best model. A model is clearly worse if its 95% "
-        "interval excludes zero and it trails by at least 4 nats.",
+        "Bars are 95% intervals of the difference from the best model. A model is clearly worse if its interval "
+        "excludes zero and it trails by at least 4 nats.",
         alt="Each model's difference in elpd from the best, with error bars.",
     )
     point = "median" if result.data.transformed else "mean"
@@ -175,7 +173,7 @@ def _ranking(result: "Comparison") -> list[Block]:
         HEADINGS,
         "elpd is the summed log density of the held-out rows: higher is better. Weights are those of the mixture "
         f"that predicts best (stacking). RMSE, of the predictive {point}, and CRPS are in the units of "
-        f"{result.data.target_column}: lower is better. Evidence needs a proper prior, and depends on its width.",
+        f"{result.data.target_column}: lower is better. Cover is the share of rows inside their 90% interval.",
     )
     return [drawn, scores]
 
@@ -186,6 +184,15 @@ def _sweep(setting: str, rows: pd.DataFrame, scheme: str) -> Block:
     if rows.log_evidence.notna().any():
         caption += f", and the evidence is greatest at {rows.log_evidence.idxmax():g}"
     return figure(plot_sweep(setting, rows, scheme), f"{caption}.", alt=f"elpd and log evidence against {setting}.")
+
+
+def _evidence(result: "Comparison") -> list[Block]:
+    rows = result.table.dropna(subset="log_evidence").sort_values("log_evidence", ascending=False, kind="stable")
+    caption = (
+        "log p(y | X) of the training rows, for the models whose priors are proper. Unlike elpd it depends strongly "
+        "on how wide those priors are, and a maximised evidence flatters its model."
+    )
+    return [headed(rows, EVIDENCE, caption)] if len(rows) else []
 
 
 def _coverage(result: "Comparison") -> Block:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -100,23 +101,53 @@ class Graph:
 _compiled: deque[Graph] = deque(maxlen=32)
 
 
+class _Bound:
+    """A model's graph and its own data variables. Building them costs as much as a short run, so they are kept."""
+
+    def __init__(self, model: Any) -> None:
+        from pymc.initial_point import make_initial_point_fn
+        from pytensor.compile import SharedVariable
+        from pytensor.graph.traversal import graph_inputs
+
+        self.structure = self.structure_of(model)
+        self.initial_point = make_initial_point_fn(model=model, return_transformed=True)
+        self.values, self.logp = model.value_vars, model.logp()
+        self.recorded = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
+        self.data = [x for x in graph_inputs([self.logp, *self.recorded]) if isinstance(x, SharedVariable)]
+        self.graphs: dict[tuple[tuple[int, ...], ...], Graph] = {}
+
+    @staticmethod
+    def structure_of(model: Any) -> list[Any]:
+        """All that can change in a model but for its data."""
+        return [*model.named_vars.values(), *model.rvs_to_initial_values.values()]
+
+    def fits(self, model: Any) -> bool:
+        return list(map(id, self.structure)) == list(map(id, self.structure_of(model)))
+
+    def graph(self, shapes: tuple[tuple[int, ...], ...]) -> Graph:
+        if shapes not in self.graphs:
+            new = Graph(self.values, list(shapes), self.data, self.logp, self.recorded)
+            self.graphs[shapes] = next((known for known in list(_compiled) if known.matches(new)), new)
+            if self.graphs[shapes] is new:
+                _compiled.appendleft(new)
+        return self.graphs[shapes]
+
+
+_bound: WeakKeyDictionary[Any, _Bound] = WeakKeyDictionary()
+
+
 class Density:
     """A graph on one model's data. The log density includes the Jacobians, so it is that of the vector itself."""
 
     def __init__(self, model: Any, seed: int) -> None:
-        from pytensor.compile import SharedVariable
-        from pytensor.graph.traversal import graph_inputs
-
-        self.model, point = model, model.initial_point(seed)
-        self.point = {value.name: point[value.name] for value in model.value_vars}
+        if model not in _bound or not _bound[model].fits(model):
+            _bound[model] = _Bound(model)
+        self.model, bound = model, _bound[model]
+        point = bound.initial_point(seed)
+        self.point: Draws = {value.name: point[value.name] for value in bound.values}
         self.centre = self.join(point)  # the vector that chains start around
-        logp, recorded = model.logp(), model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
-        data = [x for x in graph_inputs([logp, *recorded]) if isinstance(x, SharedVariable)]
-        graph = Graph(model.value_vars, [x.shape for x in self.point.values()], data, logp, recorded)
-        self.graph = next((known for known in list(_compiled) if known.matches(graph)), graph)
-        if self.graph is graph:
-            _compiled.appendleft(graph)
-        self.data = [np.array(shared.get_value(borrow=True), order="C") for shared in data]
+        self.graph = bound.graph(tuple(x.shape for x in self.point.values()))
+        self.data = [np.array(shared.get_value(borrow=True), order="C") for shared in bound.data]
         self.size = sum(array.size for array in self.data)
 
     def join(self, point: Draws) -> Array:

@@ -25,6 +25,7 @@ from .trials import Trial, joined, try_model
 LEVEL = 0.9  # of the intervals whose coverage is counted
 LEAST_GAP = 4  # nats: below this the standard error of a difference is not to be relied on
 FEW_ROWS = 100  # and below this it runs low
+FAR = 10  # nats
 
 type Model = Method | str
 
@@ -153,11 +154,15 @@ class Comparison(Result):
         return pd.DataFrame(ranked).reindex(order).join(rest)
 
     @cached_property
+    def margins(self) -> pd.Series:
+        """Half the width of the 95% interval of each difference from the best. One row gives no interval."""
+        return (special.stdtrit(len(self.pointwise) - 1, 0.975) * self.table.dse)[self.pointwise.columns]
+
+    @cached_property
     def contenders(self) -> list[str]:
         """The best model, and those that the data cannot tell from it."""
-        ranked = self.table.dropna(subset="elpd")
-        clear = -ranked.elpd_diff >= np.maximum(special.stdtrit(len(self.pointwise) - 1, 0.975) * ranked.dse, LEAST_GAP)
-        return list(ranked.index[~clear])
+        clear = -self.table.elpd_diff[self.margins.index] >= np.maximum(self.margins, LEAST_GAP)
+        return list(clear.index[~clear])
 
     @property
     def winner(self) -> str | None:
@@ -175,6 +180,8 @@ class Comparison(Result):
             said = [f"{best} wins: it predicts better than the next, {table.index[1]}, by {lead}."]
             if rivals:
                 said = [f"The data cannot tell {best} from {listed(rivals)}: it leads the next by {lead}."]
+                far = [name for name in rivals if table.elpd_diff[name] < -FAR]
+                said += [f"It is over {FAR} nats ahead of {listed(far)}, but too unevenly to be sure."] * bool(far)
                 worse = [name for name in self.pointwise if name not in self.contenders]
                 said += [f"It is clearly better than {listed(worse, 2)}."] * bool(worse)
             said += [f"With only {rows} rows, even these standard errors are rough."] * (rows < FEW_ROWS)
