@@ -74,7 +74,9 @@ def low_rank() -> Rows:
         seconds, fit = ours(SE(), X, y)
         size = gp_peers.hilbert_size(fit)
         peer = max(
-            gp_peers.scaled_rate(*(gp_peers.hilbert(fit.model, X, y, size, centred=c, reduced=r) for r in (False, True)))
+            gp_peers.scaled_rate(
+                *(gp_peers.hilbert(fit.model, X, y, size, centred=c, reduced=r) for r in (False, True))
+            )
             for c in (False, True)
         )
         yield row(f"SE, {inputs}-D, N=20,000; `pm.gp.HSGP`†, m={size**inputs}", seconds, fit, peer, 10)
@@ -87,7 +89,13 @@ def _alone(rows: int) -> tuple[float, int]:
 def million() -> Rows:
     (small, _), (large, memory) = fresh(_alone, 100_000), fresh(_alone, 1_000_000)
     work = "Matérn 3/2, N=1,000,000; itself at N=100,000"
-    yield work, f"{large:.1f} s, {memory / 1e9:.2f} GB", f"{small:.1f} s", f"{large / small:.1f}× the time", "≤ 12×, < 2 GB"
+    yield (
+        work,
+        f"{large:.1f} s, {memory / 1e9:.2f} GB",
+        f"{small:.1f} s",
+        f"{large / small:.1f}× the time",
+        "≤ 12×, < 2 GB",
+    )
 
 
 def kernel_ridge() -> Rows:

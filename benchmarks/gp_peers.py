@@ -39,7 +39,9 @@ def marginal(spec: Any, X: Array, y: Array) -> tuple[Any, Any]:
 
 def nuts(model: Any, chains: int, draws: int) -> Any:
     compiled = nutpie.compile_pymc_model(model)
-    return nutpie.sample(compiled, chains=chains, tune=TUNE, draws=draws, seed=1, adaptation="low_rank", progress_bar=False)
+    return nutpie.sample(
+        compiled, chains=chains, tune=TUNE, draws=draws, seed=1, adaptation="low_rank", progress_bar=False
+    )
 
 
 def ess(trace: Any) -> float:

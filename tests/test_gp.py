@@ -52,7 +52,11 @@ def test_posteriordb(shared):
     published = published.get("posteriors", published)["gp_pois_regr-gp_regr"]["parameters"]
     model = GP(SE(Gamma(25, 4), HalfNormal(2)), sigma=OnSquare(HalfNormal(1)), mean=0)
     draws = zoo.fit(model, zoo.Data(table.x, table.y), seed=1).sample.draws
-    for name, chains in {"rho": draws["lengthscale"], "alpha": draws["amplitude"], "sigma": draws["sigma"] ** 2}.items():
+    for name, chains in {
+        "rho": draws["lengthscale"],
+        "alpha": draws["amplitude"],
+        "sigma": draws["sigma"] ** 2,
+    }.items():
         known = published[name]
         assert_mean(chains, known["mean"], known["mcse_mean"])
         assert_mean((chains - known["mean"]) ** 2, known["sd"] ** 2, 2 * known["sd"] * known["mcse_sd"])

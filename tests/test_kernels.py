@@ -25,14 +25,18 @@ from zoo.models import (
 
 PEERS = [
     (SE((0.7, 2.0), 1.5), 1.5**2 * sk.RBF([0.7, 2.0]), 2),
-    (Exponential(0.7), sk.Matern(0.7, nu=0.5), 2),
-    (Matern32(0.7), sk.Matern(0.7, nu=1.5), 2),
-    (Matern52(0.7), sk.Matern(0.7, nu=2.5), 2),
-    (RationalQuadratic(0.7, alpha=2.5), sk.RationalQuadratic(0.7, 2.5), 2),
-    (Periodic(0.7, period=1.3), sk.ExpSineSquared(0.7, 1.3), 1),
+    (Exponential(0.7, 1), sk.Matern(0.7, nu=0.5), 2),
+    (Matern32(0.7, 1), sk.Matern(0.7, nu=1.5), 2),
+    (Matern52(0.7, 1), sk.Matern(0.7, nu=2.5), 2),
+    (RationalQuadratic(0.7, 1, 2.5), sk.RationalQuadratic(0.7, 2.5), 2),
+    (Periodic(0.7, 1, 1.3), sk.ExpSineSquared(0.7, 1.3), 1),
     (Linear(amplitude=2), 4 * sk.DotProduct(0), 2),
     (PolynomialKernel(3, amplitude=1), sk.DotProduct(1) ** 3, 2),
-    ((SE(2) + Linear()) * Periodic(1, 3, 2), (sk.RBF(2) + sk.DotProduct(0)) * 9 * sk.ExpSineSquared(1, 2), 1),
+    (
+        (SE(2, 1) + Linear(amplitude=1)) * Periodic(1, 3, 2),
+        (sk.RBF(2) + sk.DotProduct(0)) * 9 * sk.ExpSineSquared(1, 2),
+        1,
+    ),
 ]
 
 
@@ -40,10 +44,9 @@ PEERS = [
 def test_numpy_and_pymc_both_follow_the_textbook(kernel, peer, inputs):
     X, Z = np.random.default_rng(0).normal(1, 1, (2, 7, inputs))
     np.testing.assert_allclose(kernel(X, Z), peer(X, Z), rtol=1e-12)
-    if "Linear()" not in repr(kernel):
-        covariance, origin = GP(kernel, 0.1).condition(X, X[:, 0]).covariance, X.mean(axis=0)
-        in_pymc = covariance.pymc(covariance.fixed, origin)(X - origin, Z - origin).eval(mode="FAST_COMPILE")
-        np.testing.assert_allclose(in_pymc, peer(X, Z), rtol=1e-9)
+    covariance, origin = GP(kernel, 0.1).condition(X, X[:, 0]).covariance, X.mean(axis=0)
+    in_pymc = covariance.pymc(covariance.fixed, origin)(X - origin, Z - origin).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(in_pymc, peer(X, Z), rtol=1e-9)
 
 
 sizes = st.floats(0.2, 5)
@@ -130,13 +133,20 @@ def test_bad_settings_are_named(make):
 
 def periods(kernel, x, y):
     resolved = GP(kernel)._with_priors(np.asarray(x, dtype=float)[:, None], np.asarray(y, dtype=float))
-    return [float(leaf.period.ppf(0.5)) for leaf in resolved.kernel.leaves if isinstance(getattr(leaf, "period", 0), Prior)]
+    return [
+        float(leaf.period.ppf(0.5)) for leaf in resolved.kernel.leaves if isinstance(getattr(leaf, "period", 0), Prior)
+    ]
 
 
 def test_periods_are_found_in_the_spectrum(shared):
+    """To within the prior's own sd, a quarter of a cycle over the range."""
     births = pd.read_csv(shared / "real" / "us_births.csv")
-    assert periods(SE() + Periodic() + Periodic(), births.day_index, births.births) == pytest.approx([7, 365.25], rel=5e-3)
-    assert periods(Periodic(period=7) + Periodic(), births.day_index, births.births) == pytest.approx([365.25], rel=5e-3)
+    assert periods(SE() + Periodic() + Periodic(), births.day_index, births.births) == pytest.approx(
+        [7, 365.25], rel=1 / 80
+    )
+    assert periods(Periodic(period=7) + Periodic(), births.day_index, births.births) == pytest.approx(
+        [365.25], rel=1 / 80
+    )
     airline = pd.read_csv(shared / "real" / "airline_passengers.csv")
     assert periods(SE() * Periodic(), airline.index, airline.passengers) == pytest.approx([12], rel=0.01)
 

@@ -40,7 +40,7 @@ def resolved_mean(mean: MeanSetting, X: Array, y: Array) -> MeanSetting:
         return Normal(float(centre), WIDTH * float(scale))
     if isinstance(mean, Basis):
         require(mean.size(X.shape[1]) <= MAX_TERMS, "a mean function", mean, f"a basis of at most {MAX_TERMS} terms")
-        design = Design.of([(X, y)], mean, True, True)
+        design = Design.of([(X, y)], mean, True, True, None)
         return Trend(design.basis, design.scaling)
     return mean
 

@@ -221,7 +221,7 @@ class HyperPosterior(KernelPosterior):
         log_weight = sample.stats.get("log_weight") if sample.sampler == "independence" else None
         if log_weight is None:
             rng = np.random.default_rng(0)
-            proposal = sampler.adapt(self.target, self.modes, rng, lambda done: None)[0]
+            proposal = sampler.adapt(self.target, self.modes, rng, 2000, lambda done: None)[0]
             return Evidence(sampler.Batch.of(self.target, proposal, rng, 2000).log_evidence, "estimated")
         return Evidence(float(np.logaddexp.reduce(log_weight.ravel()) - np.log(log_weight.size)), "estimated")
 

@@ -71,7 +71,7 @@ def sample(
     target: Target, modes: list[Mode], rng: np.random.Generator, chains: int, draws: int | None, progress: Progress
 ) -> Run:
     with one_blas_thread():
-        proposal, batches = adapt(target, modes, rng, lambda done: progress(0.3 * done))
+        proposal, batches = adapt(target, modes, rng, chains * (draws or 1000), lambda done: progress(0.3 * done))
         for patience in PATIENCE:
             if max(efficiency(batch.log_weight) for batch in batches[-2:]) < LEAST_EFFICIENCY / 2:
                 break
@@ -85,16 +85,18 @@ def sample(
 
 
 def adapt(
-    target: Target, modes: list[Mode], rng: np.random.Generator, progress: Progress
+    target: Target, modes: list[Mode], rng: np.random.Generator, wanted: int, progress: Progress
 ) -> tuple[Proposal, list[Batch]]:
-    """Rounds that aim wide of the posterior, to find its tails, until one meets no surprise."""
+    """Rounds that aim wide of the posterior, to find its tails, until one meets no surprise or they outcost
+    the draws that are `wanted`."""
     proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 2)
-    for done in range(ROUNDS):
-        batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / ROUNDS)))
+    rounds = int(np.clip(wanted / size, 2, ROUNDS))
+    for done in range(rounds):
+        batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / rounds)))
         surprise = special.softmax(batches[-1].log_weight).max() * size
         if done and surprise < 2.5 + done:  # another round must pay for itself, so settle for ever less
             break
-        if done < ROUNDS - 1:
+        if done < rounds - 1:
             proposal = _refitted(proposal, batches, EXPLORING)
     return _refitted(proposal, batches, SAMPLING), batches
 

@@ -71,9 +71,9 @@ def settled(choice: Choice, covariance: Covariance, mean: Mean, X: Array, y: Arr
         return basis
     if rows > dense:
         raise ValueError(
-            f"no solver can hold this GP: the dense one is limited to {dense:,} rows, not {rows:,}, and the function is "
-            f"too rough for the low-rank one's {MAX_SIZE:,} points. Use fewer rows or inputs, a smoother kernel (SE), a "
-            'Matérn kernel on one input, or solver="low-rank" to accept a measured error'
+            f"no solver can hold this GP: the dense one is limited to {dense:,} rows, not {rows:,}, and the function "
+            f"is too rough for the low-rank one's {MAX_SIZE:,} points. Use fewer rows or inputs, a smoother kernel "
+            '(SE), a Matérn kernel on one input, or solver="low-rank" to accept a measured error'
         )
     return "dense"
 
