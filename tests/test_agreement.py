@@ -150,6 +150,12 @@ def test_short_chains_are_extended_until_a_pass_means_something():
     assert trial.agreement.unseen["mean"] <= 0.1
 
 
+def test_chains_that_crawl_and_disagree_are_not_run_again(rng):
+    stuck = Sample({"x": chains(rng, 1000, rho=0.995)}, "nuts", {"reached_max_treedepth": np.ones((4, 1000), bool)})
+    trial = settle(lambda seed, draws: stuck, normal, {}, seed=0, draws=1000, budget=20_000)
+    assert (trial.verdict, len(trial.runs)) == ("inconclusive", 1)
+
+
 def test_the_budget_is_kept():
     trial = settled([0], draws=500, budget=3000, rho=0.9)
     assert trial.verdict == "inconclusive"

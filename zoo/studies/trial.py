@@ -30,6 +30,11 @@ class Trial:
         return int(np.sum(self.sample.stats.get("diverging", 0)))
 
     @property
+    def crawled(self) -> bool:
+        """Whether NUTS mostly ran out of tree depth, which makes each draw a hundred times as dear."""
+        return bool(np.mean(self.sample.stats.get("reached_max_treedepth", 0)) > 0.5)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Chains, and draws in each."""
         return next(iter(self.sample.draws.values())).shape[:2]
@@ -65,6 +70,8 @@ class Trial:
             yield found.precision()
         if self.divergences:
             yield f"{self.divergences:,} of {math.prod(self.shape):,} draws ended in a divergence."
+        if self.crawled:
+            yield "Most draws reached the greatest tree depth, as they do on data with next to no noise."
         yield from (note.text for note in self.sample.notes if note.verdict != "pass")
 
 
@@ -108,7 +115,7 @@ def settle(
             kept, draws, purpose = None, max(2 * length, needed), "fresh chains, as the last had not converged"
         draws = min(draws, budget)
         hopeless = len(runs) > 1 and length * found.shortfall > 4 * (length + budget)
-        if hopeless or draws < (length if kept is None else max(length // 4, 8)):
+        if hopeless or (trial.crawled and not found.converged) or draws < (length if kept is None else max(length // 4, 8)):
             return dataclasses.replace(trial, verdict="inconclusive")
 
 
