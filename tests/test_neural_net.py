@@ -1,0 +1,304 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import zoo
+from zoo.models import NeuralNet, as_method
+from zoo.models.network import hmc
+from zoo.models.network.gradient import Target, log_density
+from zoo.models.network.layout import ACTIVATIONS, Layout
+from zoo.models.network.referees import wide_limit
+
+
+def problem(rows, inputs, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, inputs))
+    return 5 + 3 * X, 100 + 10 * (np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=rows))
+
+
+def fast(net, x, t, theta):
+    gradient = np.empty(len(theta))
+    return log_density(Target.of(net, x, t), theta, gradient), gradient
+
+
+def standard_errors(chains, expected):
+    """How far the mean of chain × draw × … is from `expected`, in Monte Carlo standard errors."""
+    from arviz_stats.base import array_stats
+
+    return (chains.mean(axis=(0, 1)) - expected) / array_stats.mcse(chains, chain_axis=0, draw_axis=1)
+
+
+# The fast form against the textbook form
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        NeuralNet((5, 3), "tanh", "varying-student"),
+        NeuralNet(7, "relu", "gaussian"),
+        NeuralNet((2, 1, 4), "sigmoid", "student"),
+        NeuralNet(1, "tanh", "varying", floor=3.0),
+    ],
+    ids=repr,
+)
+def test_fast_form_has_the_textbook_density_and_gradient(spec):
+    X, y = problem(451, 3)  # three blocks, the last of them padded
+    posterior, model = spec.condition(X, y), spec.build(X, y)
+    net = posterior.net
+    textbook = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="FAST_COMPILE")
+    gaps = []
+    for theta in net.from_prior(np.random.default_rng(0), 3):
+        lp, slope = textbook({model.rvs_to_values[model[name]].name: theta[at] for name, at in net.index.items()})
+        ours, gradient = fast(net, posterior.x, posterior.t, theta)
+        np.testing.assert_allclose(gradient, slope, rtol=1e-4, atol=1e-5 * abs(slope).max())
+        gaps.append((ours - lp, abs(lp)))
+    assert np.ptp([gap for gap, _ in gaps]) < 1e-5 * max(size for _, size in gaps)
+
+
+@given(
+    st.lists(st.integers(1, 9), min_size=2, max_size=4),
+    st.sampled_from(list(ACTIVATIONS)),
+    st.booleans(),
+    st.integers(1, 500),
+)
+def test_compiled_density_is_numpys_for_any_shape(widths, activation, varying, rows):
+    net, rng = Layout(tuple(widths), activation, varying, False, 0.1), np.random.default_rng(rows)
+    x, t, theta = rng.normal(size=(rows, widths[0])), rng.normal(size=rows), net.from_prior(rng, 1)
+    f, noise = net.outputs(theta, x)
+    expected = (
+        -(np.log(noise) + ((t - f) / noise) ** 2 / 2).sum() - (((theta - net.prior[0]) / net.prior[1]) ** 2).sum() / 2
+    )
+    assert fast(net, x, t, theta[0])[0] == pytest.approx(expected, rel=1e-4, abs=1e-3)
+
+
+def test_predictions_and_deterministics_are_the_textbook_models():
+    X, y = problem(20, 2)
+    fit = zoo.fit(NeuralNet((4, 3)), zoo.Data(X, y), seed=0, draws=4, chains=1)
+    model, draws = fit.posterior.textbook(), fit.sample.flat
+    graphs = model.replace_rvs_by_values([model["sigma"], model["df"]])
+    textbook = model.compile_fn([model.datalogp, *graphs], inputs=model.value_vars, mode="FAST_COMPILE")
+    net = fit.posterior.net
+    theta = net.packed(draws)[0]
+    found = textbook({model.rvs_to_values[model[name]].name: theta[at] for name, at in net.index.items()})
+    np.testing.assert_allclose(found, [fit.posterior.log_likelihood(draws)[0], draws["sigma"][0], draws["df"][0]], 1e-6)
+
+
+# Referees
+
+
+def test_frozen_hidden_layer_is_bayesian_linear_regression(sine):
+    """The textbook log density is quadratic in the output weights, so its gradient gives its mean and covariance."""
+    referee = NeuralNet((4, 5)).condition(*sine).referee()
+    model, axes = referee.model, referee.model["axes"].get_value()
+    slope = model.compile_dlogp(mode="FAST_COMPILE")
+    origin = slope({"turned": np.zeros(6)})
+    covariance = np.linalg.inv([origin - slope({"turned": unit}) for unit in np.eye(6)])
+    exact = referee.marginals["output_weights"]
+    np.testing.assert_allclose(axes @ covariance @ origin, exact.mean(), atol=1e-6)
+    np.testing.assert_allclose(np.sqrt(np.diag(axes @ covariance @ axes.T)), exact.std(), rtol=1e-6)
+    assert referee.scope == "output layer only"
+
+
+@pytest.mark.slow
+def test_validates_on_the_motorcycle_data(shared):
+    assert zoo.validate("neural-net", zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0).verdict == "pass"
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_prior_covariance_approaches_the_arc_cosine_kernel(depth):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5, 2))
+    K = x @ x.T / 2
+    for _ in range(depth):
+        K = wide_limit(K + 1)
+
+    def errors(width):
+        """Of the covariance of f given the hidden layers, with every scale at 1, for each of 60 nets."""
+        net = Layout((2, *[width] * depth), "relu", False, False, 0.0)
+        theta = net.from_prior(rng, 60)
+        theta[:, len(net.scaling[0]) :] = 0
+        h = net.features(net.weights(theta), x)
+        return h.mT @ h / width - K
+
+    narrow, wide = errors(4), errors(256)
+    assert np.all(abs(wide.mean(axis=0)) < 5 * wide.std(axis=0) / np.sqrt(60))
+    assert np.median(abs(wide)) < np.median(abs(narrow)) / 3  # 1/√width would give 8
+
+
+@pytest.mark.slow
+def test_a_small_net_is_calibrated(sine):
+    data = zoo.Data(sine[0][::3], sine[1][::3])
+    assert zoo.calibrate(NeuralNet(3), data, seed=0).verdict == "pass"
+
+
+# The sampler
+
+
+def test_sampler_agrees_with_importance_sampling_from_the_prior():
+    X, y = np.array([[0.0], [1.0], [3.0]]), np.array([1.0, -1.0, 0.5])
+    fit = zoo.fit(NeuralNet(2, floor=0.5), zoo.Data(X, y), seed=0, draws=2500)
+    posterior = fit.posterior
+    prior = posterior.net.named(posterior.net.from_prior(np.random.default_rng(0), 400_000))
+
+    def watched(draws):
+        f = posterior.predictive(X, draws).loc
+        return np.column_stack(
+            [f, f**2, *(np.log(draws[name]) for name in ("relevance", "output_scale", "noise_level"))]
+        )
+
+    weight, values = np.exp(posterior.log_likelihood(prior)), watched(prior)
+    weight /= weight.sum()
+    expected = weight @ values
+    own_error = np.sqrt(weight**2 @ (values - expected) ** 2)
+    chains = watched(fit.sample.flat).reshape(4, 2500, -1)
+    miss = chains.mean(axis=(0, 1)) - expected
+    assert np.all(abs(miss) < 4.5 * np.hypot(own_error, miss / standard_errors(chains, expected)))
+
+
+def test_each_move_keeps_the_joint_distribution():
+    """θ from the prior is a posterior draw given data made from it, so after exact moves it still has the prior.
+
+    The step is so large that many trajectories blow up and are retried.
+    """
+    net, rng = Layout((1, 2), "tanh", False, False, 0.05), np.random.default_rng(0)
+    x, before, after, retried = np.array([[-1.0], [0.0], [1.0]]), net.from_prior(rng, 3000), [], 0
+    f, noise = net.outputs(before, x)
+    for theta, t in zip(before, rng.normal(f, noise), strict=True):
+        target = Target.of(net, x, t)
+        for _ in range(5):
+            theta, made, _ = hmc.transition(target, theta, 0.15, np.ones(len(theta)), 8, rng)
+            theta, retried = hmc.rescaled(net, theta, rng), retried + (made.step_size < 0.15)
+        after.append(theta)
+    assert retried > 3000
+    assert np.all(stats.ttest_rel(before, after).pvalue > 1e-5)
+    assert np.all(stats.ttest_rel(before**2, np.square(after)).pvalue > 1e-5)
+
+
+def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
+    found = []
+    for cores in 1, 3:
+        monkeypatch.setattr(hmc.loky, "cpu_count", lambda cores=cores: cores)
+        found.append(zoo.fit("neural-net", zoo.Data(*sine), seed=5, draws=10).sample.draws["z0"])
+    np.testing.assert_array_equal(*found)
+
+
+def test_an_interruption_stops_every_chain(sine):
+    calls = itertools.count()
+
+    def interrupt(fraction):
+        if next(calls) == 0:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        NeuralNet().condition(*sine).draw(np.random.default_rng(0), 4, 50_000, interrupt)
+    assert next(calls) < 50_000
+
+
+# What a user sees
+
+
+def test_noise_is_small_before_the_impact(shared):
+    fit = zoo.fit("neural-net", zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0, draws=200)
+    bands = fit.predict(np.array([8.0, 30.0]))
+    before, after = bands.upper - bands.lower
+    assert before < 15 and after > 60  # the readings span 5 g before the impact and 100 g after
+
+
+def test_bands_widen_in_a_gap_and_beyond_the_ends():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-3, -1, 30), rng.uniform(1, 3, 30)])
+    fit = zoo.fit("neural-net", zoo.Data(x, np.sin(2 * x) + 0.1 * rng.normal(size=60)), seed=0, draws=200)
+    f_sd = fit.predict(np.array([-2.0, 2.0, -5.0, 0.0, 5.0])).f_sd
+    assert f_sd[2:].min() > 3 * f_sd[:2].max()
+
+
+def test_relevance_finds_the_input_that_matters():
+    fit = zoo.fit("neural-net", zoo.Data(*problem(80, 4)), seed=0, draws=100)
+    relevance = fit.idata.posterior["relevance"].median(("chain", "draw"))
+    assert list(relevance["input"].values) == list(fit.data.features)
+    assert relevance[0] > 4 * relevance[1:].max()
+    assert set(fit.monitored) == {"f", "sigma", "log_likelihood"}
+    assert "function space" in str(fit.diagnosis)
+
+
+def test_says_when_chains_disagree_about_the_function(sine):
+    posterior = NeuralNet().condition(*sine)
+    draws = posterior.net.named(posterior.net.from_prior(np.random.default_rng(0), 2000))
+    assert not posterior._disagreement(draws, 4)
+    draws["output_bias"][:500] += 10
+    assert "disagree about the function" in posterior._disagreement(draws, 4)[0].text
+
+
+def test_estimate_is_a_least_squares_fit_in_the_datas_units():
+    X, _ = problem(60, 2)
+    y = 7 + 4 * np.tanh(X @ [0.3, -0.2] - 0.5) + 0.1 * np.random.default_rng(1).normal(size=60)
+    posterior = NeuralNet(1).condition(X, y)
+    found = posterior.estimate()
+    f = found["intercept"] + np.tanh(X @ found["W0"].T + found["b0"]) @ found["w"]
+    np.testing.assert_allclose(posterior.point(X), f)
+
+    from scipy.optimize import least_squares
+
+    peer = least_squares(lambda p: p[0] + p[1] * np.tanh(X @ p[2:4] + p[4]) - y, [7, 4, 0.3, -0.2, -0.5])
+    assert found["sigma"] == pytest.approx(np.sqrt(np.mean(peer.fun**2)), rel=1e-4)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e13, 1e3), (0, 1e-8), (0, 1e8)])
+def test_units_do_not_matter(sine, shift, scale):
+    X, y = sine
+    plain, moved = NeuralNet().condition(X, y), NeuralNet().condition(shift + scale * X, shift + scale * y)
+    draws = plain.net.named(plain.net.from_prior(np.random.default_rng(0), 5))
+    a, b = plain.predictive(X, draws), moved.predictive(shift + scale * X, draws)
+    np.testing.assert_allclose((b.loc - shift) / scale, a.loc, atol=1e-3)
+    np.testing.assert_allclose(b.scale / scale, a.scale, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [([1.0], [2.0]), (np.arange(9.0), np.full(9, 2.0)), (np.ones(9), np.arange(9.0)), (np.arange(9.0), np.arange(9.0))],
+    ids=["one row", "constant y", "constant x", "no noise"],
+)
+def test_degenerate_data_give_finite_predictions(x, y):
+    fit = zoo.fit("neural-net", zoo.Data(x, y), seed=0, draws=60)
+    predicted = fit.predict(np.array(x))
+    assert np.isfinite(predicted.to_numpy()).all() and np.isfinite(fit.estimate["sigma"])
+    assert predicted.lower.mean() < np.mean(y) < predicted.upper.mean()
+
+
+def test_a_grade_gets_no_spikes():
+    X, y = problem(100, 1)
+    grade = np.round(y / 10)
+    fit = zoo.fit("neural-net", zoo.Data(X, grade), seed=0, draws=30)
+    assert fit.log_density(X, grade).max() <= 0
+
+
+def test_resolved_spec_reads_back(sine):
+    resolved = NeuralNet().resolve(*sine)
+    assert as_method(repr(resolved)) == resolved == resolved.resolve(sine[0] + 1, 2 * sine[1])
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"hidden": 0},
+        {"hidden": ()},
+        {"hidden": 2.5},
+        {"activation": "gelu"},
+        {"noise": 1},
+        {"floor": 0},
+        {"scale": (0, 1)},
+    ],
+    ids=str,
+)
+def test_bad_fields_are_named(field):
+    with pytest.raises(ValueError, match=next(iter(field))):
+        NeuralNet(**field)
+
+
+def test_refuses_a_net_that_is_too_large(sine):
+    with pytest.raises(ValueError, match="limited to"):
+        NeuralNet((5000, 5000)).condition(*sine)
