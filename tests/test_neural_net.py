@@ -178,6 +178,17 @@ def test_each_move_keeps_the_joint_distribution():
     assert np.all(stats.ttest_rel(before**2, np.square(after)).pvalue > 1e-5)
 
 
+@pytest.mark.parametrize(("stiff_from", "end"), [(0.0, 1.0), (-2.0, -1.0)])
+def test_a_retry_is_accepted_only_if_the_way_back_needs_it_too(monkeypatch, stiff_from, end):
+    def mirror(target, theta, momentum, step, steps, curvature):
+        error = np.inf if step[0] > 0.5 and theta[0] > stiff_from else 0.0
+        theta *= -1
+        return 0.0, 0.0, error
+
+    monkeypatch.setattr(hmc, "leapfrog", mirror)
+    assert hmc.transition(None, np.ones(1), 1.0, np.ones(1), 1, np.random.default_rng(0))[0] == end
+
+
 def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
     found = []
     for cores in 1, 3:

@@ -112,7 +112,7 @@ def chain(net: Layout, target: Target, rng: np.random.Generator, plan: Plan) -> 
         if age < PLAIN_UNTIL:
             reach[noise] = 0
         # Long enough for a typical weight to cross its prior, if the plan allows.
-        length = min(2 / (step * reach.mean()), plan.steps, 8 + plan.steps * age / PLAIN_UNTIL)
+        length = min(5 / (step * reach.mean()), plan.steps, 8 + plan.steps * age / PLAIN_UNTIL)
         steps, size = int(np.ceil(length * rng.uniform(0.5, 1.5))), step * rng.uniform(0.6, 1.2)
         theta, stats, seen = transition(target, theta, size, reach, steps, rng, lenient=age < LENIENT_UNTIL)
 
