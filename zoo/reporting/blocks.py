@@ -52,8 +52,8 @@ def code(text: str) -> Markup:
 
 
 def link(text: str, path: str) -> Markup:
-    """A link to a file beside the page, or to a `#section`."""
-    return Markup('<a href="{}">{}</a>').format(quote(path, safe="/#"), text)
+    """A link to a file beside the page, or to a `#section` of this one."""
+    return Markup('<a href="{}">{}</a>').format(path if path.startswith("#") else quote(path), text)
 
 
 def badge(verdict: str, text: str | None = None) -> Markup:
