@@ -140,6 +140,8 @@ def test_a_model_that_cannot_be_scored_is_a_row_with_its_reason(data, broken, tm
     assert "<b>mine" not in page
     with pytest.raises(ValueError, match=r"no model could be scored.*no finite density"):
         zoo.compare(["ols"], zoo.Data(np.arange(6.0), 2 * np.arange(6.0)))
+    with pytest.raises(ValueError, match="y is constant"):
+        zoo.compare(["full-bayes"], zoo.Data(np.arange(6.0), np.ones(6)))
 
 
 def test_bishops_points_show_evidence_and_loo_against_degree(bishop, tmp_path):
@@ -187,6 +189,7 @@ def test_a_cluster_gives_the_same_comparison(data, cluster):
         (["ols"], {"folds": 2, "test": "t.csv"}, "not both"),
         (["ols"], {"test": 3}, "test must be"),
         (["ols"], {"test": pd.DataFrame({"x1": [1.0]})}, "no column 'y'"),
+        (["ols"], {"test": ([0.1, 0.2], [1.0, np.nan])}, "at least 2 rows"),
         (["ols"], {"budget": -1}, "budget must be"),
     ],
 )

@@ -13,15 +13,15 @@ def folded_mean(mean, sd):
     return mean * (2 * stats.norm.cdf(mean / sd) - 1) + 2 * sd * stats.norm.pdf(mean / sd)
 
 
-@given(st.integers(0, 2**32), st.integers(1, 6), st.floats(-8, 8))
-def test_crps_of_a_gaussian_mixture_is_its_closed_form_in_any_units(seed, components, exponent):
+@given(st.integers(0, 2**32), st.integers(1, 6), st.floats(-8, 8), st.sampled_from([0.02, 0.04, 1]))
+def test_crps_of_a_gaussian_mixture_is_its_closed_form_in_any_units(seed, components, exponent, spread):
     rng, unit = np.random.default_rng(seed), 10**exponent
-    loc, sd = rng.normal(size=(components, 5)), rng.uniform(0.7, 2, (components, 5))
+    loc, sd = spread * rng.normal(size=(components, 5)), 1 + spread * rng.uniform(-0.3, 1, (components, 5))
     weight, y = rng.dirichlet(np.ones(components))[:, None], rng.normal(size=5) * [0, 1, 3, 10, 1000]
     between = weight * weight[:, None] * folded_mean(loc - loc[:, None], np.hypot(sd, sd[:, None]))
     exact = (weight * folded_mean(y - loc, sd)).sum(axis=0) - between.sum(axis=(0, 1)) / 2
     found = crps(Mixture(unit * (loc + 1e4), unit * sd, weight=weight), unit * (y + 1e4))
-    np.testing.assert_allclose(found / unit, exact, rtol=5e-3)
+    np.testing.assert_allclose(found / unit, exact, rtol=5e-3 if spread == 1 else 1e-3)
 
 
 @pytest.mark.parametrize("y", [-1.0, 0.3, 4.0])

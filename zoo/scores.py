@@ -9,6 +9,7 @@ from zoo.models import Array, Mixture
 from zoo.tables import Data
 
 NODES = 16  # of Gauss–Legendre, on each side of the observation
+ALIKE = 0.03  # of the sd: components this close change the CRPS by under 0.1%
 REACH = np.arcsinh(15)  # the integral covers 15 widths each way
 
 
@@ -30,10 +31,22 @@ def scores(predicted: Mixture, data: Data, rows: Array) -> pd.DataFrame:
 
 
 def crps(predicted: Mixture, y: Array, decode: Callable[[Array], Array] | None = None) -> Array:
-    """∫ (F(x) − [x ≥ y])² d decode(x), by quadrature in u, where x = centre + width·sinh u.
+    """∫ (F(x) − [x ≥ y])² d decode(x). The closed form of a mixture costs K² a row, and a transform has none."""
+    if type(predicted) is not Mixture or predicted.df is not None or len(predicted.loc) == 1:
+        return _integral(predicted, y, decode)
+    # With many rows the components are nearly the same, and one Gaussian with their moments stands in for them.
+    mean, sd = predicted.mean(), predicted.std()
+    total = _integral(Mixture(mean[None], sd[None]), y, decode)
+    apart = ~(predicted.average(np.square(predicted.loc - mean) + np.square(predicted.scale - sd)) < (ALIKE * sd) ** 2)
+    if apart.any():
+        weight = 1 / len(predicted.loc) if predicted.weight is None else predicted.weight
+        loc, scale, weight = (x[:, apart] for x in np.broadcast_arrays(predicted.loc, predicted.scale, weight))
+        total[apart] = _integral(Mixture(loc, scale, weight=weight), y[apart], decode)
+    return total
 
-    The closed form of a mixture costs K² a row, and a transformed target has none.
-    """
+
+def _integral(predicted: Mixture, y: Array, decode: Callable[[Array], Array] | None) -> Array:
+    """By quadrature in u, where x = centre + width·sinh u."""
     centre = predicted.mean()
     width = predicted.average(np.abs(predicted.loc - centre) + predicted.scale)
     at = np.arcsinh((y - centre) / np.where(width > 0, width, np.inf)).clip(-REACH, REACH)

@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 SHOWN = 4  # the best models, in figures that have a line for each
 HEADINGS = {
-    "elpd": ("elpd", ",.1f"),
-    "elpd_diff": ("Diff.", ",.1f"),
-    "dse": ("SE", ",.1f"),
+    "elpd": ("elpd", "z,.1f"),
+    "elpd_diff": ("Diff.", "z,.1f"),
+    "dse": ("SE", "z,.1f"),
     "weight": ("Weight", ".2f"),
     "rmse": ("RMSE", None),
     "crps": ("CRPS", None),
     "coverage": ("Cover", ".0%"),
 }
-EVIDENCE = {"log_evidence": ("Log evidence", ",.1f"), "evidence_kind": ("Found as", None)}
+EVIDENCE = {"log_evidence": ("Log evidence", "z,.1f"), "evidence_kind": ("Found as", None)}
 METHODS = {"scoring": ("Scored by", None), "diagnosis": ("Fit", badge), "seconds": ("CPU s", ".2f")}
 
 

@@ -19,7 +19,7 @@ from zoo.results import Result
 from zoo.scores import stacking
 from zoo.tables import Data, read_table
 
-from .terminal import page_of_text
+from .terminal import Columns, nats, page_of_text
 from .trials import Trial, joined, try_model
 
 LEVEL = 0.9  # of the intervals whose coverage is counted
@@ -55,10 +55,14 @@ def compare(
         raise ValueError("give test or folds, not both")
     if test is None and len(data) < 3:
         raise ValueError(f"holding rows out needs at least 3 of them, and the data have {len(data)}")
+    if np.ptp(data.y) == 0:
+        raise ValueError(f"{data.target} is constant, so every model predicts it equally well")
     positive = budget is None or (isinstance(budget, int | float) and budget > 0)
     require(positive, "budget", budget, "a positive number of seconds")
     named, seed = _named(models, data), jobs.study_seed(seed, resume)
     splits: list[Any] = [None if test is None else _test_set(test, data)]
+    if test is not None and len(splits[0]) < 2:
+        raise ValueError("test needs at least 2 rows with no missing value")
     if folds is not None:
         require_count("folds", folds, 2, len(data))
         splits = [*map(np.sort, np.array_split(np.random.default_rng(seed).permutation(len(data)), folds))]
@@ -115,8 +119,6 @@ def _test_set(test: Any, data: Data) -> Data:
         test = test, test[data.target_column]
     require(isinstance(test, tuple) and len(test) == 2, "test", type(test), "a file, a data frame, a Data or (X, y)")
     both = data.extended(*test)
-    if len(both) == len(data):
-        raise ValueError("every test row has a missing value")
     held = both.take(np.arange(len(data), len(both)))
     held.notes = both.notes[len(data.notes) :]
     return held
@@ -155,7 +157,7 @@ class Comparison(Result):
 
     @cached_property
     def margins(self) -> pd.Series:
-        """Half the width of the 95% interval of each difference from the best. One row gives no interval."""
+        """Half the width of the 95% interval of each difference from the best."""
         return (special.stdtrit(len(self.pointwise) - 1, 0.975) * self.table.dse)[self.pointwise.columns]
 
     @cached_property
@@ -176,7 +178,7 @@ class Comparison(Result):
         if self.pointwise.shape[1] == 1:
             said = [f"Only {best} was scored, so there is nothing to compare it with."]
         else:
-            lead = f"{abs(table.elpd_diff.iloc[1]):,.1f} ± {table.dse.iloc[1]:,.1f} nats"
+            lead = f"{nats(-table.elpd_diff.iloc[1])} ± {nats(table.dse.iloc[1])} nats"
             said = [f"{best} wins: it predicts better than the next, {table.index[1]}, by {lead}."]
             if rivals:
                 said = [f"The data cannot tell {best} from {listed(rivals)}: it leads the next by {lead}."]
@@ -222,10 +224,10 @@ class Comparison(Result):
         return page(self).write(path)
 
     def __str__(self) -> str:
-        columns = {
-            "elpd": ("elpd", "{:,.1f}"),
-            "elpd_diff": ("diff", "{:,.1f}"),
-            "dse": ("± se", "{:,.1f}"),
+        columns: Columns = {
+            "elpd": ("elpd", nats),
+            "elpd_diff": ("diff", nats),
+            "dse": ("± se", nats),
             "weight": ("weight", "{:.2f}"),
             "rmse": ("RMSE", "{:.4g}"),
             "crps": ("CRPS", "{:.4g}"),
@@ -235,7 +237,7 @@ class Comparison(Result):
         }
         marks = {"exact": " ", "maximised": "*", "estimated": "~"}
         evidence = [
-            f"{value:,.1f}{marks[kind]}" if kind in marks else None
+            f"{nats(value)}{marks[kind]}" if kind in marks else None
             for value, kind in zip(self.table.log_evidence, self.table.evidence_kind, strict=True)
         ]
         keys = [f"{marks[kind]} {kind} evidence" for kind in list(marks)[1:] if kind in set(self.table.evidence_kind)]

@@ -1,20 +1,26 @@
 """How `compare` and `race` print."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
 WIDTH = 110
 
+type Columns = Mapping[str, tuple[str, str | Callable[[float], str]]]
+"""The heading and the format of each column shown."""
 
-def page_of_text(
-    title: str, said: Sequence[str], table: pd.DataFrame, columns: Mapping[str, tuple[str, str]], notes: Sequence[str]
-) -> str:
-    """`columns` gives each column shown its heading and its format."""
+
+def nats(value: float) -> str:
+    return format(value, "z,.1f" if abs(value) < 1e8 else ".2g")
+
+
+def page_of_text(title: str, said: Sequence[str], table: pd.DataFrame, columns: Columns, notes: Sequence[str]) -> str:
     shown = pd.DataFrame(
         {
-            heading: ["" if pd.isna(value) else form.format(value) for value in table[column]]
+            heading: [
+                "" if pd.isna(value) else (form if callable(form) else form.format)(value) for value in table[column]
+            ]
             for column, (heading, form) in columns.items()
         },
         index=list(table.index),
