@@ -262,8 +262,10 @@ def _from_arrays(X: Array, y: Array, target: str) -> Learnt:
     (in_X, by_column), (in_y, in_target) = gaps(floats, names), gaps(y[:, None], (target,))
     rows, notes = kept(in_X | in_y, dict(zip((*names, target), (*by_column, *in_target), strict=True)))
     encoding = Encoding(tuple(map(Column, names)), names, names, Column(target), target, target, IN_MEMORY, named=False)
-    if notes or np.may_share_memory(floats, X):
+    if notes:
         floats = floats.take(rows, axis=0)
+    elif np.may_share_memory(floats, X):
+        floats = floats.copy()  # a fit reads its rows long after, when the caller may have reused the array
     return Learnt(encoding, floats, y[rows], rows, notes)
 
 

@@ -74,7 +74,8 @@ class Source:
                     if str(self.sheet) not in numbers:
                         raise ValueError(f"there is no sheet {self.sheet!r:.60}; the sheets are {listed(names)}")
                     names = [numbers[str(self.sheet)]]
-                grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+                sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+                grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
         except CalamineError as error:
             raise ValueError(f"it is not a workbook, or is damaged: {error!s:.200}") from None
         skip = self.skip_rows or 0
