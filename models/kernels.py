@@ -168,9 +168,14 @@ class Leaf(Kernel):
         return getattr(pm.gp.cov, name)(len(origin), active_dims=self.columns(len(origin)), **settings)
 
 
-def _exp(x: Array) -> Array:
-    """exp in place, stopping at 1e-87: subnormal numbers would slow a factorisation tenfold."""
-    return np.exp(np.maximum(x, -200.0, out=x), out=x)
+def _decay(x: Array, rate: float = 1.0) -> Array:
+    """exp(−rate·x) in place. It stops at 1e-87, since subnormal numbers would slow a factorisation tenfold."""
+    if len(x) < 10_000:  # too few to be worth importing Numba
+        return np.exp(np.maximum(-rate * x, -200.0, out=x), out=x)
+    from .process.exponential import decay
+
+    decay(x, rate, -200.0)
+    return x
 
 
 class Radial(Leaf):
@@ -181,14 +186,14 @@ class Radial(Leaf):
         """The kernel as a function of r², which it may overwrite."""
 
     @abstractmethod
-    def decay(self, r2: Array, values: Values) -> Array | float:
+    def falloff(self, r2: Array, values: Values) -> Array | float:
         """−2 ∂log(profile)/∂r²"""
 
     def form(self, values: Values, pairs: Pairs) -> Array:
         return self.profile(self._r2(values, pairs), values)
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> Values:
-        pull = weight * self.decay(self._r2(values, pairs), values)
+        pull = weight * self.falloff(self._r2(values, pairs), values)
         return {"lengthscale": self._squares(pairs) @ pull / values["lengthscale"] ** 2}
 
     def _r2(self, values: Values, pairs: Pairs) -> Array:
@@ -200,10 +205,9 @@ class SE(Radial):
     """exp(−r²/2): infinitely smooth."""
 
     def profile(self, r2: Array, values: Values) -> Array:
-        r2 *= -0.5
-        return _exp(r2)
+        return _decay(r2, 0.5)
 
-    def decay(self, r2: Array, values: Values) -> float:
+    def falloff(self, r2: Array, values: Values) -> float:
         return 1.0
 
     def pymc(self, values: Values, origin: Array) -> Any:
@@ -214,9 +218,9 @@ class Exponential(Radial):
     """exp(−r): continuous but nowhere smooth."""
 
     def profile(self, r2: Array, values: Values) -> Array:
-        return _exp(-np.sqrt(r2))
+        return _decay(np.sqrt(r2))
 
-    def decay(self, r2: Array, values: Values) -> Array:
+    def falloff(self, r2: Array, values: Values) -> Array:
         return 1 / np.sqrt(np.maximum(r2, 1e-100))
 
     def pymc(self, values: Values, origin: Array) -> Any:
@@ -228,9 +232,9 @@ class Matern32(Radial):
 
     def profile(self, r2: Array, values: Values) -> Array:
         s = np.sqrt(3 * r2, out=r2)
-        return (1 + s) * _exp(-s)
+        return (1 + s) * _decay(s)
 
-    def decay(self, r2: Array, values: Values) -> Array:
+    def falloff(self, r2: Array, values: Values) -> Array:
         return 3 / (1 + np.sqrt(3 * r2))
 
     def pymc(self, values: Values, origin: Array) -> Any:
@@ -242,9 +246,9 @@ class Matern52(Radial):
 
     def profile(self, r2: Array, values: Values) -> Array:
         s = np.sqrt(5 * r2)
-        return (r2 * (5 / 3) + s + 1) * _exp(np.negative(s, out=s))
+        return (r2 * (5 / 3) + s + 1) * _decay(s)
 
-    def decay(self, r2: Array, values: Values) -> Array:
+    def falloff(self, r2: Array, values: Values) -> Array:
         line = 1 + np.sqrt(5 * r2)
         return line / (0.6 * line + r2)
 
@@ -259,9 +263,9 @@ class RationalQuadratic(Radial):
     alpha: Hyper = None
 
     def profile(self, r2: Array, values: Values) -> Array:
-        return _exp(-values["alpha"] * np.log1p(r2 / (2 * values["alpha"])))
+        return _decay(values["alpha"] * np.log1p(r2 / (2 * values["alpha"])))
 
-    def decay(self, r2: Array, values: Values) -> Array:
+    def falloff(self, r2: Array, values: Values) -> Array:
         return 1 / (1 + r2 / (2 * values["alpha"]))
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> Values:
@@ -286,7 +290,7 @@ class Periodic(Leaf):
         require(not timed, "Periodic's lengthscale", self.lengthscale, "without a unit")
 
     def form(self, values: Values, pairs: Pairs) -> Array:
-        return _exp(np.dot(-2 / values["lengthscale"] ** 2, np.sin(self._angles(values, pairs)) ** 2))
+        return _decay(np.dot(2 / values["lengthscale"] ** 2, np.sin(self._angles(values, pairs)) ** 2))
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> Values:
         angles, scales = self._angles(values, pairs), 2 / values["lengthscale"] ** 2

@@ -49,6 +49,11 @@ def test_numpy_and_pymc_both_follow_the_textbook(kernel, peer, inputs):
     np.testing.assert_allclose(in_pymc, peer(X, Z), rtol=1e-9)
 
 
+def test_large_matrices_are_as_exact_as_small_ones():
+    x = np.linspace(0, 19, 20_000)
+    np.testing.assert_allclose(SE(1)(x, [0.0])[:, 0], np.exp(-(x**2) / 2), rtol=5e-16)
+
+
 sizes = st.floats(0.2, 5)
 leaves = st.one_of(
     *(st.builds(family, sizes, sizes) for family in (SE, Exponential, Matern32, Matern52)),

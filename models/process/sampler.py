@@ -17,7 +17,7 @@ from .threads import one_blas_thread
 
 ROUNDS = 6
 PATIENCE = (5_000, 8_000, 30_000)  # the most draws that each attempt may need; even the last costs less than NUTS
-EXPLORING, SAMPLING = 1.0, 0.45  # how much the posterior is flattened
+EXPLORING, SAMPLING = 0.8, 0.45  # how much the posterior is flattened
 LEAST_EFFICIENCY = 0.05  # the importance weights' effective sample size, as a share of their number
 MOST_PARETO_K = 0.7
 CHEAP = 0.6e-3  # seconds a draw, below which there is no call to be sparing
@@ -93,18 +93,25 @@ def adapt(
     rounds = int(np.clip(wanted / size, 2, ROUNDS))
     for done in range(rounds):
         batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / rounds)))
-        surprise = special.softmax(batches[-1].log_weight).max() * size
-        if done and surprise < 2.5 + done:  # another round must pay for itself, so settle for ever less
+        aimed = special.softmax(_power(batches[-1], EXPLORING) * batches[-1].lp - batches[-1].lq)
+        surprise = aimed.max() * size
+        if done == rounds - 1 or (
+            done and surprise < 2 + 2 * done
+        ):  # a round must pay for itself: settle for ever less
             break
-        if done < rounds - 1:
-            proposal = _refitted(proposal, batches, EXPLORING)
-    return _refitted(proposal, batches, SAMPLING), batches
+        proposal = _refitted(proposal, batches, EXPLORING)
+    # The better the last proposal met its aim, the less margin the next one needs.
+    return _refitted(proposal, batches, SAMPLING * min(1, surprise / 5)), batches
+
+
+def _power(batch: Batch, flattening: float) -> float:
+    """The power of the posterior that a proposal aims at. This one costs about the same in any dimension."""
+    return 1 - flattening / (batch.U.shape[1] + 1) ** 0.5
 
 
 def _refitted(proposal: Proposal, batches: list[Batch], flattening: float) -> Proposal:
     """Aim at a power of the posterior. Batches count by effective size, their weights truncated (Ionides, 2008)."""
-    power = 1 - flattening / np.sqrt(batches[0].U.shape[1] + 1)  # this costs about the same in any dimension
-    top = max(batch.lp.max() for batch in batches)
+    power, top = _power(batches[0], flattening), max(batch.lp.max() for batch in batches)
     logs = [power * (batch.lp - top) - batch.lq + batch.log_constant for batch in batches]
     weights = [special.softmax(log).clip(max=len(log) ** -0.5) for log in logs]
     weights = [w * w.sum() / (w @ w) for w in weights]
