@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -83,10 +84,11 @@ def test_ctrl_c_in_a_script_with_no_main_guard_leaves_no_worker_and_only_whole_f
     process = script(
         tmp_path,
         """
-        import os, pathlib, time
+        import os, pathlib, signal, time
         from zoo import jobs, workers
         from zoo.models import Method
         workers.PATIENCE, workers.loky.cpu_count = 0, lambda: 2
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell would have it ignored
 
         class Mine(Method):
             seconds: float = 0
@@ -165,6 +167,16 @@ def test_bad_places_to_run_or_resume_are_refused(tmp_path):
     next(tmp_path.glob("*.job")).write_bytes(b"")
     with pytest.raises(ValueError, match="delete it"):
         jobs.run(draw, [(1,)], resume=tmp_path)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(jobs, "CONNECTION_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))  # ours, and not listening
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ValueError, match=f"cannot reach a Dask scheduler at '{address}'"):
+            jobs.run(draw, [(1,)], scheduler=address)
 
 
 def test_dask_gives_the_local_results_by_address_and_by_client(cluster, tmp_path):
