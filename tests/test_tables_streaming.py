@@ -47,6 +47,12 @@ def test_two_passes_each_give_the_whole_table(table, tmp_path, asked):
         assert (chunks.head.encoding, chunks.count, chunks.notes) == (whole.encoding, 297, whole.notes)
 
 
+def test_the_first_rows_can_be_kept_with_their_inputs(table):
+    first, whole = frames([table], formula=FORMULA).first(5), Data(table, formula=FORMULA).take(np.arange(5))
+    assert first.fingerprint == whole.fingerprint and first.inputs().equals(whole.inputs())
+    assert first.rows.tolist() == [0, 1, 2, 4, 5]
+
+
 def test_a_file_is_read_a_chunk_at_a_time(table, tmp_path):
     table.to_parquet(tmp_path / "t.parquet")
     assert max(len(y) for _, y in frames(tmp_path / "t.parquet", "y", rows=64)) == 64

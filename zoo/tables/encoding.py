@@ -52,6 +52,11 @@ class Encoding:
         pairs = zip(self.inputs, self.select(table), strict=True)
         return {column.name: column.read(cells, self.dialect) for column, cells in pairs}
 
+    def arrays(self, values: Mapping[str, Array], index: pd.Index) -> tuple[Array, Array]:
+        """X and y, from the values of the input columns and the target column."""
+        X = self.design({name: values[name] for name in self.names}, index)
+        return X, self.response(values[self.output.name], index)
+
     def design(self, values: Mapping[str, Array], index: pd.Index) -> Array:
         """X, with NaN all along a row that has a missing value."""
         if len(index) * len(self.features) > MAX_CELLS:

@@ -92,9 +92,12 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Lear
     index, target = table.index[rows], target[rows]
     if len(rows) > 10 and target.min() > 0 and np.isclose(target[-1], target[:-1].sum(), rtol=1e-6, atol=0):
         notes.append(f"The target in {place(index, -1)} is the sum of all the others: is that row a total?")
-    X, y = encoding.design(values, index), encoding.response(target, index)
+    return encoded(encoding, values | {output.name: target}, index, rows, notes)
+
+
+def encoded(encoding: Encoding, values: Mapping[str, Array], index: pd.Index, rows: Array, notes: list[str]) -> Learnt:
     raw = None if encoding.direct else np.column_stack([values[name] for name in encoding.names])
-    return Learnt(encoding, X, y, rows, notes, raw)
+    return Learnt(encoding, *encoding.arrays(values, index), rows, notes, raw)
 
 
 def renamed(table: pd.DataFrame, request: Request) -> pd.DataFrame:

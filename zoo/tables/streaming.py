@@ -18,7 +18,7 @@ from .containers import unwrapped
 from .data import IN_MEMORY, Data
 from .dialect import distinct
 from .formula import is_learnt
-from .learning import Request, dropped_note, learn_table, renamed
+from .learning import Request, dropped_note, encoded, learn_table, renamed
 from .names import find
 from .sheets import PARQUET, parquet_frame
 
@@ -40,6 +40,15 @@ class Frames:
         self.notes = self.head.notes
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        return (self.head.encoding.arrays(values, index) for values, index in self._chunks())
+
+    def first(self, most: int) -> Data:
+        """Up to `most` rows from the start of the first chunk."""
+        values, index = next(self._chunks())
+        values = {name: x[:most].copy() for name, x in values.items()}
+        return Data.of(encoded(self.head.encoding, values, index[:most], index[:most].to_numpy(), [*self.notes]))
+
+    def _chunks(self) -> Iterator[tuple[dict[str, Array], pd.Index]]:
         encoding, total, count = self.head.encoding, 0, 0
         gaps: Counter[str] = Counter()
         for table in self._tables():
@@ -47,8 +56,7 @@ class Frames:
                 values, index = self._whole(table.iloc[rows], gaps)
                 total, count = total + rows.stop - rows.start, count + len(index)
                 if len(index):
-                    y = encoding.response(values.pop(encoding.output.name), index)
-                    yield encoding.design(values, index), y
+                    yield values, index
         if self.count not in (None, count) or not count:
             raise ValueError("the table changed between two passes over it")
         self.count, self.notes = count, (*self.head.notes, *dropped_note(total - count, total, gaps))
