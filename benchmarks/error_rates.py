@@ -11,10 +11,11 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import nutpie
 import pymc as pm
 from scipy import stats
 
-from zoo import jobs, samplers
+from zoo import jobs
 from zoo.models import Array, Sample
 from zoo.studies.references import formula_reference
 from zoo.studies.trial import BUDGET, judge, settle
@@ -49,6 +50,12 @@ def problem() -> tuple[Any, Array, Array, float, float]:
     return model, m, S, 2 + ROWS / 2, 1 + (t @ t - m @ X.T @ t) / 2
 
 
+@functools.cache
+def compiled() -> Any:
+    """nutpie's own compiler costs more at first than the zoo's, and less in each of hundreds of runs."""
+    return nutpie.compile_pymc_model(problem()[0])
+
+
 def formula(case: str, k: int) -> dict[str, Any]:
     """The posterior, with this case's error in weight k."""
     _, m, S, a, b = problem()
@@ -68,7 +75,8 @@ def verdicts(seed: int) -> list[tuple[str, str, str]]:
 
     @functools.cache
     def run(seed: int, draws: int) -> Sample:
-        return samplers.sample(problem()[0], "nuts", seed=seed, chains=4, draws=draws)
+        trace = nutpie.sample(compiled(), seed=seed, chains=4, draws=draws, cores=1, progress_bar=False).posterior
+        return Sample({name: trace[name].values for name in SHAPES}, "nuts")
 
     found = []
     for case in TARGETS:
@@ -85,7 +93,7 @@ def verdicts(seed: int) -> list[tuple[str, str, str]]:
     return found
 
 
-def main(seeds: int = 400) -> None:
+def main(seeds: int = 200) -> None:
     counts = Counter(row for rows in jobs.run(verdicts, [(seed,) for seed in range(seeds)]) for row in rows)
     print(f"{seeds} seeds; NUTS, starting from 4 × {DRAWS:,} draws\n")
     print("| Case | Given as | Pass | Inconclusive | Fail | Target |\n|---|---|--:|--:|--:|---|")
