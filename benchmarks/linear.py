@@ -12,7 +12,7 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed
-from zoo.models import Array, FullBayes, Gamma, LogNormal, chunks
+from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
 
@@ -40,10 +40,10 @@ def plain(X: Array, y: Array) -> Any:
     import pymc as pm
 
     spec = FullBayes().resolve(X, y)
-    assert isinstance(spec.alpha, Gamma)
+    assert isinstance(spec.alpha, LogNormal)
     assert isinstance(spec.beta, LogNormal)
     with pm.Model() as model:
-        alpha = pm.Gamma("alpha", spec.alpha.shape, spec.alpha.rate)
+        alpha = pm.LogNormal("alpha", spec.alpha.mu, spec.alpha.sd)
         beta = pm.LogNormal("beta", spec.beta.mu, spec.beta.sd)
         w, b = pm.Normal("w", 0, tau=alpha, shape=X.shape[1]), pm.Normal("intercept", y.mean(), 10 * y.std())
         pm.Normal("y", b + (X - X.mean(axis=0)) / X.std(axis=0) @ w, tau=beta, observed=y)

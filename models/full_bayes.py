@@ -23,7 +23,7 @@ from .linear.design import Blocks
 from .linear.gaussian import Spectrum
 from .linear.hierarchy import GaussianLinear, GaussianPosterior
 from .method import Method
-from .priors import Flat, Gamma, Hyper, LogNormal, Normal, require_hyper
+from .priors import Flat, Hyper, LogNormal, Normal, require_hyper
 
 
 class FullBayes(GaussianLinear):
@@ -76,9 +76,9 @@ class FullBayes(GaussianLinear):
     def reduce(self, blocks: Blocks, X: Array, y: Array) -> GaussianPosterior:
         spec, design = self.designed(blocks, standardised=self.alpha is None)
         variance = design.scaling.y_scale**2
-        if self.alpha is None:  # weights of about a third of the target's sd, with tails that allow far more
-            spec = dataclasses.replace(spec, alpha=Gamma(1.0, variance / 10))
-        if self.beta is None and self.sigma is None:  # noise of about as much, give or take a factor of 20
+        if self.alpha is None:  # weights of about the target's sd, give or take a factor of 7
+            spec = dataclasses.replace(spec, alpha=LogNormal(float(np.log(1 / variance)), 2.0))
+        if self.beta is None and self.sigma is None:  # noise of about a third of it, give or take a factor of 20
             spec = dataclasses.replace(spec, beta=LogNormal(float(np.log(10 / variance)), 3.0))
         return GaussianPosterior(spec, X, y, Spectrum.of(design, spec.intercept_prior(design), flat=self.alpha == 0))
 

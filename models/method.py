@@ -41,6 +41,10 @@ class Sample:
     seconds: dict[str, float] = field(default_factory=dict)  # "compile" and "sample"
     model: "Method | None" = None  # set where sampling settled more of the spec, such as a basis that grew
 
+    def __post_init__(self) -> None:
+        # One memory layout, so that sums round alike before and after saving.
+        object.__setattr__(self, "draws", {name: np.ascontiguousarray(x) for name, x in self.draws.items()})
+
     @property
     def flat(self) -> Draws:
         """The draws with the chains joined."""
@@ -92,7 +96,11 @@ class Method(Spec):
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
 
     def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        """The textbook `pm.Model`. Its observed variable is `y`, observed at the `pm.Data` named `t`."""
+        """The textbook `pm.Model`. Its observed variable is `y`, observed at the `pm.Data` named `t`.
+
+        A `pm.Data` named `y_centre` promises that the density depends on it and on `t` through their difference alone.
+        Samplers then subtract it first, so that a target with a large offset keeps its digits.
+        """
         raise NotImplementedError
 
     def predictive(self, X_new: Array, draws: Draws) -> Mixture:

@@ -75,7 +75,7 @@ def parse(text: str) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             return _value(ast.parse(text.strip(), mode="eval").body, 0)
-    except (SyntaxError, TypeError, OverflowError, RecursionError, MemoryError) as error:
+    except (SyntaxError, TypeError, AttributeError, OverflowError, RecursionError, MemoryError) as error:
         raise ValueError(f"cannot read the model {text!r:.80}: {getattr(error, 'msg', error)}") from None
 
 

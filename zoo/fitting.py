@@ -32,7 +32,7 @@ from zoo.models import (
 )
 from zoo.progress import task
 from zoo.results import Result, seeded
-from zoo.tables import Data, Frames, Learnt
+from zoo.tables import Data, Frames
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,9 +92,10 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
         raise ValueError("a duration needs an input that holds dates; give a number in the input's own units")
     if isinstance(data, Data):
         return given, data, given.condition(data.X, data.y)
-    X, y = (np.array(part[:STREAM_KEPT]) for part in next(iter(data)))
-    posterior = given.absorb(data, X, y)
-    return given, Data.of(Learnt(data.head.encoding, X, y, np.arange(len(y)), [*data.notes], None)), posterior
+    kept = data.first(STREAM_KEPT)
+    posterior = given.absorb(data, kept.X, kept.y)
+    kept.notes = data.notes
+    return given, kept, posterior
 
 
 def _sample(posterior: Posterior, settings: Settings) -> tuple[Sample, str]:
@@ -150,7 +151,7 @@ class Fit(Result):
     @property
     def tuned(self) -> tuple[str, ...]:
         """The hyperparameters that were optimised on these rows."""
-        return tuple(name for name in self.given.tuned if getattr(self.model, name) is not None)
+        return tuple(name for name in self.given.tuned if getattr(self.model, name, True) is not None)
 
     @property
     def streamed(self) -> bool:
@@ -265,7 +266,7 @@ class Fit(Result):
 
     def loo(self) -> Any:
         """Pointwise leave-one-out scores, as `az.compare` takes them."""
-        return self.held_out.as_arviz()
+        return self.held_out.as_arviz(self)
 
     def update(self, X_new: Any, y_new: Any) -> "Fit":
         """The fit after more rows, under the same prior and scaling."""

@@ -41,24 +41,24 @@ class HeldOut:
 
     table: pd.DataFrame
     method: str
-    draws: int
-    in_sample: float  # the log predictive density of the same rows with none left out
 
-    def as_arviz(self) -> Any:
+    def as_arviz(self, fit: Fit) -> Any:
         import xarray as xr
         from arviz_stats.utils import ELPDDataLOO
 
         elpd, k = self.table["elpd"].to_numpy(), self.table["pareto_k"].where(~self.table["refitted"]).to_numpy()
+        seen = sum(mixture.logpdf(fit.data.y[rows]).sum() for rows, mixture in fit.mixtures(fit.data.X))
+        draws = len(next(iter(fit.components.values()))) if fit.components else 1
         with np.errstate(invalid="ignore"):
             return ELPDDataLOO(
                 elpd=elpd.sum(),
                 se=np.sqrt(len(elpd) * elpd.var()),
-                p=self.in_sample - elpd.sum(),
-                n_samples=self.draws,
+                p=seen + fit.data.log_jacobian.sum() - elpd.sum(),
+                n_samples=draws,
                 n_data_points=len(elpd),
                 scale="log",
-                warning=bool(np.any(k > good_k(self.draws))),
-                good_k=good_k(self.draws),
+                warning=bool(np.any(k > good_k(draws))),
+                good_k=good_k(draws),
                 elpd_i=xr.DataArray(elpd, {"row": self.table.index.to_numpy()}),
                 pareto_k=None if np.isnan(k).all() else xr.DataArray(np.nan_to_num(k), {"row": self.table.index}),
             )
@@ -80,14 +80,12 @@ def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> He
     columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
     table = pd.DataFrame(values[rows], pd.Index(fit.data.rows[rows], name="row"), columns).astype({"refitted": bool})
     method = "closed form" if table["pareto_k"].isna().all() else "PSIS"
-    if fit.tuned and not fit.streamed:
+    if fit.tuned and not fit.streamed and fit.posterior.closed_form:
         each = "each row" if len(y) <= fit.posterior.exact_loo_rows else f"each of {FOLDS} folds"
         method += f", retuning {' and '.join(fit.tuned)} without {each}"
     elif count := table["refitted"].sum():
         method += f", with {count:,} {'row' if count == 1 else 'rows'} refitted"
-    seen = sum(mixture.logpdf(y[rows][part]).sum() for part, mixture in fit.mixtures(fit.data.X[rows]))
-    draws = len(next(iter(fit.components.values()))) if fit.components else 1
-    return HeldOut(table, method, draws, float(seen + fit.data.log_jacobian[rows].sum()))
+    return HeldOut(table, method)
 
 
 def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
@@ -140,7 +138,8 @@ def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, A
         if varies.any():
             log_ratio[:, varies], k[varies] = _smoothed(log_ratio[:, varies])
         weight = special.softmax(log_ratio, axis=0)
-        bad |= k > good_k(len(log_ratio))
+        # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
+        bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
     return Piece(rows, mixture.reweighted(weight), k), bad
 
 
