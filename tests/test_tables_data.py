@@ -56,6 +56,11 @@ def test_columns_are_matched_by_name_and_one_row_is_enough(data):
     assert data.kinds == ("date", "indicator", "indicator", "number", "number")
 
 
+def test_columns_that_pandas_numbered_are_matched_by_those_numbers():
+    table = pd.DataFrame([[1, 2], [3, 4]])
+    assert Data(table, [1, 2]).encode(table[[1, 0]]).tolist() == [[1, 2], [3, 4]]
+
+
 def test_new_rows_are_held_to_the_training_columns(data):
     table = pd.DataFrame(COLUMNS)
     for new, cause in [

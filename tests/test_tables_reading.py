@@ -71,8 +71,9 @@ REFUSED = {
     "'y', line 2: 'low' is not a number": "x,y\n1,low\n2,high\n",
     "'x', line 4: 'about 3' is not a number": "x,y\n1,1\n2,2\nabout 3,3\n4,4\n",
     "'700 g' is not a number in kg": "x,y\n1 kg,1\n2 kg,2\n3 kg,3\n700 g,4\n",
+    "'500' is not a number in k": "x,y\n1k,1\n2k,2\n3k,3\n500,4\n",
     "line 3: '-inf' is infinite": "x,y\n1,1\n-inf,2\n",
-    "'1e200' is too large": "x,y\n1,1\n2,1e200\n",
+    "line 3: .* is too large": "x,y\n1,1\n2,1e200\n",
     "line 3 has more fields": "x,y\n1,1\n2,5,2\n3,3\n",
     "line 302 has more fields": "x,y\n" + "1,1\n" * 300 + "2,5,2\n",
     "quote opens in line 3": 'x,y\n1,1\n"2,2\n3,3\n',
@@ -171,6 +172,11 @@ def test_a_workbook_is_searched_for_the_sheet_with_the_target(tmp_path):
     assert zoo.read(path, "z", sheet="C").y[0] == zoo.read(path, "z", sheet=4).y[0] == ord("C")
     with pytest.raises(ValueError, match=r"'B', 'C'.*option sheet"):
         zoo.read(path, "z")
+
+
+def test_a_year_can_name_a_column_of_a_workbook(tmp_path):
+    pd.DataFrame({2023: [1, 2], 2024: [3, 5]}).to_excel(tmp_path / "years.xlsx", index=False)
+    assert zoo.read(tmp_path / "years.xlsx", "2024").features == ("2023",)
 
 
 def test_identifiers_never_become_categories_unasked(file):

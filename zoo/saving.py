@@ -8,7 +8,7 @@ import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import xarray as xr
 
@@ -22,7 +22,7 @@ from zoo.traces import as_tree
 VERSION = 1
 VERSION_KEY, RECORD_KEY = "zoo_format_version", "zoo_fit"  # attributes of the root group
 INTERNAL = "zoo"  # the group for what only prediction needs
-ENGINE = "h5netcdf"
+ENGINE: Final = "h5netcdf"
 
 
 def save(fit: Fit, path: str | Path) -> Path:

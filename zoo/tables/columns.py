@@ -1,7 +1,6 @@
 """What a column holds (numbers, dates or categories), learnt from the training rows and then held to."""
 
 import dataclasses
-import datetime
 import re
 from collections import Counter
 from typing import Any, Literal, Self
@@ -13,8 +12,8 @@ from zoo.models import Array
 
 from .dates import as_datetimes, as_days, day_comes_first, formatted, from_number, is_date
 from .dialect import Dialect, distinct, sampled, spread
-from .names import complaint, listed, loosely, tidy
-from .numerals import TRUTH, as_numbers, numeral
+from .names import as_label, complaint, listed, loosely
+from .numerals import TRUTH, as_numbers, numeral, plain_numbers
 
 type Kind = Literal["number", "date", "category"]
 
@@ -71,7 +70,7 @@ class Column:
         spellings = Counter(map(_spelling, self.levels))
         loose = {_spelling(level): position for level, position in exact.items() if spellings[_spelling(level)] == 1}
         codes, values = distinct(cells, dialect.no_label - set(exact))
-        positions = [exact.get(label, loose.get(_spelling(label))) for label in map(_label, values)]
+        positions = [exact.get(label, loose.get(_spelling(label))) for label in map(as_label, values)]
         if None in positions:
             problem = f"is not among the categories that the model was fitted on ({listed(self.levels)})"
             raise complaint(cells, int(np.argmax(codes == positions.index(None))), problem)
@@ -84,10 +83,13 @@ def too_large(value: float) -> str:
 
 def learn(cells: pd.Series, dialect: Dialect, declared: Kind | None = None) -> tuple[Column, Array, list[str]]:
     """The column's description, its values under it, and notes on whatever was not read just as it stands."""
-    name, typed = str(cells.name), cells.dtype.kind in "biufcmM"
+    name = str(cells.name)
     if declared == "category" or (declared is None and isinstance(cells.dtype, pd.CategoricalDtype)):
         return _categories(cells, dialect, declared=True)
     named_date = declared != "number" and cells.dtype.kind not in "mM" and "date" in loosely(name).split()
+    if not named_date and declared != "date" and (plain := plain_numbers(cells, dialect)) is not None:
+        cells = pd.Series(plain, cells.index, name=name, copy=False)
+    typed = cells.dtype.kind in "biufcmM"
     sample = [] if typed and not named_date and declared != "date" else sampled(cells, dialect.no_number)
     if not sample and not (typed and cells.notna().any()):
         raise Unusable(f"column {name!r:.60} is empty")
@@ -99,7 +101,7 @@ def learn(cells: pd.Series, dialect: Dialect, declared: Kind | None = None) -> t
         column = Column(name, "date", dayfirst=day_comes_first(cells, dialect), numbered=numbered)
         values = column.read(cells, dialect)
         first = int(np.argmax(~np.isnan(values)))
-        example = f"{_label(cells.iloc[first])} is {as_datetimes(values[first]).astype('datetime64[D]')}"
+        example = f"{as_label(cells.iloc[first])} is {as_datetimes(values[first]).astype('datetime64[D]')}"
         return column, values, [f"The numbers in {name!r} were read as dates: {example}."] if numbered else []
 
     unit = "" if typed or _holds_durations(cells) else _unit(sample)
@@ -150,7 +152,7 @@ def _categories(cells: pd.Series, dialect: Dialect, declared: bool) -> tuple[Col
         fix = f"the limit is {MAX_LEVELS:,}" if size > MAX_LEVELS else f"leave it out or, to use it, {DECLARE}"
         raise ValueError(f"column {name!r:.60} has {size:,} categories; {fix}")
 
-    labels = [_label(value) for value in values]
+    labels = [as_label(value) for value in values]
     usual: dict[str, str] = {}  # the commonest way to write each category
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         usual.setdefault(_spelling(labels[code]), labels[code])
@@ -169,14 +171,8 @@ def _categories(cells: pd.Series, dialect: Dialect, declared: bool) -> tuple[Col
 def _ordered(levels: set[str], cells: pd.Series) -> tuple[str, ...]:
     """In the user's own order if there is one, else with 2 before 10. The first is the baseline."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return tuple(label for label in dict.fromkeys(map(_label, cells.cat.categories)) if label in levels)
+        return tuple(label for label in dict.fromkeys(map(as_label, cells.cat.categories)) if label in levels)
     return tuple(sorted(levels, key=lambda level: (re.sub(r"\d+", lambda run: run[0].zfill(20), level), level)))
-
-
-def _label(value: Any) -> str:
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else tidy(value)
 
 
 def _spelling(label: str) -> str:

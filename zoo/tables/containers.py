@@ -62,7 +62,7 @@ def as_column(given: Any) -> pd.Series | Array:
     """A target: flat, or a table of one column."""
     column = unwrapped(given, "y")
     if column.ndim == 1:
-        return column  # type: ignore[return-value]
+        return column
     if column.shape[1] != 1:
         raise ValueError(f"y must be one column, not {column.shape[1]}")
     return column.iloc[:, 0] if isinstance(column, pd.DataFrame) else column[:, 0]

@@ -119,6 +119,8 @@ class Data:
         if isinstance(given, pd.Series):
             given = self._from_series(given)
         if isinstance(given, pd.DataFrame) and not self._matches_by_name(given):
+            if set(given.columns) == set(range(given.shape[1])):  # pandas' own labels count the columns
+                given = given.sort_index(axis=1)
             given = given.to_numpy() if len(set(given.dtypes)) == 1 else given.to_numpy(dtype=object)
         if isinstance(given, np.ndarray):
             if given.ndim == 1:

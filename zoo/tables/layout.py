@@ -12,7 +12,7 @@ from zoo.models import Array
 from .dates import is_date
 from .dialect import NO_NUMBER
 from .learning import UNNAMED
-from .names import counted, loosely, place, tidy
+from .names import as_label, counted, loosely, place, tidy
 from .numerals import numeral
 
 HEAD = 200  # lines searched for the header
@@ -22,7 +22,7 @@ TOTAL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|summe|gesamt|t
 def header_row(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, int]:
     """The row that names the most of the wanted columns, and how many it names. Failing that, the first full row."""
     keys = {loosely(name) for name in wanted}
-    filled = [[text for cell in row if (text := tidy(cell))] for row in rows]
+    filled = [[text for cell in row if (text := as_label(cell))] for row in rows]
     matches = [len(keys.intersection(map(loosely, row))) for row in filled]
     widest = max(map(len, filled))
     best = max(range(len(rows)), key=lambda i: (matches[i], 2 * len(filled[i]) > widest))
@@ -33,7 +33,7 @@ def trimmed(grid: pd.DataFrame, wanted: Sequence[str], keep_blank: bool) -> tupl
     """The table in a grid of cells, under its header, and notes on the rows that were not part of it."""
     head = grid.iloc[:HEAD].to_numpy(dtype=object)
     top, matched = header_row(head.tolist(), wanted)
-    names = [tidy(cell) for cell in head[top]]
+    names = [as_label(cell) for cell in head[top]]
     if not matched and all(_is_value(name) for name in names if name):
         raise ValueError(f"{place(grid.index, top)} holds values, not names: add a header row that names the columns")
     above = sum(any(map(tidy, row)) for row in head[:top])

@@ -1,5 +1,6 @@
 """Column names: how they are matched, and how messages point at a cell."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,13 @@ MOST_LISTED = 12
 def tidy(text: object) -> str:
     """Text without the differences that cannot be seen: outer spaces, padding, and how accents are stored."""
     return unicodedata.normalize("NFC", str(text)).replace("\x00", "").strip()
+
+
+def as_label(cell: object) -> str:
+    """Any cell as text, as a spreadsheet shows it: 2024, not 2024.0."""
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else tidy(cell)
 
 
 def loosely(text: str) -> str:

@@ -17,11 +17,12 @@ from .dialect import Dialect, distinct, sampled, spread
 from .names import complaint
 
 TRUTH = {"true": 1.0, "false": 0.0}
+CURRENCIES = "$€£¥₹₩"
 ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans("−–\xa0\u2009\u202f’", "--   '")
 WRITTEN = re.compile(
-    r"""(?P<bracket>\()? (?P<sign>[+-])? (?:(?P<currency>[$€£¥₹₩])\ ?(?P<inner>-)?)?
+    rf"""(?P<bracket>\()? (?P<sign>[+-])? (?:(?P<currency>[{CURRENCIES}])\ ?(?P<inner>-)?)?
     (?P<digits>[.,]?\d(?:[\d.,\ ']*[\d.])?) (?P<exponent>[eE][+-]?\d+)? (?P<trailing>-)?
-    \ ?(?P<unit>(?:[^\W\d_]|[%‰°℃$€£¥₹₩])[^\d\s()]{0,11}[23]?)? (?(bracket)\))""",
+    \ ?(?P<unit>(?:[^\W\d_]|[%‰°℃{CURRENCIES}])[^\d\s()]{{0,11}}[23]?)? (?(bracket)\))""",
     re.VERBOSE,
 )
 # The whole part may be grouped in threes, or in the Indian way.
@@ -70,14 +71,14 @@ def shown_mark(numerals: Iterable[Numeral | None]) -> str | None:
 
 def as_numbers(cells: pd.Series, dialect: Dialect, unit: str = "", advice: str = "") -> Array:
     """Floats, with NaN for what is missing. A cell that is not a number, in `unit` or none, is refused."""
-    values = cells.to_numpy(float, na_value=np.nan) if cells.dtype.kind in "biuf" else _plain(cells, dialect)
+    values = cells.to_numpy(float, na_value=np.nan) if cells.dtype.kind in "biuf" else plain_numbers(cells, dialect)
     if values is None:
         values = _written(cells, dialect, unit, advice)
     codes = [found.readings["."] for found in map(numeral, dialect.missing or ()) if found and "." in found.readings]
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
-def _plain(cells: pd.Series, dialect: Dialect) -> Array | None:
+def plain_numbers(cells: pd.Series, dialect: Dialect) -> Array | None:
     """The quick way, for text that is all bare numbers. Arrow rounds correctly, as `float` does."""
     if not isinstance(cells.dtype, pd.StringDtype):
         return None
@@ -100,9 +101,11 @@ def _written(cells: pd.Series, dialect: Dialect, unit: str, advice: str) -> Arra
         return spread([TRUTH[str(value).lower()] for value in values], codes)
     numerals = [numeral(value) for value in values]
     mark = dialect.decimal or shown_mark(numerals) or dialect.shown_decimal
+    # Beside 12% or 1.2k a bare number could be on either scale; beside a price it could not.
+    mixable = unit in CURRENCIES or not any(found and found.unit for found in numerals)
     numbers = []
     for code, found in enumerate(numerals):
-        if not found or found.unit not in ("", unit):
+        if not found or (found.unit != unit and (found.unit or (not mixable and any(found.readings.values())))):
             problem = f"is not a number{f' in {unit}' if unit else ''}{advice}"
         elif mark is None and found.doubtful and not (dialect.point_is_usual and "." in values[code]):
             both = " or ".join(f"{reading:.15g}" for reading in found.readings.values())

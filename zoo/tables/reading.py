@@ -93,7 +93,7 @@ def read_table(
         table, dialect = found.table.copy(), _dialect(found, given)
         if dialect.shown_decimal is None:
             # A file that is laid out for the other mark than training's settles nothing, and doubt is refused.
-            clash = found.sep == {",": ",", ".": ";"}.get(mark or "") and mark is not None
+            clash = (mark, found.sep) == (",", ",") or ((mark, found.sep) == (".", ";") and trained.point_is_usual)
             usual = dialect.point_is_usual and not clash
             dialect = dataclasses.replace(dialect, shown_decimal=None if clash else mark, point_is_usual=usual)
         for column, position in zip(inputs, find(data.encoding.names, table.columns), strict=True):
