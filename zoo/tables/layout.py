@@ -22,6 +22,9 @@ TOTAL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|summe|gesamt|t
 def header_row(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, int]:
     """The row that names the most of the wanted columns, and how many it names. Failing that, the first full row."""
     keys = {loosely(name) for name in wanted}
+    first = [text for cell in rows[0] if (text := as_label(cell))]
+    if keys <= set(map(loosely, first)) and 2 * len(first) > len(rows[0]) and len(first) > 1:
+        return 0, len(keys)
     filled = [[text for cell in row if (text := as_label(cell))] for row in rows]
     matches = [len(keys.intersection(map(loosely, row))) for row in filled]
     widest = max(map(len, filled))
