@@ -103,6 +103,7 @@ def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
     import tinygp
     from numpyro import distributions
     from numpyro.infer import MCMC, NUTS, init_to_median
+    from numpyro.infer.util import potential_energy
 
     jax.config.update("jax_enable_x64", True)
     order, short = np.argsort(X[:, 0]), 150
@@ -118,7 +119,7 @@ def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
     sampler = NUTS(model, dense_mass=True, max_tree_depth=6, init_strategy=init_to_median)
     chain = MCMC(sampler, num_warmup=short, num_samples=short, progress_bar=False)
     chain.run(jax.random.key(1), extra_fields=("num_steps",))
-    gradient, state = jax.jit(jax.value_and_grad(sampler._potential_fn)), chain.last_state.z
+    gradient, state = jax.jit(jax.value_and_grad(lambda z: potential_energy(model, (), {}, z))), chain.last_state.z
     seconds = timed(lambda: jax.block_until_ready(gradient(state)), repeats=21)[0]
     gradients = float(chain.get_extra_fields()["num_steps"].sum()) * (TUNE + DRAWS) / DRAWS
     return CORES * least_ess(chain.get_samples(group_by_chain=True)) / (gradients * seconds)

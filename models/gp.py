@@ -98,7 +98,7 @@ class GP(Method):
     def resolve(self, X: Array, y: Array) -> Self:
         require_size(X)
         if self.solver == "dense":
-            require_dense(*X.shape, 'use solver="auto"')
+            require_dense(X, 'use solver="auto"')
         model = self._with_priors(X, y)
         return dataclasses.replace(model, solver=settled(self.solver, *model._pieces(X, y), X, y))
 

@@ -30,6 +30,8 @@ from .process.tuning import tune
 from .solvers.dense import require_dense
 from .spec import require
 
+MAX_INPUTS = 2000
+
 
 class KernelRidge(Method):
     kernel: Kernel = SE()
@@ -86,7 +88,9 @@ class KernelRidge(Method):
         return self
 
     def resolve(self, X: Array, y: Array) -> Self:
-        require_dense(*X.shape, "use GP, which has solvers for more")
+        if X.shape[1] > MAX_INPUTS:
+            raise ValueError(f"kernel ridge is limited to {MAX_INPUTS:,} inputs, not {X.shape[1]:,}; use Ridge")
+        require_dense(X, "use GP, which has solvers for more")
         setting = Flat() if self.mean is None else resolved_mean(self.mean, X, y)
         mean = Mean.of(setting, y, flat=True)
         if np.linalg.matrix_rank(mean.columns(X)) < mean.size:

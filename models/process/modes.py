@@ -28,7 +28,8 @@ class Target:
 
     def log_prior(self, U: Array) -> Array:
         with np.errstate(all="ignore"):
-            return sum(prior.logpdf(np.exp(u)) + u for prior, u in zip(self.covariance.priors, U.T, strict=True))
+            terms = [prior.logpdf(np.exp(u)) + u for prior, u in zip(self.covariance.priors, U.T, strict=True)]
+        return np.sum(terms, axis=0)
 
     def __call__(self, U: Array, progress: Progress | None = None) -> Array:
         inside, values = np.abs(U).max(axis=1) < LIMIT, np.full(len(U), -np.inf)

@@ -10,13 +10,13 @@ import numpy as np
 from ..arrays import Array, Draws
 from ..method import Evidence, Labels, Marginal, Note, Posterior, Progress, Referee, Sample, in_chains
 from ..mixture import Mixture
-from ..solvers.choice import Choice, make_solver
+from ..solvers.choice import Choice, make_solver, search
 from ..solvers.dense import Dense
 from ..solvers.solver import gaussian_draws
 from . import referee, sampler
 from .covariance import Covariance
 from .means import Mean
-from .modes import Mode, Target, find_modes
+from .modes import Mode, Target
 from .process import Process, weights
 
 MAX_JOINT = 10_000  # inputs in one joint draw of a function
@@ -181,7 +181,7 @@ class HyperPosterior(KernelPosterior):
 
     @cached_property
     def modes(self) -> list[Mode]:
-        return find_modes(self.target, self.process.solver.starts())
+        return search(self.process)
 
     @property
     def theta(self) -> Array:

@@ -16,7 +16,7 @@ from ..arrays import Array, chunks
 from .modes import Mode
 
 DF = 5.0
-LEAST_TILT, MOST_TILT = -1.5, 2.5
+LEAST_TILT, MOST_TILT = -1.5, 3.2
 MOST_POINTS, MOST_PATCHES = 600, 8
 
 

@@ -16,7 +16,7 @@ from .proposal import Proposal
 from .threads import one_blas_thread
 
 ROUNDS = 6
-PATIENCE = (5_000, 8_000, 30_000)  # the most draws that each attempt may need; even the last costs less than NUTS
+PATIENCE = (5000, 6000, 8000, 12_000, 30_000)  # the most draws that each attempt may need: all cost less than NUTS
 EXPLORING, SAMPLING = 0.8, 0.45  # how much the posterior is flattened
 LEAST_EFFICIENCY = 0.05  # the importance weights' effective sample size, as a share of their number
 MOST_PARETO_K = 0.7
@@ -67,15 +67,19 @@ def pareto_k(log_weight: Array) -> float:
     return float(np.mean(top[1:] - top[0]))
 
 
+def _stage(progress: Progress, start: float, end: float) -> Progress:
+    return lambda part: progress(start + part * (end - start))
+
+
 def sample(
     target: Target, modes: list[Mode], rng: np.random.Generator, chains: int, draws: int | None, progress: Progress
 ) -> Run:
     with one_blas_thread():
-        proposal, batches = adapt(target, modes, rng, chains * (draws or 1000), lambda done: progress(0.3 * done))
+        proposal, batches = adapt(target, modes, rng, chains * (draws or 1000), _stage(progress, 0, 0.3))
         for patience in PATIENCE:
             if max(efficiency(batch.log_weight) for batch in batches[-2:]) < LEAST_EFFICIENCY / 2:
                 break
-            run, tried = _chains(target, proposal, batches[-1], rng, chains, draws, patience, progress)
+            run, tried = _chains(target, proposal, batches[-1], rng, chains, draws, patience, _stage(progress, 0.3, 1))
             if run is not None:
                 several = f"The posterior has {len(modes)} modes, and the chains jump between them."
                 return Run(run.u, run.sampler, run.stats, (*run.notes, *[Note(several)] * (len(modes) > 1)))
@@ -92,7 +96,7 @@ def adapt(
     proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 2)
     rounds = int(np.clip(wanted / size, 2, ROUNDS))
     for done in range(rounds):
-        batches.append(Batch.of(target, proposal, rng, size, lambda part, done=done: progress((done + part) / rounds)))
+        batches.append(Batch.of(target, proposal, rng, size, _stage(progress, done / rounds, (done + 1) / rounds)))
         aimed = special.softmax(_power(batches[-1], EXPLORING) * batches[-1].lp - batches[-1].lq)
         surprise = aimed.max() * size
         if done == rounds - 1 or (
@@ -135,18 +139,12 @@ def _chains(
     U, lp = pilot.U[starts], pilot.lp[starts]
     log_weight, offered = lp - proposal.logpdf(U), np.empty(0)
     states, batches = [np.arange(chains)], []
-    step = draws or max(100, (4000 if target.process.solver.seconds < CHEAP else 1000) // chains)
+    step = draws or max(100, (4000 if target.process.solver.seconds < CHEAP else 1200) // chains)
     while True:
         first, total = len(U), len(U) + step * chains
-        batch = Batch.of(
-            target,
-            proposal,
-            rng,
-            step * chains,
-            lambda part, first=first, total=total: progress(
-                0.3 + 0.7 * (first + part * (total - first)) / (total + 400)
-            ),
-        )
+        # The end is not known in advance, so progress leaves room for another step.
+        stage = _stage(progress, first / (first + 400), total / (total + 400))
+        batch = Batch.of(target, proposal, rng, step * chains, stage)
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)

@@ -20,7 +20,7 @@ type Choice = str | InducingPoints
 CHOICES = ("auto", "dense", "state-space", "low-rank")
 MAX_ROWS, MAX_INPUTS = 20_000_000, 200
 BEARABLE_ROWS = 4000  # up to here an exact dense fit is preferred to a doubtful low-rank one
-SCOUT_ROWS = 400
+SCOUT_ROWS, STATE_SPACE_SCOUTS = 400, 20_000
 GOAL = 0.05  # nats
 HOPELESS = 0.005  # nats a row: what the basis misses is then 1% of the noise variance
 
@@ -84,7 +84,7 @@ def _grown(
     """Make a basis for where the posterior is thought to be, find the posterior on it, and repeat until they agree."""
     modes: list[Mode] = []
     if covariance.priors:
-        rows = _scouts(X)
+        rows = _scouts(X, SCOUT_ROWS)
         modes = find_modes(Target(Process(Dense(covariance, X[rows], R[rows]), mean)))
     thetas, strictness = _probes(covariance, modes), 1.0
     for attempt in range(10):
@@ -110,13 +110,23 @@ def _grown(
     return dataclasses.replace(basis, modes=tuple(tuple(mode.centre.tolist()) for mode in modes)), float(error)
 
 
-def _scouts(X: Array) -> Array:
-    """A few rows that see every scale: half are scattered, and half lie in clusters of nearest neighbours."""
-    if len(X) <= SCOUT_ROWS:
+def search(process: Process) -> list[Mode]:
+    """The modes. On very many rows a search from afar is dear, so it starts where a few of them point."""
+    solver, starts = process.solver, process.solver.starts()
+    if isinstance(solver, state_space.StateSpace) and len(solver.X) > 3 * STATE_SPACE_SCOUTS:
+        rows = _scouts(solver.X, STATE_SPACE_SCOUTS)
+        few = state_space.StateSpace(solver.covariance, solver.X[rows], solver.R[rows])
+        starts = [mode.centre for mode in find_modes(Target(Process(few, process.mean)))]
+    return find_modes(Target(process), starts)
+
+
+def _scouts(X: Array, count: int) -> Array:
+    """About `count` rows that see every scale: half are scattered, and half lie in clusters of nearest neighbours."""
+    if len(X) <= count:
         return np.arange(len(X))
-    scattered, scale = np.random.default_rng(0).choice(len(X), SCOUT_ROWS // 2, replace=False), centre_and_scale(X)[1]
+    scattered, scale = np.random.default_rng(0).choice(len(X), count // 2, replace=False), centre_and_scale(X)[1]
     distances = (np.square((X - X[row]) / scale).sum(axis=1) for row in scattered[:4])
-    return np.union1d(scattered, [np.argpartition(d, SCOUT_ROWS // 8)[: SCOUT_ROWS // 8] for d in distances])
+    return np.union1d(scattered, [np.argpartition(d, count // 8)[: count // 8] for d in distances])
 
 
 def _probes(covariance: Covariance, modes: list[Mode]) -> Array:

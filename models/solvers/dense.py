@@ -19,7 +19,8 @@ def most_rows(inputs: int) -> int:
     return int((MAX_BYTES / (4 * (inputs + 9))) ** 0.5)
 
 
-def require_dense(rows: int, inputs: int, remedy: str) -> None:
+def require_dense(X: Array, remedy: str) -> None:
+    rows, inputs = X.shape
     if rows > most_rows(inputs):
         raise ValueError(
             f"a dense kernel matrix on {inputs:,} input{'s' * (inputs > 1)} is limited to {most_rows(inputs):,} rows "

@@ -54,7 +54,7 @@ class _Summary(Dense):
         K += variance * self._noise_shape
 
     def _on_noise(self, weight: Array) -> float:
-        return weight @ self._noise_shape
+        return float(weight @ self._noise_shape)
 
 
 class LowRank(Solver):

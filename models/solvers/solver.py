@@ -54,7 +54,7 @@ class Solver(ABC):
         gram, step = self.gram(theta), 1e-4
         B = weigh(gram[1])
 
-        def moved(index: int, by: float) -> float:
+        def moved(index: np.integer, by: float) -> float:
             log_det, G = self.gram(theta * np.exp(by * (np.arange(len(theta)) == index)))
             return -(log_det + np.vdot(B, G)) / 2
 
