@@ -146,6 +146,11 @@ def test_the_residuals_caption_reads_them(shape, words):
     assert words in words_in(residuals.residuals_figure(View(fit)))
 
 
+def test_a_model_that_misses_the_shape_is_told_so_on_the_first_screen(sine):
+    header = reporting.fit.page(zoo.fit("ols", zoo.Data(*sine), seed=1)).html().split("</header>")[0]
+    assert "misses some of the shape" in header and "more flexible model" in header
+
+
 def test_an_outlier_is_named_by_its_row_in_the_table_given(sine):
     X, y = sine[0], sine[1].copy()
     y[3], y[11] = np.nan, 9.0

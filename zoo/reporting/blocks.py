@@ -132,4 +132,5 @@ def cell(value: Any, form: str | Callable[[Any], object] | None = None) -> objec
     if not isinstance(value, numbers.Real):
         return value
     whole = isinstance(value, numbers.Integral) or 1e3 <= abs(value) < 1e7
-    return format(value, form or (",.0f" if whole else ".4g")).replace("-", "−")
+    text = format(value, form or (",.0f" if whole else ".4g"))
+    return (text if text.strip("-0.%") else text.lstrip("-")).replace("-", "−")  # a zero has no sign

@@ -55,14 +55,15 @@ def _table(run: Run) -> Markup:
     assert run.diagnosis.table is not None
     frame = run.diagnosis.table
     caption = f"R-hat should be at most {R_HAT_DOUBT}, and both effective sample sizes at least {LEAST_ESS}."
+    caption += " MCSE is the Monte Carlo error of the mean."
     if len(frame) > MOST_ROWS:
         caption += f" These are the {MOST_ROWS} worst of {len(frame):,}."
         names = dict.fromkeys([*run.troubled, *frame.ess_bulk.sort_values(kind="stable").index])
         frame = frame.loc[list(names)[:MOST_ROWS]]
     if frame.isna().to_numpy().any():
         caption += " A dash marks a figure that does not exist: for one chain, or for draws that never move."
-    frame = frame.set_axis(["R-hat", "bulk ESS", "tail ESS", "MCSE of the mean"], axis=1).rename_axis("quantity")
-    formats = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f", "MCSE of the mean": rounded}
+    frame = frame.set_axis(["R-hat", "bulk ESS", "tail ESS", "MCSE"], axis=1).rename_axis("quantity")
+    formats = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f", "MCSE": rounded}
     return table(frame, caption, formats=formats)
 
 

@@ -155,7 +155,7 @@ def effects_figure(view: View) -> Markup:
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
     caption += f" Over its range, {panels[0].title} moves it most, by {rounded(np.ptp(panels[0].bands[0]))}."
     if 1 < len(panels) == total:
-        caption += f" {panels[-1].title} moves it least, by {rounded(np.ptp(panels[-1].bands[0]))}."
+        caption += f" The least effect is that of {panels[-1].title}, {rounded(np.ptp(panels[-1].bands[0]))}."
     if total > MOST_EFFECTS:
         caption += f" These are the {MOST_EFFECTS} largest effects of {total:,}."
     names = listed([panel.title for panel in panels[:MOST_EFFECTS]], MOST_EFFECTS)

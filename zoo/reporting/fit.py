@@ -13,7 +13,7 @@ from .marginals import posterior_section
 from .page import Page, Section
 from .predictive import calibration_summary, prediction_blocks
 from .provenance import model_section
-from .residuals import relevance_figure, residuals_figure
+from .residuals import patterns, relevance_figure, residuals_figure
 from .sensitivity import sensitivity_section
 from .view import View, as_view
 from .words import rounded
@@ -24,6 +24,11 @@ LONG_TITLE = 48  # characters of a model's text
 def page(fit: Fit) -> Page:
     view, data = View(fit), fit.data
     answer, (finding, advice) = first_screen(fit.diagnosis), calibration_summary(view.checks)
+    if drift := (view.once(patterns) or {}).get("mean"):
+        finding, advice = (
+            f"{drift} {finding}",
+            "Try a more flexible model: zoo compare ranks the whole zoo on these data.",
+        )
     answer["summary"] = [*answer["summary"], finding]
     answer["advice"] = [*answer["advice"], *filter(None, [advice])]
     found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
@@ -51,11 +56,18 @@ def _posterior_section(view: View) -> Section:
     return Section(section.title, [units, *section.blocks]) if dated else section
 
 
+def _prediction_section(view: View) -> Section:
+    numbering = notice("Rows are numbered from 1, in the order of the table given.")
+    return Section(
+        "Prediction", [*prediction_blocks(view.checks), "" if view.checks.column("elpd") is None else numbering]
+    )
+
+
 SECTIONS: dict[str, Callable[[View], Section]] = {
     "fit": _fit_section,
     "posterior": _posterior_section,
     "convergence": lambda view: convergence_section(view.run),
-    "prediction": lambda view: Section("Prediction", prediction_blocks(view.checks)),
+    "prediction": _prediction_section,
     "sensitivity": lambda view: sensitivity_section(view.sensitivity),
     "model": lambda view: model_section(view.fit),
 }

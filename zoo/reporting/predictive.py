@@ -118,7 +118,7 @@ def _replicates_figure(checks: Checks) -> Markup:
             simulated, observed = statistic(checks.posterior.astype(float), axis=1), statistic(checks.y.astype(float))
             if min(np.mean(simulated <= observed), np.mean(simulated >= observed)) < 0.01:
                 odd.append(f"{name} value" if name in ("least", "greatest") else name)
-        missed = f" Under 1% of the posterior's data sets reach the observed {listed(odd)}, which the model misses."
+        missed = f" The posterior misses the observed {listed(odd)}: under 1% of its data sets go as far."
         caption += missed if odd else " The posterior's data sets match the observed mean, sd and extremes."
     alt = f"Cumulative distributions of {checks.target}, simulated from the {listed([*_replicated(checks)])}"
     return figure(draw_replicates(checks), caption, alt)
@@ -180,7 +180,7 @@ def _calibration(checks: Checks) -> list[Block]:
     else:
         caption += f"These stray further than chance allows (p < 0.01), most at the crosses: {_fault(pit)}."
     errors = [np.sqrt(level * (1 - level) / len(pit)) for level in LEVELS]
-    frame = pd.DataFrame([covered, errors], ["rows covered", "standard error"], [f"{level:.0%}" for level in LEVELS])
+    frame = pd.DataFrame([covered, errors], ["covered", "standard error"], [f"{level:.0%}" for level in LEVELS])
     return [
         figure(draw_calibration(checks), caption, "Departure from uniformity of the leave-one-out PIT and coverage"),
         table(

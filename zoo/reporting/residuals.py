@@ -49,30 +49,35 @@ def plot_residuals(fit: Fit | View) -> Figure:
 
 
 def residuals_figure(view: View) -> Markup:
-    (predicted, how), (x, name) = view.predicted, _against(view)
-    residuals = view.y - predicted
-    error, spread = np.sqrt(np.mean(residuals**2)), view.y.std()
-    caption = f"For {share_of(len(x), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
-    caption += f", against an sd of {rounded(spread)} in {view.fit.data.target}. {_pattern(x, residuals, name, spread)}"
+    (predicted, how), (_, name) = view.predicted, _against(view)
+    error, found = np.sqrt(np.mean(np.square(view.y - predicted))), view.once(patterns)
+    caption = f"For {share_of(len(view.y), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
+    caption += f", against an sd of {rounded(view.y.std())} in {view.fit.data.target}."
+    if found is not None:
+        caption += " " + (" ".join(found.values()) or f"Neither the residuals' mean nor their sd moves with {name}.")
     return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
 
 
-def _pattern(x: Array, residuals: Array, name: str, scale: float) -> str:
-    """Tests, at the 1% level, whether neighbouring rows' residuals share a mean or a spread."""
+def patterns(view: View) -> dict[str, str] | None:
+    """Whether the residuals' "mean" or "sd" differs between groups of neighbouring rows, at the 1% level.
+
+    None where there is too little to test.
+    """
     from scipy import stats
 
-    if len(x) < 24 or residuals.std() <= 1e-9 * scale or np.ptp(residuals) == 0:
-        return ""
+    (x, name), residuals = _against(view), view.y - view.predicted[0]
+    if len(x) < 24 or not 0 < 1e-9 * view.y.std() < residuals.std():
+        return None
     # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
     order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
-    groups = np.array_split(residuals[order], min(GROUPS, len(x) // 8))
-    sds = [group.std() for group in groups]
-    found = []
-    if min(sds) > 0 and stats.alexandergovern(*groups).pvalue < 0.01:
-        found.append(f"The residuals drift with {name}: the model misses some of the shape.")
-    if stats.levene(*groups).pvalue < 0.01:
-        found.append(f"Their sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}.")
-    return " ".join(found) or f"Neither their mean nor their spread changes clearly with {name}."
+    groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 8))
+    sds, found = [group.std() * residuals.std() for group in groups], {}
+    if min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01:
+        found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if stats.levene(*groups).pvalue < 0.01:
+            found["sd"] = f"The residuals' sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}."
+    return found
 
 
 def _relevance(view: View) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def _settings() -> dict[Any, Any]:
         "figure.constrained_layout.wspace": 0.05,
         "font.family": ["DejaVu Sans", *fallback, "sans-serif"],
         "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-        "font.size": 9.5,
+        "font.size": 10,
         "legend.fontsize": 9,
         "legend.frameon": False,
         "lines.linewidth": 1.5,
@@ -53,10 +53,10 @@ def _settings() -> dict[Any, Any]:
         "svg.fonttype": "none",  # the browser sets the text, in any script
         "svg.hashsalt": "zoo",  # the same figure gives the same bytes
         "text.parse_math": False,
-        "xtick.color": "#555555",
-        "xtick.labelsize": 8.5,
-        "ytick.color": "#555555",
-        "ytick.labelsize": 8.5,
+        "xtick.color": "#444444",
+        "xtick.labelsize": 9,
+        "ytick.color": "#444444",
+        "ytick.labelsize": 9,
     }
 
 
