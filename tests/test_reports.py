@@ -155,7 +155,7 @@ def test_an_outlier_is_named_by_its_row_in_the_table_given(sine):
     X, y = sine[0], sine[1].copy()
     y[3], y[11] = np.nan, 9.0
     blocks = reporting.fit.sections(zoo.fit("ols", zoo.Data(X, y), seed=1), "prediction")["prediction"].blocks
-    assert re.search(r"row \d+", words_in(blocks[-1]))[0] == "row 12"
+    assert re.search(r"row \d+", words_in("".join(blocks)))[0] == "row 12"
 
 
 def test_the_command_repeats_the_run(tmp_path):

@@ -131,6 +131,6 @@ def cell(value: Any, form: str | Callable[[Any], object] | None = None) -> objec
         return "yes" if value else "no"
     if not isinstance(value, numbers.Real):
         return value
-    whole = isinstance(value, numbers.Integral) or 1e3 <= abs(value) < 1e7
+    whole = isinstance(value, numbers.Integral) or 1e3 <= abs(float(value)) < 1e7
     text = format(value, form or (",.0f" if whole else ".4g"))
     return (text if text.strip("-0.%") else text.lstrip("-")).replace("-", "−")  # a zero has no sign

@@ -63,7 +63,7 @@ def _table(run: Run) -> Markup:
     if frame.isna().to_numpy().any():
         caption += " A dash marks a figure that does not exist: for one chain, or for draws that never move."
     frame = frame.set_axis(["R-hat", "bulk ESS", "tail ESS", "MCSE"], axis=1).rename_axis("quantity")
-    formats = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f", "MCSE": rounded}
+    formats: dict[str, Any] = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f", "MCSE": rounded}
     return table(frame, caption, formats=formats)
 
 

@@ -67,7 +67,7 @@ def _draw_function(ax: Axes, panel: Panel) -> None:
         ax.plot(place, mean, "o", color=BLUE)
         labels = [shortened(f"{level:g}" if isinstance(level, float) else str(level), 14) for level in x]
         crowded = len(x) * max(map(len, labels)) > 22
-        ax.set_xticks(place, labels, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+        ax.set_xticks(place, labels, rotation=45 * crowded, ha="right" if crowded else "center", rotation_mode="anchor")
         ax.set_xlim(-0.6, len(x) - 0.4)
         return
     ax.fill_between(x, low, high, color=SKY, alpha=0.55, linewidth=0, label=f"{LEVEL:.0%}, function")
@@ -212,7 +212,7 @@ def plot_thumbnail(fit: Fit) -> Figure:
         (grid,) = sweeps(fit.data, view.inputs, list(view.inputs.columns), uneven(0, 1, 300))
         y = view.predictive(grid.X)
         with np.errstate(invalid="ignore"):
-            ax.fill_between(grid.x, *map(y.ppf, ENDS), color=PALE, linewidth=0)
+            ax.fill_between(grid.x, y.ppf(ENDS[0]), y.ppf(ENDS[1]), color=PALE, linewidth=0)
         ax.plot(grid.x, y.mean(), color=BLUE, linewidth=1, zorder=3)
     x = view.inputs.iloc[shown, 0] if view.is_curve else view.predictive(fit.data.X[view.rows[shown]]).mean()
     ax.plot(x, view.y[shown], ".", color=INK, markersize=4 if len(shown) < 100 else 2, markeredgewidth=0)

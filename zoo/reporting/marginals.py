@@ -134,7 +134,7 @@ def _histogram(ax: Axes, x: Array) -> Array:
 
 def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
     """A marginal takes one value for each of its elements, so all of a variable's curves are traced together."""
-    curves = {}
+    curves: Draws = {}
     for marginal, draws, names in _marginals(run):
         if any(name in grids for name in names):
             typical = draws[0]

@@ -66,11 +66,11 @@ def patterns(view: View) -> dict[str, str] | None:
     from scipy import stats
 
     (x, name), residuals = _against(view), view.y - view.predicted[0]
-    if len(x) < 24 or not 0 < 1e-9 * view.y.std() < residuals.std():
+    if len(x) < 20 or not 0 < 1e-9 * view.y.std() < residuals.std():
         return None
     # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
     order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
-    groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 8))
+    groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 5))
     sds, found = [group.std() * residuals.std() for group in groups], {}
     if min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01:
         found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."

@@ -1,6 +1,5 @@
 """The ways in that take a fit, a trace or a file alike."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Path:
     """Write one self-contained HTML page for a fit, a study, any PyMC trace, or a netCDF file of a fit or trace."""
-    file = source if isinstance(source, str | os.PathLike) else None
+    file = source if isinstance(source, str | Path) else None
     require_writable(path, file)
     if isinstance(source, Fit):
         return fit_page.page(source).write(path)

@@ -91,7 +91,7 @@ class _PlainLog(ticker.LogFormatter):
         return _plain(x) if x == 0 or super().__call__(x, pos) else ""
 
 
-def _plain(x: float, position: int | None = None) -> str:
+def _plain(x: float, position: float | None = None) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:g}").replace("-", "−")
 
 

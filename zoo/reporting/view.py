@@ -94,7 +94,10 @@ class View:
     @cached_property
     def checks(self) -> Checks:
         data, rng = self.fit.data, np.random.default_rng(self.fit.seed)
-        prior: Array | str = "No prior predictive check: this model has no proper prior to simulate data from."
+        lacks = (
+            "way to draw functions from its prior" if self.fit.model.proper else "proper prior to simulate data from"
+        )
+        prior: Array | str = f"No prior predictive check: this model has no {lacks}."
         X = data.X[self.rows[some_rows(len(self.rows), PRIOR_ROWS)]]
         if (drawn := self.fit.posterior.prior_functions(X, REPLICATES // 4, rng)) is not None:
             prior = drawn[0] + drawn[1] * rng.normal(size=drawn[0].shape)
