@@ -106,8 +106,9 @@ class View:
         posterior: Array | str = "No posterior predictive check: these data leave the noise unknown or zero."
         if self.fit.sample.draws:
             posterior = self.fitted.rvs(rng, REPLICATES)
-        found = self.held_out
-        scores = (found,) if isinstance(found, str) else (found.table, found.method, found.draws)
+        found, components = self.held_out, self.fit.components
+        draws = len(next(iter(components.values()))) if components else 1
+        scores = (found,) if isinstance(found, str) else (found.table, found.method, draws)
         return Checks(data.target, len(data), self.row_names, self.y, prior, posterior, *scores)
 
     @cached_property
