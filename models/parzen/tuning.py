@@ -71,7 +71,7 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
 
     def loss(log_h: Array, gradient: bool = True) -> tuple[float, Array]:
         scaled, total, slope = Z / np.exp(log_h), tiny, np.zeros(Z.shape[1])
-        for block in Neighbours.leaving_out(scaled, t, rows, labels).blocks(1.0):
+        for block in Neighbours.leaving_out(scaled, t, rows, labels).blocks(0.75):  # weights of 1e-7 can go
             kappa, own = block.weights(np.ones(1))[:, 0], rows[block.queries]
             mean = kappa @ t[block.rows]
             total += np.square(mean - t[own]).sum()
@@ -81,7 +81,7 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
                 slope += 2 * (mean - t[own]) @ (pull @ z**2 - 2 * z0 * (pull @ z))
         return float(np.log(total)), (slope.sum(keepdims=True) if shared else slope) / total
 
-    t = t - t[0]
+    t, nat = t - t[0], 2 / len(rows)  # a change of `nat` in the loss is one of 1 in a Gaussian log likelihood
     tiny = max(1e-24 * float(t @ t), 1e-300)
     high = np.log(100 * np.maximum(Z.std(axis=0), least))
     low = np.log(least)
@@ -93,9 +93,16 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
     for step in np.arange(0, np.max(high - start) - np.log(30), np.log(2.5)):
         point = np.clip(start + step, low, high)
         tried.append((loss(point, gradient=False)[0], point))
-        if len(rows) / 2 * (tried[-1][0] - min(value for value, _ in tried)) > 30:
+        if tried[-1][0] - min(value for value, _ in tried) > nat * (30 if len(t) == len(rows) else 3):
             break
-    first = min(tried, key=lambda entry: entry[0])[1]
-    options = {"ftol": 1e-7 if len(first) < 3 else 1e-4, "gtol": 1e-6, "maxfun": 40}
-    found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=np.column_stack([low, high]), options=options)
+    base, first = min(tried, key=lambda entry: entry[0])
+
+    def excess(log_h: Array) -> tuple[float, Array]:
+        value, slope = loss(log_h)
+        return 10 * (value - base), 10 * slope
+
+    # On a sample of the rows, or with many inputs, a tenth of a nat is noise.
+    enough = 10 * nat * (1e-3 if len(t) == len(rows) and len(first) < 3 else 0.1)
+    options = {"ftol": enough / 100, "gtol": 3 * enough, "maxfun": 40}
+    found = minimize(excess, first, jac=True, method="L-BFGS-B", bounds=np.column_stack([low, high]), options=options)
     return np.exp(found.x)
