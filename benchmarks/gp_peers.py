@@ -134,7 +134,7 @@ def conditional_seconds(fit: Any, X_new: Array, draws: int) -> float:
         gp.conditional("new", X_new, pred_noise=True)
 
     def run(count: int) -> float:
-        kept = {name: fit.sample.draws[name][:1, :count] for name in NAMES}
+        kept = {name: fit.sample.flat[name][None, :count] for name in NAMES}
         trace = az.from_dict({"posterior": kept | {"lengthscale": kept["lengthscale"][..., None]}})
         start = time.perf_counter()
         pm.sample_posterior_predictive(trace, model, var_names=["new"], random_seed=1, progressbar=False)

@@ -66,7 +66,7 @@ class GP(Method):
                 new, given = as_inputs(X_new), {"X": inputs, "y": t - m, "sigma": sigma}
                 rest = conditional(k, given, pm.Data("X_new", new - origin), covariance.floor(theta))
                 trend = pm.Data("H_new", mean.columns(new)) @ beta if mean.size else 0
-                pm.Deterministic("f", model["offset"] + trend + rest)
+                pm.Deterministic("f", model["y_centre"] + trend + rest)
         return model
 
     def check(self) -> None:

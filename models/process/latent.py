@@ -22,7 +22,7 @@ def mean_function(mean: Mean, beta: Any, X: Array) -> Any:
     origin, steps = mean.named(np.zeros(mean.size)), mean.slopes()
     for name in origin:
         pm.Deterministic(name, pm.Data(f"{name}_origin", origin[name]) + beta @ pm.Data(f"{name}_steps", steps[name]))
-    offset = pm.Data("offset", mean.offset)
+    offset = pm.Data("y_centre", mean.offset)
     return offset + pm.Data("H", mean.columns(X)) @ beta if mean.size else offset
 
 

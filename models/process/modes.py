@@ -1,5 +1,6 @@
 """The posterior of the hyperparameters' logarithms, u, and the search for its modes."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -85,6 +86,28 @@ def find_modes(target: Target, starts: list[Array] | None = None) -> list[Mode]:
     return sorted((mode for mode in modes if mode.log_mass > best - NEGLIGIBLE), key=lambda mode: -mode.height)
 
 
+def find_arms(target: Target, modes: list[Mode]) -> list[Mode]:
+    """The highest few ridges that lead away from the best mode, and that its curvature does not show.
+
+    Where a lengthscale or an amplitude stops mattering, the likelihood levels off and only the prior falls. So hold
+    each coordinate far out, where a Gaussian would have lost eight nats or more, and let the others adjust.
+    """
+    best, arms = modes[0], []
+    spread = best.root @ best.root.T
+    for j, sign in itertools.product(range(len(spread)), (1, -1)):
+        along = spread[j] / spread[j, j]
+        shift = sign * max(4 * spread[j, j] ** 0.5, min(1.0, target.width[j]))
+        across = best.root - np.outer(along, best.root[j])  # a root of the covariance given this coordinate
+        value, gradient = target.gradient(best.centre + shift * along)
+        if value + np.square(gradient @ across).sum() > best.height - 15:
+            top = _climb(target, best.centre + shift * along, across, [], steps=5)
+            if top and top.height > best.height - 6 and all(mode.distance(top.centre) > 2.5 for mode in modes):
+                outward = shift / 2 * np.eye(len(spread))[j]
+                root = np.linalg.cholesky(top.root @ top.root.T + np.outer(outward, outward))
+                arms.append(Mode(top.centre, root, top.height))
+    return sorted(arms, key=lambda arm: -arm.height)[:3]
+
+
 def _starts(target: Target) -> Iterator[Array]:
     """Rival explanations, from a wiggly curve with little noise to noise alone; then the best of the prior's."""
     covariance, solver = target.covariance, target.process.solver
@@ -112,13 +135,13 @@ def _starts(target: Target) -> Iterator[Array]:
         yield from points[np.argsort(-target(points))[: count - len(stories)]]
 
 
-def _climb(target: Target, u: Array, root: Array, known: list[Mode]) -> Mode | None:
+def _climb(target: Target, u: Array, root: Array, known: list[Mode], steps: int = 300) -> Mode | None:
     """BFGS with short steps, so that it stays in its own basin. None once it is clearly bound for a known mode."""
     value, gradient = target.gradient(u)
     inverse, reach = root @ root.T, target.width.clip(max=1) * 1.5
     if value == -np.inf:
         return None
-    for _ in range(300):
+    for _ in range(steps):
         if any(mode.distance(u) < 1 + len(u) ** 0.5 / 2 and value < mode.height for mode in known):
             return None
         step = inverse @ gradient

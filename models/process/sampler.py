@@ -11,7 +11,7 @@ from scipy import special
 
 from ..arrays import Array, Draws
 from ..method import Note, Progress
-from .modes import Mode, Target
+from .modes import Mode, Target, find_arms
 from .proposal import Proposal
 from .threads import one_blas_thread
 
@@ -93,15 +93,15 @@ def adapt(
 ) -> tuple[Proposal, list[Batch]]:
     """Rounds that aim wide of the posterior, to find its tails, until one meets no surprise or they outcost
     the draws that are `wanted`."""
-    proposal, batches, size = Proposal.around(modes), list[Batch](), 80 + 20 * len(target.centre) * min(len(modes), 2)
+    proposal, batches = Proposal.around([*modes, *find_arms(target, modes)]), list[Batch]()
+    size = 80 + 20 * len(target.centre) * min(len(proposal.patches), 2)
     rounds = int(np.clip(wanted / size, 2, ROUNDS))
     for done in range(rounds):
         batches.append(Batch.of(target, proposal, rng, size, _stage(progress, done / rounds, (done + 1) / rounds)))
         aimed = special.softmax(_power(batches[-1], EXPLORING) * batches[-1].lp - batches[-1].lq)
         surprise = aimed.max() * size
-        if done == rounds - 1 or (
-            done and surprise < 2 + 2 * done
-        ):  # a round must pay for itself: settle for ever less
+        # Another round must pay for itself, so settle for ever less.
+        if done == rounds - 1 or (done and surprise < 2 + 2 * done):
             break
         proposal = _refitted(proposal, batches, EXPLORING)
     # The better the last proposal met its aim, the less margin the next one needs.
@@ -148,10 +148,9 @@ def _chains(
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
-        for new, luck in zip(
-            np.arange(first, total).reshape(step, -1), rng.exponential(size=(step, chains)), strict=True
-        ):
-            states.append(np.where(log_weight[new] + luck > log_weight[states[-1]], new, states[-1]))
+        luck = rng.exponential(size=total)  # −log of a uniform
+        for new in np.arange(first, total).reshape(step, -1):
+            states.append(np.where(log_weight[new] + luck[new] > log_weight[states[-1]], new, states[-1]))
         visited = np.array(states[1:]).T
         worth, k = efficiency(offered), pareto_k(offered)
         if len(offered) >= 200 and (worth < LEAST_EFFICIENCY or k > MOST_PARETO_K):
@@ -159,7 +158,7 @@ def _chains(
         ess, r_hat = _mixing(U, visited) if not draws else (np.inf, 1.0)
         if ess > ENOUGH_ESS and r_hat < ENOUGH_R_HAT:
             break
-        if len(offered) * ENOUGH_ESS / ess > patience or len(offered) > patience + step * chains:
+        if len(offered) * ENOUGH_ESS > patience * ess or len(offered) > patience + step * chains:
             return None, batches
         step = max(visited.shape[1] // 4, 25)
     accepted = np.diff(states, axis=0).T != 0
