@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -98,12 +99,21 @@ def test_a_spec_is_its_own_text_and_the_resolved_one_repeats_the_fit(name):
     assert np.all(np.abs(found - expected) <= 7 * np.hypot(error, other) + 1e-9 * expected[:, 1:])
 
 
-def test_a_loaded_fit_is_the_fit(name, tmp_path):
-    fit = usual(name)
+@pytest.mark.parametrize("form", ["auto", pytest.param("textbook", marks=pytest.mark.slow)])
+def test_a_loaded_fit_is_the_fit(name, form, tmp_path):
+    fit = usual(name) if form == "auto" else zoo.fit(name, zoo.Data(X, Y), form=form, **FEW)
     loaded = zoo.load(fit.save(tmp_path / "fit.nc"))
     assert loaded.predict(NEW).equals(fit.predict(NEW))
     assert np.array_equal(loaded.functions(NEW, 3), fit.functions(NEW, 3))
     assert (loaded.given, loaded.model, loaded.to_json()) == (fit.given, fit.model, fit.to_json())
+
+
+def test_a_fit_in_use_can_be_sent_to_another_process(name):
+    """scikit-learn and Dask pickle it, with whatever it has cached."""
+    fit = usual(name)
+    expected = fit.predict(NEW)
+    fit.loo()
+    assert pickle.loads(pickle.dumps(fit)).predict(NEW).equals(expected)
 
 
 LINE = 3 * X[:, 0] + 7
