@@ -50,9 +50,9 @@ def test_fit_save_predict_and_report(run, sine, tmp_path):
     assert "Diagnosis: pass" in out
     assert "w[x^3]" in (tmp_path / "fit.html").read_text()
     (tmp_path / "new.csv").write_text("note,x\n=1+1,0.25\nlost,\n")
-    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv --level 0.5")[1]))
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv --level 0.5 --no-keep")[1]))
     np.testing.assert_allclose(predicted, zoo.fit(model, zoo.Data(*sine)).predict([0.25, np.nan], level=0.5))
-    assert run("predict fit.nc new.csv --keep")[1].splitlines()[1].startswith("'=1+1,0.25,")
+    assert run("predict fit.nc new.csv")[1].splitlines()[1].startswith("'=1+1,0.25,")
     assert run("report fit.nc")[0] == 0
     assert (tmp_path / "reports/fit.html").exists()
 

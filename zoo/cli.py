@@ -120,7 +120,7 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
 @click.argument("saved", metavar="FIT.nc")
 @click.argument("file", metavar="NEW.csv")
 @click.option("--level", type=float, default=0.9, show_default=True, help="Of the central interval.")
-@click.option("--keep", is_flag=True, help="Put the file's own columns before the predictions.")
+@click.option("--keep/--no-keep", default=True, help="Put the file's own columns first. [default: keep]")
 @_options(*_DIALECT.values(), _JSON)
 def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **options: Any) -> None:
     """Predict new rows from a saved fit, as CSV on standard output."""
