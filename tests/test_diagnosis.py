@@ -108,6 +108,8 @@ def test_divergences_are_placed_only_where_they_gather():
     draws = {"a": noise(4, 1000), "b": noise(4, 1000, seed=1)}
     gathered = judge(draws, {"diverging": draws["b"] > 2.7})
     assert gathered.verdict == "fail" and "b is large" in str(gathered) and gathered.funnel is None
+    flag = {"flag": (draws["b"] > 0).astype(int)}
+    assert "flag is large: 100%" in str(judge(flag, {"diverging": draws["b"] > 2.3}))
     scattered = judge(draws, {"diverging": noise(4, 1000, seed=2) > 2.7})
     assert scattered.verdict == "inconclusive" and scattered.gathering is None
 

@@ -138,7 +138,12 @@ def test_a_quick_season_is_shown_close_up():
 
 @pytest.mark.parametrize(
     ("shape", "words"),
-    [(lambda x, e: e, "Neither"), (lambda x, e: 9 * x**2 + e, "misses some"), (lambda x, e: (x + 1) * e, "sd changes")],
+    [
+        (lambda x, e: e, "Neither"),
+        (lambda x, e: 2 * np.sin(50 * x) + e, "misses some"),
+        (lambda x, e: 9 * x**2 + e, "misses some"),
+        (lambda x, e: (x + 1) * e, "sd changes"),
+    ],
 )
 def test_the_residuals_caption_reads_them(shape, words):
     x = np.linspace(-1, 1, 400)
@@ -181,6 +186,11 @@ def test_the_command_repeats_the_run(tmp_path):
 def test_a_degenerate_fit_has_a_page_without_nan(model, x, y, tmp_path):
     page = zoo.fit(model, zoo.Data(np.array(x), np.array(y)), seed=1).report(tmp_path / "page.html")
     assert not re.search(r"\b(nan|inf)\b", words_in(page.read_text(encoding="utf-8")))
+
+
+def test_a_fit_without_draws_shows_its_estimate():
+    fit = zoo.fit("ols", zoo.Data([0.0, 1, 2, 3], [1.0, 3, 5, 7]), seed=1)
+    assert "w[x1] 2.00000" in words_in("".join(reporting.fit.sections(fit, "posterior")["posterior"].blocks))
 
 
 @pytest.mark.slow

@@ -14,11 +14,13 @@ class Gathering:
     name: str
     high: bool
     edge: float  # the quartile on that side
-    share: float  # of the divergences, beyond the edge
+    share: float  # of the divergences, at the edge or beyond
+    usual: float  # the same share of all draws: a quarter, or more where values tie
 
     def __str__(self) -> str:
-        size, side = ("large", "above") if self.high else ("small", "below")
-        return f"{self.name} is {size}: {self.share:.0%} of them lie {side} {self.edge:.3g}, against 25% of all draws"
+        size, side = ("large", "more") if self.high else ("small", "less")
+        shares = f"{self.share:.0%} of them lie at {self.edge:.3g} or {side}, against {self.usual:.0%} of all draws"
+        return f"{self.name} is {size}: {shares}"
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,11 @@ def find_gathering(scalars: Draws, diverging: Array) -> Gathering | None:
     for name, chains in scalars.items():
         x = np.asarray(chains, dtype=float)
         low, high = np.quantile(x, [0.25, 0.75])
-        candidates.append(Gathering(name, False, float(low), float(np.mean(x[diverging] < low))))
-        candidates.append(Gathering(name, True, float(high), float(np.mean(x[diverging] > high))))
-    best = max(candidates, key=lambda candidate: candidate.share)
-    chance = special.bdtrc(round(best.share * count) - 1, count, 0.25) * len(candidates)
-    return best if best.share > 0.5 and chance < 0.01 else None
+        for is_high, edge, outer in ((False, low, x <= low), (True, high, x >= high)):
+            candidates.append(Gathering(name, is_high, float(edge), outer[diverging].mean(), outer.mean()))
+    best = max(candidates, key=lambda candidate: candidate.share - candidate.usual)
+    chance = special.bdtrc(round(best.share * count) - 1, count, best.usual) * len(candidates)
+    return best if best.share - best.usual > 0.25 and chance < 0.01 else None
 
 
 def find_funnel(variables: Draws, scalars: Draws, gathering: Gathering | None, slowest: Sequence[str]) -> Funnel | None:

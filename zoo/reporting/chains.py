@@ -29,7 +29,7 @@ HEADLINES = {
 
 def convergence_section(run: Run) -> Section:
     diagnosis, sampler = run.diagnosis, run.sample.sampler
-    notes = bullets(join(badge(note.verdict), " ", note.text) for note in diagnosis.notes)
+    notes = bullets(join(badge(n.verdict), " ", n.text) if n.verdict != "pass" else n.text for n in diagnosis.notes)
     if diagnosis.table is None:
         why = "there are too few draws"
         if sampler in APPROXIMATIONS:

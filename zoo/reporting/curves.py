@@ -151,7 +151,9 @@ def plot_effects(fit: Fit | View) -> Figure:
 
 def effects_figure(view: View) -> Markup:
     panels, total, target = view.once(effect_panels), view.inputs.shape[1], view.fit.data.target
-    caption = f"The effect of each input on {target}, with its {LEVEL:.0%} band"
+    caption = f"The effect of each input on {target}" + (
+        f", with its {LEVEL:.0%} band" if view.fit.sample.draws else ""
+    )
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
     caption += f" Over its range, {panels[0].title} moves it most, by {rounded(np.ptp(panels[0].bands[0]))}."
     if 1 < len(panels) == total:

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from zoo.convergence import elements
 from zoo.diagnosis import listed
 from zoo.fitting import Fit
 
-from .blocks import notice
+from .blocks import notice, table
 from .chains import convergence_section, first_screen
 from .curves import curve_figure, effects_figure, parts_figure
-from .marginals import posterior_section
+from .marginals import MOST_ROWS, posterior_section
 from .page import Page, Section
 from .predictive import calibration_summary, prediction_blocks
 from .provenance import model_section
@@ -32,7 +36,12 @@ def page(fit: Fit) -> Page:
     answer["summary"] = [*answer["summary"], finding]
     answer["advice"] = [*answer["advice"], *filter(None, [advice])]
     found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
-    found |= {"Rows": len(data), "Inputs": view.inputs.shape[1], "Sampler": fit.sampler, "Seed": str(fit.seed)}
+    found |= {
+        "Rows": fit.posterior.total_rows,
+        "Inputs": view.inputs.shape[1],
+        "Sampler": fit.sampler,
+        "Seed": str(fit.seed),
+    }
     if fit.evidence:
         found[f"Log evidence ({fit.evidence.kind})"] = rounded(fit.evidence.value, 0.1)
     return Page(kind="Fit", title=title(view), **answer, facts=found, sections=list(sections(view).values()))
@@ -47,20 +56,33 @@ def title(fit: Fit | View) -> str:
 
 def _fit_section(view: View) -> Section:
     main = [curve_figure(view), parts_figure(view)] if view.is_curve else [effects_figure(view), relevance_figure(view)]
-    return Section("Fit", [*map(notice, view.fit.data.notes), *main, residuals_figure(view)])
+    notes = list(view.fit.data.notes)
+    if view.fit.streamed:
+        notes.append(f"All rows were fitted, but points, checks and fingerprint use the first {len(view.fit.data):,}.")
+    return Section("Fit", [*map(notice, notes), *main, residuals_figure(view)])
 
 
 def _posterior_section(view: View) -> Section:
-    section, dated = posterior_section(view.run), "date" in view.fit.data.kinds
-    units = notice("Dates count as days since 1970, so a length along one is in days and a slope is per day.")
-    return Section(section.title, [units, *section.blocks]) if dated else section
+    section, fit = posterior_section(view.run), view.fit
+    blocks = list(section.blocks)
+    if "date" in fit.data.kinds:
+        blocks.insert(0, notice("Dates count as days since 1970, so a length along one is in days, a slope per day."))
+    if not fit.sample.draws and fit.estimate:
+        values = elements({name: np.asarray(x)[None, None] for name, x in fit.estimate.items()}, fit.labels)
+        frame = pd.DataFrame({"estimate": {name: x.item() for name, x in values.items()}}).rename_axis("parameter")
+        blocks.append(table(frame, "The point estimate alone.", formats={"estimate": _digits}, most=MOST_ROWS))
+    return Section(section.title, blocks)
+
+
+def _digits(value: float) -> str:
+    return rounded(value, abs(value) / 1e4)
 
 
 def _prediction_section(view: View) -> Section:
-    numbering = notice("Rows are numbered from 1, in the order of the table given.")
-    return Section(
-        "Prediction", [*prediction_blocks(view.checks), "" if view.checks.column("elpd") is None else numbering]
-    )
+    blocks, elpd = prediction_blocks(view.checks), view.checks.column("elpd")
+    if elpd is not None and np.isfinite(elpd).all():
+        blocks.append(notice("Rows are numbered from 1, in the order of the table given."))
+    return Section("Prediction", blocks)
 
 
 SECTIONS: dict[str, Callable[[View], Section]] = {

@@ -169,7 +169,7 @@ def marginals_figure(run: Run) -> Markup:
 
 def _lean(x: Array) -> float:
     low, median, high = np.quantile(x.astype(float), QUANTILES)
-    return float((high + low - 2 * median) / (high - low)) if high > low else 0.0
+    return float((high + low - 2 * median) / (high - low)) if low < median < high else 0.0
 
 
 def _pairs(run: Run) -> dict[tuple[str, str], float]:

@@ -54,7 +54,9 @@ def residuals_figure(view: View) -> Markup:
     caption = f"For {share_of(len(view.y), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
     caption += f", against an sd of {rounded(view.y.std())} in {view.fit.data.target}."
     if found is not None:
-        caption += " " + (" ".join(found.values()) or f"Neither the residuals' mean nor their sd moves with {name}.")
+        caption += " " + (
+            " ".join(found.values()) or f"Neither the residuals' mean nor their sd clearly moves with {name}."
+        )
     return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
 
 
@@ -72,7 +74,9 @@ def patterns(view: View) -> dict[str, str] | None:
     order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
     groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 5))
     sds, found = [group.std() * residuals.std() for group in groups], {}
-    if min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01:
+    # A missed season cancels within each group, but makes each residual like the next.
+    serial = view.is_curve and np.corrcoef(residuals[order][1:], residuals[order][:-1])[0, 1] * np.sqrt(len(x)) > 3.5
+    if serial or (min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01):
         found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."
     with np.errstate(divide="ignore", invalid="ignore"):
         if stats.levene(*groups).pvalue < 0.01:
