@@ -7,7 +7,9 @@ of gradients. Their compiling is left out of the times, as is ours, which is cac
 which has a model of its own, is shown if it is installed; its time includes compiling.
 """
 
+import contextlib
 import importlib.util
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -106,7 +108,8 @@ def bde_run(name: str) -> Run:
     (x_centre, x_scale), (centre, scale) = centre_and_scale(X), centre_and_scale(y)
     options = {"epochs": 1000, "patience": 20, "warmup_steps": 5000, "n_samples": 2000, "n_thinning": 10}
     peer = BdeRegressor(n_members=CHAINS, hidden_layers=[16, 16], **options)
-    seconds, _ = timed(lambda: peer.fit((X - x_centre) / x_scale, (y - centre) / scale))
+    with contextlib.redirect_stderr(io.StringIO()):  # it draws its progress bar at every step
+        seconds, _ = timed(lambda: peer.fit((X - x_centre) / x_scale, (y - centre) / scale))
     heads = np.concatenate(np.asarray(peer.predict((X_test - x_centre) / x_scale, raw=True), dtype=float))
     predicted = Mixture(centre + scale * heads[..., 0], scale * (np.logaddexp(0, heads[..., 1]) + 1e-6))
     return Run("sklearn-contrib-bde, 2 × 16 units", seconds, float(predicted.logpdf(y_test).mean()))

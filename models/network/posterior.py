@@ -71,7 +71,7 @@ class NetPosterior(Posterior):
         text = (
             f"The chains disagree about the function at {apart.sum()} of {len(apart)} rows, so they are an ensemble of "
             f"nets rather than a sample of the whole posterior. That leaves an error in a prediction of about "
-            f"{np.median(error):.0%} of its sd, and by {error.max():.0%} at the worst of these rows. "
+            f"{np.median(error):.0%} of its sd, and of {error.max():.0%} at the worst of these rows. "
             "Trust the fit as far as it scores on held-out rows."
         )
         return (Note(text, "inconclusive"),)
