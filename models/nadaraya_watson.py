@@ -22,7 +22,7 @@ from .parzen.tuning import Above, cross_validated, folds, resolution, scored_row
 from .priors import Hyper, LogNormal, hyper_variable, require_hyper
 from .spec import is_number, require, require_count
 
-MAX_ROWS = 1_000_000
+MAX_ROWS, MAX_INPUTS = 1_000_000, 200
 MAX_TEXTBOOK_PAIRS = 10_000_000
 
 
@@ -82,7 +82,7 @@ class NadarayaWatson(Method):
             pm.CustomDist(
                 "y",
                 log_kappa,
-                pm.Data("targets", y),
+                pm.Data("y_centre", y[0]) + pm.Data("targets", y - y[0]),
                 sigma,
                 logp=_parzen_logp,
                 random=_parzen_random,
@@ -94,7 +94,10 @@ class NadarayaWatson(Method):
     def resolve(self, X: Array, y: Array) -> Self:
         """Left out, each bandwidth is log-normal about a rule of thumb, above a floor set by the data's spacing."""
         N, D = X.shape
-        require(N <= MAX_ROWS, "the number of rows for nadaraya-watson", N, f"at most {MAX_ROWS:,}")
+        if N > MAX_ROWS or D > MAX_INPUTS:
+            raise ValueError(
+                f"nadaraya-watson is limited to {MAX_ROWS:,} rows and {MAX_INPUTS} inputs, not {N:,} × {D:,}"
+            )
         require(D > 0, "the number of inputs for nadaraya-watson", D, "1 or more")
         require(len(self.scales(X)) == D, "the number of bandwidths", len(self.scales(X)), f"{D}, one for each input")
         fixed = is_number(self.factor) and is_number(self.sigma)

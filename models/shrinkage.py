@@ -156,7 +156,7 @@ class ShrinkagePosterior(LinearPosterior):
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         design, draws = self.design, draws or 1000
-        limit = f"at most {MAX_SAMPLED_TERMS:,} to sample; zoo.estimate takes more"
+        limit = f"within the sampler's limit of {MAX_SAMPLED_TERMS:,}"
         require(design.size <= MAX_SAMPLED_TERMS, "the number of terms", design.size, limit)
         if design.rows < 2 and not getattr(self.hypers["sigma"], "proper", True):
             raise ValueError("one row says nothing about the noise; give sigma, or a proper prior for it")

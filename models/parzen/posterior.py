@@ -149,20 +149,16 @@ class ParzenPosterior(Posterior):
         return self._seen_from(X_new).moments(self._nodes(draws)[0])[0]
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
-        """Each row from all the others. Without draws, the posterior of h and σ forgets the row too."""
+        """Each row from all the others. The weights keep its own term, but forget its part in the others'."""
         require(len(self.y) > 1, "the number of rows", 1, "2 or more to leave one out")
         h, sigma, weight = self._nodes(draws)
         parzen = Parzen.of(Neighbours.leaving_out(self.Z, self.y, rows, np.arange(len(self.y))), h, sigma, weight)
-        if weight is None:
-            return parzen
-        if len(self.y) <= min(EXACT_ROWS, self.model.scored):
-            change = self._forgetting(h, sigma)[:, rows]
-        else:  # among many rows, one matters through its own term alone
-            change = -parzen.component_logpdf(self.y[rows]) * np.isin(rows, self.scored)
-        return parzen.reweighted(special.softmax(np.log(weight) + change, axis=0))
+        if weight is None or len(self.y) > min(EXACT_ROWS, self.model.scored):
+            return parzen  # among many rows, one matters through its own term alone
+        return parzen.reweighted(special.softmax(np.log(weight) + self._forgetting(h, sigma)[:, rows], axis=0))
 
     def _forgetting(self, h: Array, sigma: Array) -> Array:
-        """How the log likelihood at each node changes when each row goes: its own term, and its part in the rest."""
+        """How the log likelihood at each node changes when each row no longer helps to predict the others."""
         change = np.zeros((len(h), len(self.y)))
         for block in self.others.blocks(np.inf, len(np.unique(sigma))):
             miss = self.y[block.queries, None] - self.y
@@ -171,7 +167,6 @@ class ParzenPosterior(Posterior):
                 terms = np.nan_to_num(without_each_row(block, miss, width, sigma[nodes]))
                 whole = terms[:, np.arange(len(miss)), block.queries]  # a row is no part of its own prediction
                 change[nodes] += (terms - whole[:, :, None]).sum(axis=1)
-                change[np.ix_(nodes, block.queries)] -= whole
         return change
 
     def marginals(self) -> dict[str, Marginal]:
@@ -196,7 +191,7 @@ class ParzenPosterior(Posterior):
             with model:
                 squares = pm.Data("probes", np.square((probes[:, None] - part.X) / self.scales).sum(axis=2))
                 kappa = pt.special.softmax(-squares / (2 * model[self.model.factor_name] ** 2), axis=1)
-                pm.Deterministic("f", kappa @ model["targets"])
+                pm.Deterministic("f", model["y_centre"] + kappa @ model["targets"])
 
         def draw(rng: np.random.Generator, size: int) -> Draws:
             made = part._draw(rng, size)

@@ -1,0 +1,41 @@
+import dataclasses
+import json
+
+import pytest
+
+import zoo
+from zoo.catalogue import checking, weights
+
+
+@pytest.fixture(scope="module")
+def result():
+    return zoo.formulas(seed=0)
+
+
+def test_formulas_hold_and_misprints_are_rejected(result):
+    checks = result.table.groupby("kind")["check"].agg(set).to_dict()
+    assert checks == {"formula": {"pass"}, "misprint": {"fail"}}
+    assert result.verdict == json.loads(result.to_json())["verdict"] == "pass"
+
+
+def test_a_slightly_wrong_formula_fails(monkeypatch):
+    def planted():
+        for entry in weights.bayes():
+            if entry.title == "The predictive distribution":
+                yield dataclasses.replace(
+                    entry, value=dataclasses.replace(entry.value, covariance=1.3 * entry.value.covariance)
+                )
+            elif entry.title == "The equivalent kernel":
+                yield dataclasses.replace(entry, value=entry.value + 1e-4)
+
+    monkeypatch.setattr(checking, "TOPICS", {"Planted": planted})
+    result = zoo.formulas(seed=0)
+    assert result.verdict == "fail"
+    assert list(result.table["check"]) == ["fail", "fail"]
+
+
+def test_the_page_shows_every_figure_and_misprint(result, tmp_path):
+    page = result.report(tmp_path / "formulas.html").read_text(encoding="utf-8")
+    assert page.count("<figure>") == len(result.slides)
+    assert page.count("Rejected:") == (result.table["kind"] == "misprint").sum()
+    assert list(result.costs["features"]) == [5151, 176_851, 4_598_126]

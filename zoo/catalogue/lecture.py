@@ -1,0 +1,251 @@
+"""The numbers behind the figures of a lecture on regression, all made with the zoo's public functions."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import zoo
+from zoo.models import (
+    GP,
+    SE,
+    Array,
+    BayesianLinear,
+    Exponential,
+    Kernel,
+    KernelRidge,
+    Lasso,
+    LeastSquares,
+    Mixture,
+    NadarayaWatson,
+    Polynomial,
+    PolynomialKernel,
+    Ridge,
+)
+
+from .entries import CENTRE, JOINT, SEEN
+from .functions import PRODUCTS, SIMPLE
+
+UNIT, WIDE = np.linspace(0, 1, 120), np.linspace(-1, 1, 120)
+SINE = np.sin(2 * np.pi * UNIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    title: str
+    x: Array
+    curves: Any = ()  # equals, such as draws
+    named: dict[str, Array] = field(default_factory=dict)  # curves with a legend
+    band: Any = None  # its lower and upper edge
+    truth: Array | None = None
+    points: tuple[Array, Array] | None = None
+    bells: Any = ()  # (x, y) of densities drawn on their side
+    surface: Array | None = None  # over x and x
+    limits: tuple[float, float] | None = None
+    axes: tuple[str, str] = ("x", "")
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    topic: str
+    title: str
+    caption: str
+    panels: list[Panel]
+    columns: int = 3
+
+
+def slides(seed: int) -> Iterator[Slide]:
+    """The data are always the same ten points of a noisy sine; the seed sets the draws."""
+    x = np.linspace(0, 1, 10)
+    data = zoo.Data(x, np.sin(2 * np.pi * x) + 0.25 * np.random.default_rng(2).normal(size=10))
+    yield from _least_squares(data)
+    yield from _weights(data, seed)
+    yield from _kernels(seed)
+    yield from _processes(data, seed)
+
+
+def _on(data: Any, title: str, curves: Any, band: Any = None, bells: Any = ()) -> Panel:
+    return Panel(
+        title, UNIT, curves, {}, band, SINE, (data.X[:, 0], data.y), bells, limits=(-1.9, 1.9), axes=("x", "t")
+    )
+
+
+def _banded(data: Any, title: str, fit: Any) -> Panel:
+    found = fit.predict(UNIT)
+    return _on(data, title, [found["mean"]], (found["lower"], found["upper"]))
+
+
+def _curve(model: Any, data: Any) -> Array:
+    return zoo.estimate(model, data).predict(UNIT)
+
+
+def _polynomial(degree: int, alpha: float) -> BayesianLinear:
+    return BayesianLinear(alpha=alpha, beta=16.0, basis=Polynomial(degree, constant=True), intercept=False)
+
+
+def _square(axis: Array) -> Array:
+    return np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+
+
+def _least_squares(data: Any) -> Iterator[Slide]:
+    topic, rng = "Least squares", np.random.default_rng(0)
+    X = rng.random((25, 2))
+    y = X @ [2.0, -1.0] + 0.15 * rng.normal(size=25)
+    line, plane = (zoo.estimate(LeastSquares(), zoo.Data(inputs, y)) for inputs in (X[:, :1], X))
+    heights = plane.predict(_square(UNIT[::7])).reshape(18, 18)
+    panels = [
+        Panel("One input: a line", UNIT, [line.predict(UNIT)], points=(X[:, 0], y), axes=("x₁", "t")),
+        Panel(
+            "Two inputs: a plane, from above", UNIT[::7], surface=heights, points=(X[:, 0], X[:, 1]), axes=("x₁", "x₂")
+        ),
+    ]
+    caption = f"A second input takes the residual sd from {line['sigma']:.2f} to {plane['sigma']:.2f}."
+    yield Slide(topic, "A line and a plane through points", caption, panels, 2)
+
+    fits = {degree: _curve(LeastSquares(basis=Polynomial(degree)), data) for degree in (0, 1, 3, 9)}
+    errors = ", ".join(f"{np.sqrt(np.mean((f - SINE) ** 2)):.2f}" for f in fits.values())
+    caption = (
+        f"Degrees 0 and 1 underfit, and degree 9 passes through the noise. Their errors against the sine: {errors}."
+    )
+    yield Slide(
+        topic, "Underfitting and overfitting", caption, [_on(data, f"Degree {d}", [f]) for d, f in fits.items()], 2
+    )
+
+    cubic = zoo.estimate(LeastSquares(basis=Polynomial(3)), data)
+    powers = dict(zip(["1", "x", "x²", "x³"], Polynomial(3, constant=True)(UNIT).T, strict=True))
+    weights = ", ".join(f"{w:.1f}" for w in [cubic["intercept"], *cubic["w"]])
+    panels = [Panel("The basis", UNIT, named=powers), _on(data, "Its weighted sum", [fits[3]])]
+    yield Slide(topic, "A cubic as a sum of basis functions", f"The weights are {weights}.", panels, 2)
+
+    offsets, places = np.linspace(-3.5, 3.5, 50) * cubic["sigma"], np.array([0.15, 0.45, 0.75])
+    bell = Mixture(np.zeros((1, 50)), cubic["sigma"]).pdf(offsets)
+    bells = [(at + 0.1 * bell / bell.max(), f + offsets) for at, f in zip(places, cubic.predict(places), strict=True)]
+    caption = (
+        f"The likelihood puts a Gaussian around the curve at each x. Maximising it gives σ = {cubic['sigma']:.2f}."
+    )
+    yield Slide(topic, "Gaussian noise around the curve", caption, [_on(data, "p(t | x, w)", [fits[3]], bells=bells)])
+
+
+def _weights(data: Any, seed: int) -> Iterator[Slide]:
+    nine, penalties = Polynomial(9), (1e-12, 1e-3, 1.0)
+    panels = [_on(data, f"Ridge, λ = {p:g}", [_curve(Ridge(penalty=p, basis=nine), data)]) for p in penalties]
+    for penalty in (1e-7, 1e-3, 0.1):
+        found = zoo.estimate(Lasso(penalty=penalty, basis=nine), data)
+        panels.append(_on(data, f"Lasso, λ = {penalty:g}: {np.count_nonzero(found['w'])} of 9", [found.predict(UNIT)]))
+    caption = "A penalty tames the polynomial of degree 9. Ridge shrinks every weight; the lasso keeps only some."
+    yield Slide("Penalties", "Regularisation", caption, panels)
+
+    topic = "Bayesian regression"
+    draws = {d: zoo.prior_functions(_polynomial(d, 1.0), WIDE, 5, seed) for d in (0, 1, 2, 3, 5, 17)}
+    caption = "Each draw of w ~ N(0, I) is a function. High powers matter only near the ends."
+    yield Slide(topic, "Functions from the prior", caption, [Panel(f"Degree {d}", WIDE, f) for d, f in draws.items()])
+    fits = {f"λ = {p:g}": zoo.fit(_polynomial(9, 16 * p), data, seed=seed, draws=10) for p in (1e-6, 1e-3, 1.0)}
+    panels = [_on(data, title, fit.functions(UNIT, 8)) for title, fit in fits.items()]
+    evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
+    caption = f"Degree 9 as λ = α/β grows: draws above, the mean and its 90% band below. Log evidence: {evidence}."
+    yield Slide(
+        topic, "Posterior draws and predictions", caption, panels + [_banded(data, *each) for each in fits.items()]
+    )
+
+
+def _prior(kernel: Kernel, X: Array, seed: int, size: int = 5) -> Array:
+    return zoo.prior_functions(GP(kernel=kernel, sigma=0.1, mean=0, solver="dense"), X, size, seed)
+
+
+def _kernels(seed: int) -> Iterator[Slide]:
+    def shapes(kernels: dict[str, Kernel]) -> list[Panel]:
+        above = [Panel(name, WIDE, k(WIDE[:, None], np.array([[0.5]])).T, axes=("", "")) for name, k in kernels.items()]
+        return above + [Panel("", WIDE, _prior(k, WIDE, seed, 3)) for k in kernels.values()]
+
+    pair = {"Gaussian": SIMPLE["SE"], "Exponential": Exponential(lengthscale=0.3, amplitude=1.0)}
+    caption = "Five draws from each, at one lengthscale. The first are smooth; the second are continuous but rough."
+    yield Slide(
+        "Kernels", "Smooth and rough priors", caption, [Panel(n, WIDE, _prior(k, WIDE, seed)) for n, k in pair.items()]
+    )
+    caption = "Above, k(x, 0.5). Below, draws: local variation, repetition and straight lines."
+    yield Slide("Kernels", "Three kernels", caption, shapes(SIMPLE))
+    caption = "Above, k(x, 0.5). Below, draws: parabolas, a season that drifts, and variation and a season that grow."
+    yield Slide("Kernels", "Their products", caption, shapes({n: a * b for n, (a, b) in PRODUCTS.items()}), 4)
+
+
+def _processes(data: Any, seed: int) -> Iterator[Slide]:
+    def ridge(penalty: float) -> Array:
+        return _curve(KernelRidge(kernel=SE(lengthscale=0.6, amplitude=1.0), penalty=penalty, mean=0), data)
+
+    def process(length: float, rows: Any = data) -> Any:
+        return zoo.fit(GP(kernel=SE(lengthscale=length, amplitude=1.0), sigma=0.25, mean=0), rows, seed=seed, draws=10)
+
+    panels = [_on(data, f"λ = {penalty:g}", [ridge(penalty)]) for penalty in (10, 0.1, 1e-7)]
+    caption = "A Gaussian kernel of width 0.6. So wide a kernel bends only when the penalty is very small."
+    yield Slide("The dual form", "Kernel ridge regression", caption, panels)
+
+    topic, axis = "Gaussian processes", np.linspace(-4, 5, 60)
+    offsets = _square(axis) - CENTRE
+    density = np.exp(-np.sum(offsets * np.linalg.solve(JOINT, offsets.T).T, axis=1) / 2).reshape(60, 60)
+    curves = {"p(x)": density.sum(axis=0), f"p(x | y = {SEEN})": density[np.abs(axis - SEEN).argmin()]}
+    panels = [
+        Panel("p(x, y)", axis, [np.full(60, SEEN)], surface=density, axes=("x", "y")),
+        Panel("", axis, named={name: f / np.trapezoid(f, axis) for name, f in curves.items()}, axes=("x", "density")),
+    ]
+    caption = "Summing over y gives a Gaussian, and so does the slice along the line, which is shifted and narrower."
+    yield Slide(topic, "A marginal and a conditional", caption, panels, 2)
+
+    few = data.take(np.array([1, 2, 6, 7]))
+    fit = process(0.2, few)
+    panels = [Panel("Prior", UNIT, fit.prior_functions(UNIT, 8)), _on(few, "Given four points", fit.functions(UNIT, 8))]
+    yield Slide(topic, "From prior to posterior", "The draws gather at the data, and part between them.", panels, 2)
+    fits = {f"ℓ = {length}": process(length) for length in (0.03, 0.25, 2.0)}
+    evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
+    caption = f"Too short, suitable and too long: the mean and its 90% band. Log evidence: {evidence}."
+    yield Slide(topic, "The lengthscale", caption, [_banded(data, *each) for each in fits.items()])
+    axis = np.linspace(-1, 1, 24)
+    fields = _prior(SIMPLE["SE"], _square(axis), seed, 2).reshape(2, 24, 24)
+    panels = [Panel("", axis, surface=f, axes=("x₁", "x₂")) for f in fields]
+    yield Slide(
+        topic, "Draws in two dimensions", "The Gaussian kernel gives hills about a lengthscale wide.", panels, 2
+    )
+
+    fits = {f"s = {s}": zoo.fit(NadarayaWatson(bandwidth=s, sigma=0.2), data, seed=seed) for s in (0.02, 0.08, 0.3)}
+    caption = "The weighted mean and the Parzen density's 90% band. A narrow kernel makes steps; a wide one flattens."
+    yield Slide("Kernel smoothing", "The bandwidth", caption, [_banded(data, *each) for each in fits.items()])
+
+
+def costs(rows: int = 40, inputs: int = 100, most: int = 20_000) -> pd.DataFrame:
+    """The time for one Gram matrix, from features and from the kernel. Past `most` features the time is scaled up."""
+    X, table = np.random.default_rng(0).normal(size=(rows, inputs)) / 10, {}
+    for degree in (2, 3, 4):
+        count, kernel = math.comb(inputs + degree, degree), PolynomialKernel(degree=degree, amplitude=1.0)
+        monomials = combinations_with_replacement(range(inputs + 1), degree)
+        factors, padded = (
+            np.array([f for f, _ in zip(monomials, range(most), strict=False)]),
+            np.vstack([X.T, np.ones(rows)]),
+        )
+        start = time.perf_counter()
+        Phi = padded[factors].prod(axis=1)
+        np.dot(Phi.T, Phi)
+        by_features = (time.perf_counter() - start) * count / len(factors)
+        kernel(X, X)
+        start = time.perf_counter()
+        kernel(X, X)
+        table[degree] = (
+            count,
+            count // 2,
+            inputs // 2,
+            1e3 * by_features,
+            1e3 * (time.perf_counter() - start),
+            count > most,
+        )
+    columns = [
+        "features",
+        "products / N², features",
+        "products / N², kernel",
+        "ms, features",
+        "ms, kernel",
+        "scaled up",
+    ]
+    return pd.DataFrame(list(table.values()), pd.Index(list(table), name="degree"), columns)
