@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 import zoo
 from zoo import reporting
 from zoo.models import GP, SE, FullBayes, Periodic, Polynomial, methods
-from zoo.reporting import curves, provenance, residuals
+from zoo.reporting import curves, provenance, residuals, style
 from zoo.reporting.view import View
 from zoo.reporting.words import rounded
 
@@ -248,7 +248,7 @@ assert state() == before"""
 
 
 def test_the_index_links_relatively_and_gives_the_worst_verdict(fit, tmp_path):
-    doubtful = zoo.fit("ols", zoo.Data([0.0, 1.0], [1.0, 2.0]), seed=1)
+    doubtful = zoo.fit("ols", zoo.Data(pd.Series(pd.date_range("2020", periods=2), name="day"), [1.0, 2.0]), seed=1)
     entries = [
         reporting.Entry("A", tmp_path / "a #1.html", fit),
         reporting.Entry("B", tmp_path / "in/b.html", doubtful),
@@ -256,6 +256,17 @@ def test_the_index_links_relatively_and_gives_the_worst_verdict(fit, tmp_path):
     page = reporting.index(entries, tmp_path / "index.html").read_text(encoding="utf-8")
     assert 'href="a%20%231.html"' in page and 'href="in/b.html"' in page
     assert "? inconclusive 2 pages: 1 pass and 1 inconclusive" in words_in(page)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_panel_has_a_few_dates_over_any_span():
+    _, (ax,) = style.subplots()
+    start = np.datetime64("2020-01-03T05:00:00")
+    for seconds in np.geomspace(10, 3e9, 200).astype(int):
+        ax.set_xlim(start, start + seconds)
+        style.few_ticks(ax.xaxis)
+        low, high = ax.get_xlim()
+        assert 1 <= sum(low <= tick <= high for tick in ax.get_xticks()) <= 7
 
 
 def test_maths_is_escaped_and_uses_letters_that_browsers_have():

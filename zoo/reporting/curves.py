@@ -209,7 +209,8 @@ def parts_figure(view: View) -> Markup:
 def plot_thumbnail(fit: Fit) -> Figure:
     """The curve or, for many inputs, observed against predicted: small, and without axes."""
     view, fig = View(fit), Figure(figsize=(3, 1.5))
-    ax, shown = fig.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]), spaced(len(view.rows), 300)
+    ax, shown = fig.add_axes((0, 0, 1, 1)), spaced(len(view.rows), 300)
+    ax.set_axis_off()
     if view.is_curve:
         (grid,) = sweeps(fit.data, view.inputs, list(view.inputs.columns), uneven(0, 1, 300))
         y = view.predictive(grid.X)

@@ -138,7 +138,8 @@ def few_ticks(*axes: Axis, integer: bool = False) -> None:
             short = high - low > 0.1 and max(-low, high) < 1000  # the labels
             axis.set_major_locator(ticker.MaxNLocator(5 if short else 3, steps=[1, 2, 5, 10], integer=integer))
         else:
-            dates_at = dates.AutoDateLocator(minticks=2, maxticks=4)
+            dates_at = dates.AutoDateLocator(minticks=2, maxticks=5)
+            dates_at.maxticks[dates.DAILY] = 6  # two months, in fortnights
             axis.set_major_locator(dates_at)
             axis.set_major_formatter(dates.ConciseDateFormatter(dates_at))
 
