@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 from statsmodels.nonparametric.kernel_regression import KernelReg
+from zoo.models.parzen import posterior
 
 import zoo
 from zoo.models import LogNormal, NadarayaWatson
-from zoo.models.parzen import posterior
 
 PRIORS = NadarayaWatson(bandwidth=LogNormal(-2.5, 1), sigma=LogNormal(-2, 1))
 

@@ -62,7 +62,8 @@ class Grid:
         tilt = np.linalg.lstsq(design, shortfall)[0]
         values = self.quadrature.values + sum(map(np.multiply, tilt, np.ix_(*self.quadrature.axes)))
         error = float(np.abs(shortfall - design @ tilt).max())
-        return dataclasses.replace(self, quadrature=dataclasses.replace(self.quadrature, values=values), error=error)
+        tilted = dataclasses.replace(self, quadrature=dataclasses.replace(self.quadrature, values=values))
+        return Grid(self.priors, tilted.smooth, error)  # which lets go of the table
 
     def _shortfall(self, exact: Surface) -> tuple[Array, Array]:
         mean, sd = self.moments

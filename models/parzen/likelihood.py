@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -18,7 +19,11 @@ SQUARES = UNIT * np.expm1(STEP * np.arange(BINS))
 
 
 def exact(neighbours: Neighbours, y: Array) -> Surface:
-    return lambda h, sigma: neighbours.log_density(y, h, sigma).sum(axis=0)
+    return partial(_summed, neighbours, y)
+
+
+def _summed(neighbours: Neighbours, y: Array, h: Array, sigma: Array) -> Array:
+    return neighbours.log_density(y, h, sigma).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,6 +96,8 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
         if tried[-1][0] - min(value for value, _ in tried) > nat * (30 if len(t) == len(rows) else 3):
             break
     base, first = min(tried, key=lambda entry: entry[0])
+    if len(first) == 1:  # the walk has bracketed it
+        low, high = np.where(first > start, first - 1, low), np.minimum(first + 1, high + 1)
 
     def excess(log_h: Array) -> tuple[float, Array]:
         value, slope = loss(log_h)

@@ -90,7 +90,8 @@ def least_squares() -> Iterator[Entry]:
     )
     yield Identity(
         "The log likelihood",
-        r"\log \prod_n \mathcal{N}(t_n \mid w^\top \phi_n, \beta^{-1}) = -\beta E + \frac{N}{2} \log \frac{\beta}{2\pi}",
+        r"\log \prod_n \mathcal{N}(t_n \mid w^\top \phi_n, \beta^{-1})"
+        r" = -\beta E + \frac{N}{2} \log \frac{\beta}{2\pi}",
         -BETA * rss(w0) / 2 + N / 2 * np.log(BETA / (2 * np.pi)),
         "SciPy's densities",
         log_likelihood(w0),
@@ -195,7 +196,8 @@ def bayes() -> Iterator[Entry]:
     )
     yield Distribution(
         "The posterior",
-        r"w \mid t \sim \mathcal{N}(m, S), \quad S^{-1} = \alpha I + \beta \Phi^\top \Phi, \quad m = \beta S \Phi^\top t",
+        r"w \mid t \sim \mathcal{N}(m, S), \quad S^{-1} = \alpha I + \beta \Phi^\top \Phi,"
+        r" \quad m = \beta S \Phi^\top t",
         Claim(m, S),
         "w",
         [
