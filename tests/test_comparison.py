@@ -150,7 +150,9 @@ def test_bishops_points_show_evidence_and_loo_against_degree(bishop, tmp_path):
     assert (setting, list(rows.index)) == ("degree", list(range(10)))
     assert rows.elpd[3] > rows.elpd[[0, 1, 2, 9]].max()
     assert rows.log_evidence[3] > rows.log_evidence[[0, 1, 2, 9]].max()
-    assert "the evidence is greatest at" in result.report(tmp_path / "page.html").read_text()
+    page = result.report(tmp_path / "page.html").read_text()
+    assert "the evidence is greatest at" in page
+    assert f"zoo compare {bishop.source} --target y --model " in page
 
 
 @pytest.mark.slow

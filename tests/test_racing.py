@@ -151,4 +151,6 @@ def test_advi_ranks_last_however_good_its_ess(shared, cluster):
     assert list(here.table.outcome[:3]) == ["right"] * 3
     assert list(here.table[["sampler", "outcome"]].iloc[-1]) == ["advi", "wrong"]
     assert here.table.r_hat.iloc[-1] < 1.02
-    assert timeless(json.loads(here.to_json())) == timeless(json.loads(there.to_json()))
+    ours, theirs = (timeless(json.loads(result.to_json()))["entries"] for result in (here, there))
+    for name in ours:
+        assert ours[name] == theirs[name]

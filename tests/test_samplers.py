@@ -117,6 +117,19 @@ def test_a_model_that_was_sampled_before_is_sampled_as_it_now_stands():
     np.testing.assert_allclose(draws.mean(axis=0), [27, 29], atol=0.5)
 
 
+@pytest.mark.parametrize("name", ["nuts", "slice"])
+def test_a_large_offset_in_the_target_changes_only_the_deterministics(name):
+    with pm.Model() as shifted:
+        f = pm.Deterministic("f", pm.Data("y_centre", 0.0) + pm.Normal("level"))
+        pm.Normal("y", f, observed=pm.Data("t", np.array([0.25, 1.5])))
+    near = samplers.sample(shifted, name, seed=1, chains=1, draws=20).draws
+    pm.set_data({"y_centre": 1e13, "t": 1e13 + np.array([0.25, 1.5])}, model=shifted)
+    far = samplers.sample(shifted, name, seed=1, chains=1, draws=20).draws
+    np.testing.assert_array_equal(far["level"], near["level"])
+    np.testing.assert_array_equal(far["f"], 1e13 + near["level"])
+    assert shifted["y_centre"].get_value() == 1e13
+
+
 def test_only_metropolis_moves_a_discrete_variable():
     with pm.Model() as discrete:
         pm.Poisson("count", 4)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from zoo.models import Spec
 
-from .blocks import Block, badge, bullets, figure, table
+from .blocks import Block, badge, bullets, figure
+from .contests import headed, repeating
 from .page import Page, Section
 from .style import BLUE, GREY, PALETTE, legend, shortened, styled, subplots
 
@@ -135,13 +136,12 @@ def plot_rows(result: "Comparison") -> Figure:
 
 
 def page(result: "Comparison") -> Page:
-    count = len(result.contenders)
-    tied = f"No clear winner: {count} models remain" if count > 1 else "One model was scored"
+    tied = "No clear winner" if len(result.contenders) > 1 else "One model was scored"
     return Page(
         kind="Comparison",
         title=f"Models for {result.data.target_column}",
         headline=f"{result.winner} wins" if result.winner else tied,
-        summary=[" ".join(result.conclusion)],
+        summary=[result.conclusion[0], " ".join(result.conclusion[1:])],
         facts={
             "Models": len(result.models),
             "Training rows": len(result.data),
@@ -156,6 +156,7 @@ def page(result: "Comparison") -> Page:
             Section("Calibration", [_coverage(result)]),
             Section("Rows", [_rows(result)]),
             Section("How each was scored", _methods(result)),
+            repeating("compare", result.data, result.options),
         ],
     )
 
@@ -214,9 +215,3 @@ def _rows(result: "Comparison") -> Block:
 
 def _methods(result: "Comparison") -> list[Block]:
     return [headed(result.table, METHODS), bullets(result.remarks) if result.remarks else ""]
-
-
-def headed(frame: pd.DataFrame, columns: Mapping[str, tuple[str, Any]], caption: str = "") -> Block:
-    """A table of these columns, each with its heading and its format."""
-    shown = frame[list(columns)].set_axis([heading for heading, _ in columns.values()], axis=1)
-    return table(shown.rename_axis(str(frame.index.name).capitalize()), caption, formats=dict(columns.values()))

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .blocks import badge, bullets, details, figure, notice
-from .comparison import headed
+from .contests import headed, repeating
 from .page import Page, Section
 from .style import GREY, PALETTE, VERDICT_COLOURS, legend, styled, subplots
 
@@ -84,7 +84,7 @@ def page(race: "Race") -> Page:
         kind="Race",
         title=f"Samplers for {race.model.name or type(race.model).__name__} on {race.data.target}",
         headline=f"{race.winner.name} wins" if race.winner else "No sampler reached the right answer",
-        summary=[" ".join(race.conclusion).replace("`", "")],
+        summary=[" ".join(race.conclusion[:-1]), race.conclusion[-1].replace("`", "")],
         facts={
             "Rows": len(race.data),
             "Variables compared": ", ".join(race.answer.shapes),
@@ -103,6 +103,7 @@ def page(race: "Race") -> Page:
                 ],
             ),
             Section("Effective sample size", [_efficiency(race), headed(mixed, MIXING)] if len(mixed) else []),
+            repeating("race", race.data, race.options),
         ],
     )
 

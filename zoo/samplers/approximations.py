@@ -26,15 +26,16 @@ def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
         Density(model, seed),
         np.random.default_rng(seed),
     )
-    with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
+    with model, needing_gradient(), warnings.catch_warnings(action="ignore"), target.centred():
         inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
         step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
         step()  # Numba compiles at the first call
     logp = target.function("value")
     watch.ready(target, progress)
-    for done in range(1, ADVI_STEPS):
-        step()
-        progress(done / ADVI_STEPS)
+    with target.centred():
+        for done in range(1, ADVI_STEPS):
+            step()
+            progress(done / ADVI_STEPS)
     (group,) = inference.approx.groups
     mean, rho = (
         target.join({name: group.params_dict[key].get_value()[part] for name, part, *_ in group.ordering.values()})

@@ -15,6 +15,7 @@ import numpy as np
 
 from zoo.models import Array, Draws, Progress, chunks, in_chains
 
+OFFSET = 1e6  # times the target's range
 STARTS = 20  # tries at a starting point with a finite density
 
 type Function = Callable[[Array], tuple[Array, ...]]
@@ -147,8 +148,22 @@ class Density:
         self.point: Draws = {value.name: point[value.name] for value in bound.values}
         self.centre = self.join(point)  # the vector that chains start around
         self.graph = bound.graph(tuple(x.shape for x in self.point.values()))
-        self.data = [np.array(shared.get_value(borrow=True), order="C") for shared in bound.data]
+        self.given = [np.array(shared.get_value(borrow=True), order="C") for shared in bound.data]
+        self.shifted = _without_offset(model)
+        self.data = [self.shifted.get(shared, x) for shared, x in zip(bound.data, self.given, strict=True)]
         self.size = sum(array.size for array in self.data)
+
+    @contextmanager
+    def centred(self) -> Iterator[None]:
+        """For samplers that compile the model themselves: its data are `self.data` meanwhile."""
+        given = {shared: shared.get_value(borrow=True) for shared in self.shifted}
+        try:
+            for shared, values in self.shifted.items():
+                shared.set_value(values)
+            yield
+        finally:
+            for shared, values in given.items():
+                shared.set_value(values)
 
     def join(self, point: Draws) -> Array:
         return np.concatenate([np.ravel(point[name]) for name in self.point], dtype=float)
@@ -177,10 +192,21 @@ class Density:
     def variables(self, vectors: Array) -> Draws:
         """The model's free variables and Deterministics, from chain × draw × coordinate."""
         x = vectors.reshape(-1, len(self.centre))
-        parts = [self.graph.expand(x[rows], *self.data) for rows in chunks(len(x), self.size, 20_000_000)]
+        parts = [self.graph.expand(x[rows], *self.given) for rows in chunks(len(x), self.size, 20_000_000)]
         names = [variable.name for variable in (*self.model.free_RVs, *self.model.deterministics)]
         found = {name: np.concatenate(values) for name, *values in zip(names, *parts, strict=True)}
         return in_chains(found, len(vectors))
+
+
+def _without_offset(model: Any) -> dict[Any, Array]:
+    """A large offset would round the density into steps. `Method.build` says when it may be taken out."""
+    data = {shared.name: shared for shared in model.data_vars}
+    if not {"t", "y_centre"} <= set(data):
+        return {}
+    t, centre = data["t"].get_value(), data["y_centre"].get_value()
+    if np.abs(centre).max() <= OFFSET * np.ptp(t):
+        return {}
+    return {data["t"]: np.ascontiguousarray(t - centre), data["y_centre"]: np.zeros_like(centre)}
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def smc(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -
     watch, target, particles = Stopwatch(), Density(model, seed), max(draws, LEAST_PARTICLES)
     vectors, evidence, acceptance = [], [], []
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model, target.centred():
             kernel = IMH(draws=particles, random_seed=0)
             kernel.initialize(None, np.random.default_rng(0))  # compiles the prior's draws and both densities
             watch.ready(target, progress)

@@ -68,7 +68,7 @@ def _run(model: Any, name: str, seed: int, chains: int, tune: int, draws: int, p
     vectors = np.empty((chains, draws, len(starts[0])))
     kept: dict[str, list[Any]] = {stat: [] for stat in NUTS_STATS if name == "pymc-nuts"}
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), target.centred():
             step.step(target.split(starts[0]))  # Numba compiles at the first call
             watch.ready(target, progress)
             for chain, (rng, start) in enumerate(zip(rngs, starts, strict=True)):

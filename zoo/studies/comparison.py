@@ -82,7 +82,14 @@ def compare(
         raise ValueError(f"no model could be scored. {name}: {trial.notes[0].text}")
     scheme = f"{folds}-fold cross-validation" if folds else "leave-one-out" if test is None else "a test set"
     notes = () if test is None else tuple(f"Test set: {note}" for note in splits[0].notes)
-    return Comparison(named, data, trials, scheme, seed, (*data.notes, *notes))
+    options = {
+        "models": None if models is None else [repr(model) for model in named.values()],
+        "test": str(test) if isinstance(test, str | Path) else None if test is None else ...,
+        "folds": folds,
+        "budget": budget,
+        "seed": seed,
+    }
+    return Comparison(named, data, trials, scheme, seed, (*data.notes, *notes), options)
 
 
 def _named(models: Iterable[Model] | Mapping[str, Model] | Model | None, data: Data) -> dict[str, Method]:
@@ -132,6 +139,7 @@ class Comparison(Result):
     scheme: str  # how rows were held out, in words
     seed: int
     data_notes: tuple[str, ...]  # rows dropped, columns left out
+    options: dict[str, Any]  # the keywords that repeat the run
 
     @cached_property
     def pointwise(self) -> pd.DataFrame:
@@ -181,8 +189,9 @@ class Comparison(Result):
             lead = f"{nats(-table.elpd_diff.iloc[1])} ± {nats(table.dse.iloc[1])} nats"
             said = [f"{best} wins: it predicts better than the next, {table.index[1]}, by {lead}."]
             if rivals:
-                said = [f"The data cannot tell {best} from {listed(rivals)}: it leads the next by {lead}."]
                 far = [name for name in rivals if table.elpd_diff[name] < -FAR]
+                near = [name for name in rivals if name not in far] or far
+                said = [f"The data cannot tell {best} from {listed(near)}: it leads the next by {lead}."]
                 said += [f"It is over {FAR} nats ahead of {listed(far)}, but too unevenly to be sure."] * bool(far)
                 worse = [name for name in self.pointwise if name not in self.contenders]
                 said += [f"It is clearly better than {listed(worse, 2)}."] * bool(worse)

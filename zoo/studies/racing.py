@@ -56,7 +56,9 @@ def race(
         Entry(*each, "failed", f"It was lost: {result.reason}.") if isinstance(result, jobs.Lost) else result
         for each, result in zip(field, results, strict=True)
     )
-    return Race(given, data, entries, answer, seed, budget)
+    named = None if samplers is None else list(dict.fromkeys(name for name, _ in field))
+    options = {"model": repr(given), "samplers": named, "form": form, "budget": budget, "seed": seed}
+    return Race(given, data, entries, answer, seed, budget, options)
 
 
 def _field(model: Method, data: Data, names: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
@@ -85,6 +87,7 @@ class Race(Result):
     answer: Answer
     seed: int
     budget: float
+    options: dict[str, Any]  # the keywords that repeat the run
 
     @cached_property
     def ranked(self) -> list[Entry]:
