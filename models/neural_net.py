@@ -78,7 +78,7 @@ class NeuralNet(Method):
         return h / np.sqrt(self.layers[-1])
 
     def output_layer(self, p: Mapping[str, Any], h: Any) -> Any:
-        centre, scale = pm.Data("t_centre", self.units[0]), pm.Data("t_scale", self.units[1])
+        centre, scale = pm.Data("y_centre", self.units[0]), pm.Data("y_scale", self.units[1])
         return centre + scale * (p["output_bias"] + p["output_scale"] * (h @ p["z_output"]))
 
     def noise_scale(self, p: Mapping[str, Any], h: Any) -> Any:

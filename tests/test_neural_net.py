@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-
-import zoo
-from zoo.models import NeuralNet, as_method
 from zoo.models.network import hmc
 from zoo.models.network.gradient import Target, log_density
 from zoo.models.network.layout import ACTIVATIONS, Layout
 from zoo.models.network.referees import wide_limit
+
+import zoo
+from zoo.models import NeuralNet, as_method
 
 
 def problem(rows, inputs, seed=0):

@@ -1,7 +1,8 @@
 """The fast form: back-propagation by hand in single precision, and the leapfrog steps that call it.
 
 Rows go through the net in blocks that fit the cache. A block is laid out units × rows, so that every loop runs
-along rows in SIMD. Numba's cache does not notice a change in another file, so all compiled functions are in this one.
+along rows in SIMD. Numba caches what is compiled here, and does not notice a change in another file: after editing
+`simd.py` or a constant imported below, touch this one.
 """
 
 import math
