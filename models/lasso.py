@@ -39,7 +39,7 @@ class Lasso(LinearMethod):
     equations = (
         r"t_n \sim \mathcal{N}(b + w^\top \phi(x_n),\ \sigma^2)",
         r"w_j \sim \mathrm{Laplace}(0,\ \sigma / r), \quad \text{or } \mathrm{Laplace}(0,\ 2\sigma^2 / N\lambda)",
-        r"\hat{w} = \arg\min \|t - b - \Phi w\|^2 / N + \lambda \|w\|_1",
+        r"\hat{w} = \mathrm{argmin} \|t - b - \Phi w\|^2 / N + \lambda \|w\|_1",
     )
     flat_intercept = True
 

@@ -93,7 +93,7 @@ def _sampled(entry: Distribution, claim: Claim, trial: Trial, tests: pd.DataFram
     worst, draws = tests.loc[tests.z.abs().idxmax()], trial.sample.flat[entry.variable]
     verdict: Verdict = "inconclusive" if trial.verdict == "inconclusive" else "fail" if tests.off.any() else "pass"
     detail = (
-        f"the furthest of {len(tests)} statistics, a {worst.statistic}, is {abs(worst.z):,.1f} Monte Carlo errors out"
+        f"the furthest of {len(tests)} statistics ({worst.statistic}) is {abs(worst.z):,.1f} Monte Carlo errors out"
     )
     found = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)}
     return Outcome(verdict, {"mean": claim.mean(), "sd": claim.std()}, found, detail)

@@ -99,7 +99,7 @@ def least_squares() -> Iterator[Entry]:
     best = minimum(lambda p: -log_likelihood(p[:M], np.exp(p[M])), M + 1)
     yield Identity(
         "Maximum likelihood is least squares",
-        r"\arg\max_w p(t \mid w) = w_{\mathrm{ML}}, \quad 1/\beta_{\mathrm{ML}} = \|\Phi w_{\mathrm{ML}} - t\|^2 / N",
+        r"\mathrm{argmax}_w p(t \mid w) = w_{\mathrm{ML}}, \quad 1/\beta_{\mathrm{ML}} = \|\Phi w_{\mathrm{ML}} - t\|^2 / N",
         np.append(w_ml, rss(w_ml) / N),
         OPTIMISER,
         np.append(best[:M], np.exp(2 * best[M])),
@@ -109,7 +109,7 @@ def least_squares() -> Iterator[Entry]:
 def penalties() -> Iterator[Entry]:
     yield Identity(
         "Ridge regression",
-        r"\arg\min_w \|\Phi w - t\|^2 + \lambda w^\top w = (\Phi^\top \Phi + \lambda I)^{-1} \Phi^\top t",
+        r"\mathrm{argmin}_w \|\Phi w - t\|^2 + \lambda w^\top w = (\Phi^\top \Phi + \lambda I)^{-1} \Phi^\top t",
         inv(Phi.T @ Phi + LAMBDA * I) @ Phi.T @ t,
         OPTIMISER,
         minimum(lambda w: rss(w) + LAMBDA * w @ w, M),
@@ -123,7 +123,7 @@ def penalties() -> Iterator[Entry]:
     )
     yield Identity(
         "Ridge on the mean squared error",
-        r"\arg\min_w \|\Phi w - t\|^2 / N + \lambda w^\top w = (\Phi^\top \Phi + N \lambda I)^{-1} \Phi^\top t",
+        r"\mathrm{argmin}_w \|\Phi w - t\|^2 / N + \lambda w^\top w = (\Phi^\top \Phi + N \lambda I)^{-1} \Phi^\top t",
         inv(Phi.T @ Phi + N * 0.1 * I) @ Phi.T @ t,
         OPTIMISER + ", at λ = 0.1",
         minimum(lambda w: rss(w) / N + 0.1 * w @ w, M),
@@ -152,7 +152,7 @@ def penalties() -> Iterator[Entry]:
     sparse = estimate(Lasso(penalty=0.1, basis=QUADRATIC, intercept=False), Data(x, t))["w"]
     yield Identity(
         "The lasso is least squares inside a diamond",
-        r"\arg\min_w \|\Phi w - t\|^2 / N + \lambda \|w\|_1 = \arg\min_{\|w\|_1 \le s} \|\Phi w - t\|^2",
+        r"\mathrm{argmin}_w \|\Phi w - t\|^2 / N + \lambda \|w\|_1 = \mathrm{argmin}_{\|w\|_1 \le s} \|\Phi w - t\|^2",
         sparse,
         "a constrained optimiser, at λ = 0.1 and the matching s",
         _inside_diamond(np.abs(sparse).sum()),
@@ -217,7 +217,7 @@ def bayes() -> Iterator[Entry]:
         [log_joint(m) - log_joint(m + d) for d in steps],
         [
             Misprint(
-                r"m = \arg\max_w U(w)",
+                r"m = \mathrm{argmax}_w U(w)",
                 "U would have to fall away from m.",
                 lambda: -np.sum(steps @ inv(S) * steps, axis=1) / 2,
             )
