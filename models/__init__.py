@@ -10,6 +10,8 @@ from .kernel_ridge import KernelRidge as KernelRidge
 from .nadaraya_watson import NadarayaWatson as NadarayaWatson
 from .gp import GP as GP
 from .neural_net import NeuralNet as NeuralNet
+from .horseshoe import Horseshoe as Horseshoe
+from .robust import Robust as Robust
 
 from .bases import (
     Basis as Basis,

@@ -162,6 +162,7 @@ def calibrate(models: tuple[str, ...], **options: Any) -> int:
 @_options(_TABLE, _MODELS)
 @click.option("--test", metavar="FILE", help="Score on these held-out rows, not by leave-one-out.")
 @click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation.")
+@click.option("--budget", type=float, help="Seconds for each fit; a slower model is left unranked.")
 @_STUDY
 def compare(models: tuple[str, ...], **options: Any) -> int:
     """Find which model predicts best."""
