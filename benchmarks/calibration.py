@@ -1,10 +1,10 @@
 """Simulations per second of `zoo.calibrate` against simuk: NUTS on the same textbook model, with the same chains.
 
-Both sides warm their caches first. simuk's rate comes from a short run, as each of its simulations costs the same.
+Both sides warm their caches first, simuk on the very data that it is then timed on. Its rate comes from a short run,
+as each of its simulations costs the same.
 """
 
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -14,18 +14,18 @@ import simuk
 import zoo
 from zoo.models import FullBayes, Polynomial
 
+from .harness import show, timed
+
 CHAINS, DRAWS, TUNE = 2, 250, 400  # the last is nutpie's default, which `calibrate` keeps
 TARGET = 10
 
 
-def rate(run: Callable[[int], object], simulations: int) -> float:
-    run(2)
-    start = time.perf_counter()
-    run(simulations)
-    return simulations / (time.perf_counter() - start)
+def rate(run: Callable[[int], object], simulations: int, warm_up: int) -> float:
+    run(warm_up)
+    return simulations / timed(partial(run, simulations))[0]
 
 
-def main(ours: int = 200, theirs: int = 8) -> None:
+def main(ours: int = 200, theirs: int = 2) -> None:
     rng = np.random.default_rng(0)
     x = rng.random(50)
     data, model = zoo.Data(x, np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=50)), FullBayes(basis=Polynomial(3))
@@ -41,18 +41,16 @@ def main(ours: int = 200, theirs: int = 8) -> None:
         study = simuk.SBC(textbook, num_simulations=simulations, sample_kwargs=options, seed=1, progress_bar=False)
         study.run_simulations()
 
-    peers = {sampler: rate(partial(peer, sampler=sampler), theirs) for sampler in ("nutpie", "pymc")}
-    best = max(peers, key=peers.__getitem__)
-    print(
-        f"Full Bayes, cubic, 50 rows; {CHAINS} × {DRAWS} draws. Ours from {ours} simulations, simuk's from {theirs}.\n"
-    )
-    print("| Simulations per second | Ours | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
+    peers = {sampler: rate(partial(peer, sampler=sampler), theirs, theirs) for sampler in ("nutpie", "pymc")}
+    best, rows = max(peers, key=peers.__getitem__), []
     for name, sampler, form, target in [
         ("NUTS on the textbook model", "nuts", "textbook", f"≥ {TARGET}×"),
-        ("the default: exact draws", "auto", "auto", "none"),
+        ("The default: exact draws", "auto", "auto", "none"),
     ]:
-        found = rate(partial(calibrate, sampler=sampler, form=form), ours)
-        print(f"| {name} | {found:.3g} | {peers[best]:.3g} (simuk, {best}) | {found / peers[best]:.1f}× | {target} |")
+        found = rate(partial(calibrate, sampler=sampler, form=form), ours, 1)
+        rows.append([name, f"{found:.3g}", f"{peers[best]:.3g} (simuk, {best})", f"{found / peers[best]:.1f}×", target])
+    print(f"Full Bayes, cubic, 50 rows, {CHAINS} × {DRAWS} draws; {ours} simulations of ours, {theirs} of simuk's.\n")
+    show(["Simulations per second", "Ours", "Peer", "Ratio", "Target"], rows)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,8 @@ def settle(
             kept, draws, purpose = None, max(2 * length, needed), "fresh chains, as the last had not converged"
         draws = min(draws, budget)
         hopeless = len(runs) > 1 and length * found.shortfall > 4 * (length + budget)
-        if hopeless or (trial.crawled and not found.converged) or draws < (length if kept is None else max(length // 4, 8)):
+        hopeless |= trial.crawled and not found.converged
+        if hopeless or draws < (length if kept is None else max(length // 4, 8)):
             return dataclasses.replace(trial, verdict="inconclusive")
 
 
