@@ -61,6 +61,7 @@ def faults(browser, path):
         ...[...document.querySelectorAll("figcaption")].filter(caption => !caption.textContent).map(() => "caption"),
         ...[...document.querySelectorAll("nav a")].filter(a => !document.getElementById(decodeURI(a.hash.slice(1))))
             .map(() => "navigation"),
+        ...[...document.querySelectorAll("math")].map(math => math.textContent).filter(text => text.includes("\\\\")),
         ...[...document.scripts].map(() => "script"),
     ]""")
     tab.close()
@@ -85,6 +86,6 @@ def test_the_index_is_sound_and_leads_to_its_pages(browser, tmp_path):
 
 def test_the_faults_are_seen_in_a_bad_page(browser, tmp_path):
     page = tmp_path / "bad.html"
-    page.write_text('<p style="width:900px"><img src="missing.png"><script>oops()</script>')
+    page.write_text(r'<p style="width:900px"><img src="missing.png"><script>oops()</script><math>\raw</math>')
     found = " ".join(faults(browser, page))
-    assert all(fault in found for fault in ("error: oops", "request:", "sideways at 320", "image", "script"))
+    assert all(fault in found for fault in ("error: oops", "request:", "sideways at 320", "image", "script", "raw"))

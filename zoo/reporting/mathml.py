@@ -10,7 +10,9 @@ from markupsafe import Markup
 
 
 def mathml(latex: str, *, block: bool) -> Markup:
-    known = latex.replace("{aligned}", "{align*}")  # the converter lacks the first
+    # The converter lacks `aligned` and `\arg`, and sets no space between a function's name and a letter.
+    known = re.sub(r"\\arg\b", r"\\operatorname{arg}", latex.replace("{aligned}", "{align*}"))
+    known = re.sub(r"(\\(?:log|ln|exp|sin|cos|tanh))\b(?!\s*(?:[(\[^_]|\\left|\\big))", r"\1\\,", known)
     root = convert_to_element(known, display="block" if block else "inline")
     del root.attrib["xmlns"]
     root.set("alttext", latex)
