@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import pytest
 
@@ -38,4 +39,5 @@ def test_the_page_shows_every_figure_and_misprint(result, tmp_path):
     page = result.report(tmp_path / "formulas.html").read_text(encoding="utf-8")
     assert page.count("<figure>") == len(result.slides)
     assert page.count("Rejected:") == (result.table["kind"] == "misprint").sum()
+    assert not re.search(r">\\[a-z]+<", page), "a LaTeX command was not typeset"
     assert list(result.costs["features"]) == [5151, 176_851, 4_598_126]

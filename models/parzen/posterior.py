@@ -132,7 +132,7 @@ class ParzenPosterior(Posterior):
         shrink = np.min(limit / np.maximum(np.abs(offset), limit), axis=1, keepdims=True)
         return Neighbours(self.Z, self.y, offset * shrink / self.scales)
 
-    def _nodes(self, draws: Draws | None) -> tuple[Array, Array, Array | None]:
+    def _nodes(self, draws: Draws | None, lost: float = 1e-7) -> tuple[Array, Array, Array | None]:
         """The bandwidths and sigmas to average over, and their weights."""
         if draws or not self.free:
             given = [(draws or {}).get(name, value) for name, value in self.hypers.items()]
@@ -140,7 +140,7 @@ class ParzenPosterior(Posterior):
             return h, sigma, None
         if len(self.y) > AVERAGED_ROWS:
             return self.grid.centre[:1], self.grid.centre[1:], None
-        return self.grid.rule(lost=1e-7, stride=2)
+        return self.grid.rule(lost, stride=2)
 
     def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
         return Parzen.of(self._seen_from(X_new), *self._nodes(draws))
@@ -151,7 +151,8 @@ class ParzenPosterior(Posterior):
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         """Each row from all the others. The weights keep its own term, but forget its part in the others'."""
         require(len(self.y) > 1, "the number of rows", 1, "2 or more to leave one out")
-        h, sigma, weight = self._nodes(draws)
+        # Without an outlier the posterior of a few rows moves far out on the grid.
+        h, sigma, weight = self._nodes(draws, lost=1e-14 if len(self.y) <= EXACT_ROWS else 1e-7)
         parzen = Parzen.of(Neighbours.leaving_out(self.Z, self.y, rows, np.arange(len(self.y))), h, sigma, weight)
         if weight is None or len(self.y) > min(EXACT_ROWS, self.model.scored):
             return parzen  # among many rows, one matters through its own term alone

@@ -1,9 +1,10 @@
 """The numbers behind the figures of a lecture on regression, all made with the zoo's public functions."""
 
 import math
-import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -118,7 +119,7 @@ def _least_squares(data: Any) -> Iterator[Slide]:
 
     cubic = zoo.estimate(LeastSquares(basis=Polynomial(3)), data)
     powers = dict(zip(["1", "x", "x²", "x³"], Polynomial(3, constant=True)(UNIT).T, strict=True))
-    weights = ", ".join(f"{w:.1f}" for w in [cubic["intercept"], *cubic["w"]])
+    weights = ", ".join(f"{w:z.1f}" for w in [cubic["intercept"], *cubic["w"]])
     panels = [Panel("The basis", UNIT, named=powers), _on(data, "Its weighted sum", [fits[3]])]
     yield Slide(topic, "A cubic as a sum of basis functions", f"The weights are {weights}.", panels, 2)
 
@@ -144,7 +145,7 @@ def _weights(data: Any, seed: int) -> Iterator[Slide]:
     draws = {d: zoo.prior_functions(_polynomial(d, 1.0), WIDE, 5, seed) for d in (0, 1, 2, 3, 5, 17)}
     caption = "Each draw of w ~ N(0, I) is a function. High powers matter only near the ends."
     yield Slide(topic, "Functions from the prior", caption, [Panel(f"Degree {d}", WIDE, f) for d, f in draws.items()])
-    fits = {f"λ = {p:g}": zoo.fit(_polynomial(9, 16 * p), data, seed=seed, draws=10) for p in (1e-6, 1e-3, 1.0)}
+    fits = {f"λ = {p:g}": zoo.fit(_polynomial(9, 16 * p), data, seed=seed, draws=10) for p in (1e-9, 1e-3, 1.0)}
     panels = [_on(data, title, fit.functions(UNIT, 8)) for title, fit in fits.items()]
     evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
     caption = f"Degree 9 as λ = α/β grows: draws above, the mean and its 90% band below. Log evidence: {evidence}."
@@ -189,7 +190,13 @@ def _processes(data: Any, seed: int) -> Iterator[Slide]:
     density = np.exp(-np.sum(offsets * np.linalg.solve(JOINT, offsets.T).T, axis=1) / 2).reshape(60, 60)
     curves = {"p(x)": density.sum(axis=0), f"p(x | y = {SEEN})": density[np.abs(axis - SEEN).argmin()]}
     panels = [
-        Panel("p(x, y)", axis, [np.full(60, SEEN)], surface=density, axes=("x", "y")),
+        Panel(
+            "p(x, y)",
+            axis,
+            [np.full(60, SEEN)],
+            surface=density / (2 * np.pi * np.linalg.det(JOINT) ** 0.5),
+            axes=("x", "y"),
+        ),
         Panel("", axis, named={name: f / np.trapezoid(f, axis) for name, f in curves.items()}, axes=("x", "density")),
     ]
     caption = "Summing over y gives a Gaussian, and so does the slice along the line, which is shifted and narrower."
@@ -225,21 +232,8 @@ def costs(rows: int = 40, inputs: int = 100, most: int = 20_000) -> pd.DataFrame
             np.array([f for f, _ in zip(monomials, range(most), strict=False)]),
             np.vstack([X.T, np.ones(rows)]),
         )
-        start = time.perf_counter()
-        Phi = padded[factors].prod(axis=1)
-        np.dot(Phi.T, Phi)
-        by_features = (time.perf_counter() - start) * count / len(factors)
-        kernel(X, X)
-        start = time.perf_counter()
-        kernel(X, X)
-        table[degree] = (
-            count,
-            count // 2,
-            inputs // 2,
-            1e3 * by_features,
-            1e3 * (time.perf_counter() - start),
-            count > most,
-        )
+        by_features = _milliseconds(partial(_gram, padded, factors)) * count / len(factors)
+        table[degree] = count, count // 2, inputs // 2, by_features, _milliseconds(partial(kernel, X, X)), count > most
     columns = [
         "features",
         "products / N², features",
@@ -249,3 +243,12 @@ def costs(rows: int = 40, inputs: int = 100, most: int = 20_000) -> pd.DataFrame
         "scaled up",
     ]
     return pd.DataFrame(list(table.values()), pd.Index(list(table), name="degree"), columns)
+
+
+def _gram(inputs: Array, factors: Array) -> Array:
+    features = inputs[factors].prod(axis=1)
+    return features.T @ features
+
+
+def _milliseconds(work: Callable[[], Any]) -> float:
+    return 1e3 * min(timeit.repeat(work, number=1, repeat=5))

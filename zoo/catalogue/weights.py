@@ -99,7 +99,8 @@ def least_squares() -> Iterator[Entry]:
     best = minimum(lambda p: -log_likelihood(p[:M], np.exp(p[M])), M + 1)
     yield Identity(
         "Maximum likelihood is least squares",
-        r"\mathrm{argmax}_w p(t \mid w) = w_{\mathrm{ML}}, \quad 1/\beta_{\mathrm{ML}} = \|\Phi w_{\mathrm{ML}} - t\|^2 / N",
+        r"\mathrm{argmax}_w p(t \mid w) = w_{\mathrm{ML}},"
+        r" \quad 1/\beta_{\mathrm{ML}} = \|\Phi w_{\mathrm{ML}} - t\|^2 / N",
         np.append(w_ml, rss(w_ml) / N),
         OPTIMISER,
         np.append(best[:M], np.exp(2 * best[M])),

@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from zoo.catalogue.lecture import Slide
 
 SHOWN = 4  # numbers from each route
+OPENINGS = {
+    "Least squares": "Choose basis functions φ, and the weights that bring Φw nearest to the targets t.",
+    "Penalties": "A flexible basis fits the noise too. A price on the size of the weights holds it back.",
+    "Bayesian regression": "Read the penalty as a prior, and keep every w that the data allow instead of the best one.",
+    "The dual form": "The solution needs the features only through inner products, so solve for a weight per row.",
+    "Kernels": "A kernel gives those inner products without the features, and says which functions are likely.",
+    "Gaussian processes": "Put the prior on the function itself. Prediction is then conditioning a Gaussian.",
+    "Kernel smoothing": "Estimate p(x, t) by a Gaussian bump of width s on each point, and condition on x.",
+    "Networks": "Let the data choose the basis too. The loss is still the squared error, but it has no closed form.",
+}
 METHODS = {
     "Least squares": (r"w_{\mathrm{ML}} = (\Phi^\top \Phi)^{-1} \Phi^\top t", "none"),
     "Ridge (MAP)": (r"w_{\mathrm{MAP}} = (\Phi^\top \Phi + \lambda I)^{-1} \Phi^\top t", "none"),
@@ -54,6 +64,8 @@ def plot_slide(slide: "Slide") -> Figure:
             ax.legend()
         ax.set(title=panel.title, xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=panel.limits)
         few_ticks(ax.xaxis, ax.yaxis)
+        if slide.columns > 3:
+            ax.set_xticks(np.linspace(panel.x[0], panel.x[-1], 3))
     return fig
 
 
@@ -86,6 +98,7 @@ def page(result: "Formulas") -> Page:
 
 
 def _topic(result: "Formulas", topic: str) -> Iterator[Block]:
+    yield OPENINGS.get(topic, "")
     if topic == "Gaussian processes":
         notation = inline_maths(r"G = k(X, X) + \sigma^2 I, \ B = k(X_*, X)")
         yield paragraph("For a general kernel, ", notation, ". The example has a Gaussian kernel and a mean of 2.")
