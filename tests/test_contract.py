@@ -30,8 +30,12 @@ def named(X):
 
 
 @functools.cache
-def usual(name, inputs=2):
-    return zoo.fit(name, zoo.Data(named(X[:, :inputs]), Y), **FEW)
+def sampled(name, inputs, draws):
+    return zoo.fit(name, zoo.Data(named(X[:, :inputs]), Y), **FEW | {"draws": draws})
+
+
+def usual(name):
+    return sampled(name, 2, FEW["draws"])
 
 
 def moments(fit, X_new):
@@ -58,13 +62,16 @@ UNITS = {
 @pytest.mark.parametrize("units", UNITS)
 def test_predictions_follow_a_change_of_units(name, units, inputs):
     change, scale, shift = UNITS[units]
-    expected, error = moments(usual(name, inputs), NEW[:, :inputs])
-    fit = zoo.fit(name, zoo.Data(change(X[:, :inputs]), scale * Y + shift), **FEW)
-    found, other = moments(fit, change(NEW[:, :inputs]))
-    # Rounding can send a chain down another path, so chains agree only to their Monte Carlo error.
-    tolerance = 7 * np.hypot(error, other / scale) + 1e-3 * expected[:, 1:]
-    assert np.all(np.abs((found - [shift, 0]) / scale - expected) <= tolerance)
-    assert np.all(tolerance < Y.std() / 2), "too noisy to show anything"
+    data = zoo.Data(change(X[:, :inputs]), scale * Y + shift)
+    for draws in (FEW["draws"], 10 * FEW["draws"]):  # more only where few are too noisy to show a fault
+        expected, error = moments(sampled(name, inputs, draws), NEW[:, :inputs])
+        found, other = moments(zoo.fit(name, data, **FEW | {"draws": draws}), change(NEW[:, :inputs]))
+        # Rounding can send a chain down another path, so chains agree only to their Monte Carlo error.
+        tolerance = 7 * np.hypot(error, other / scale) + 1e-3 * expected[:, 1:]
+        assert np.all(np.abs((found - [shift, 0]) / scale - expected) <= tolerance)
+        if np.all(tolerance < Y.std() / 2):
+            return
+    pytest.fail("the chains are too noisy to show anything")
 
 
 def test_the_form_of_the_arrays_changes_nothing_and_they_are_left_alone(name):
