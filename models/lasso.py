@@ -181,7 +181,7 @@ class LassoPosterior(ShrinkagePosterior):
                 for key, inverse in inverses.items()
             }
             scores += [np.square((t - Z @ u) / free[(u != 0).tobytes()].clip(1e-9)).sum() for u in path]
-        best = np.argsort(scores, kind="stable")[: 5 if N * design.size <= 1000 else 1]
+        best = np.argsort(scores, kind="stable")[: 5 if N * design.size <= 1000 else 1].tolist()
         if len(best) > 1:  # with few rows, signs do change: refit the best few without each row
             best = sorted(best, key=lambda k: _refitted_error(Z, t, thresholds[k], design.intercept))
         return float(2 * thresholds[best[0]] / N)
@@ -197,7 +197,7 @@ class LassoPosterior(ShrinkagePosterior):
         found = self.design.in_units(self.theta)
         if not self.design.scaling.standardised:
             found["w"] = u  # with its zeros exact
-        freedom = max(self.design.rows - self.design.intercept - np.count_nonzero(u), 1)
+        freedom = max(self.design.rows - self.design.intercept - int(np.count_nonzero(u)), 1)
         sigma = np.sqrt(self._rss(u) / freedom) if "sigma" in self.priors else self.model.sigma
         return found | {"sigma": float(sigma), "penalty": float(penalty)}
 

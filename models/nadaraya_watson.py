@@ -109,15 +109,14 @@ class NadarayaWatson(Method):
             least = np.where(gaps > 0, gaps, sd) / 4  # the next distinct x then weighs exp(−8)
             if D > 1 and spec.widths is None:
                 rows = scored_rows(X, y, self.scored)
-                spec = dataclasses.replace(
-                    spec, widths=sd * cross_validated((X - centre) / sd, y, rows, folds(X, y), least / sd)
-                )
+                widths = sd * cross_validated((X - centre) / sd, y, rows, folds(X, y), least / sd)
+                spec = dataclasses.replace(spec, widths=tuple(widths.tolist()))
             typical = 1.0 if spec.widths else sd[0] * N**-0.2 / 2
             spec = dataclasses.replace(spec, bandwidth=_above(np.min(least / spec.scales(X)), typical))
         if spec.sigma is None:
             # Rounded targets tie, and without a floor the likelihood would put a spike on each.
-            sd = centre_and_scale(y)[1] if np.ptp(y) else 1e-9 * (abs(y[0]) or 1)
-            spec = dataclasses.replace(spec, sigma=_above(resolution(y) / 2 or sd, sd * N**-0.2 / 2, spread=1.5))
+            size = float(centre_and_scale(y)[1]) if np.ptp(y) else 1e-9 * (abs(y[0]) or 1)
+            spec = dataclasses.replace(spec, sigma=_above(resolution(y) / 2 or size, size * N**-0.2 / 2, spread=1.5))
         return spec
 
     def condition(self, X: Array, y: Array) -> Posterior:

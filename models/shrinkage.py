@@ -184,7 +184,7 @@ class ShrinkagePosterior(LinearPosterior):
         h = self.filled({name: prior.draw(rng, size) for name, prior in self.priors.items()}, size)
         slopes = self.prior_weights(h, rng) @ self.design.from_prior.T
         prior = self.model.intercept_prior(self.design)
-        first = rng.normal(*prior[:2], size) - slopes @ prior[2] if prior else np.zeros(size)
+        first = rng.normal(prior[0], prior[1], size) - slopes @ prior[2] if prior else np.zeros(size)
         return self.design.function(X_new, np.column_stack([first, slopes])), h["sigma"][:, None]
 
     def log_prior(self, draws: Draws) -> Array | None:

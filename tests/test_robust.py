@@ -50,3 +50,8 @@ def test_outliers_do_not_pull_the_line(spoilt):
 @pytest.mark.slow
 def test_mcmc_agrees_with_the_referee(spoilt):
     assert zoo.validate(Robust(), spoilt, seed=0).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_whole_model_is_calibrated(spoilt):
+    assert zoo.calibrate(Robust(), spoilt.take(np.arange(0, 45, 3)), seed=0).verdict == "pass"

@@ -135,3 +135,8 @@ def test_gibbs_agrees_with_nuts_on_correlated_columns(model):
     data = zoo.Data(*sparse(25, 4))
     gibbs = zoo.fit(model, data, seed=0, draws=10_000).idata.posterior.to_dataset()
     assert zoo.check(model.build(data.X, data.y), gibbs, seed=0).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_horseshoe_is_calibrated():
+    assert zoo.calibrate(Horseshoe(), zoo.Data(*sparse(15, 3)), seed=0).verdict == "pass"
