@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 from zoo.models import (
     GP,
@@ -103,10 +103,24 @@ def test_predictions_and_parts(case):
     parts = list(posterior.parts(X_new, draws).values())
     if parts:
         np.testing.assert_allclose(sum(part.mean() for part in parts), found.mean(), atol=1e-7)
-    if parts and len(parts) == len(posterior.model.kernel.kernels):
+    if parts and len(parts) == len(posterior.model.kernel.kernels) and "Periodic" not in repr(posterior.model):
         for term, part in enumerate(parts):
             expected = by_the_book(posterior, theta, X_new, term=term)[1].diagonal()
             np.testing.assert_allclose(part.std() ** 2, expected, rtol=10 * tolerance)
+
+
+@pytest.mark.parametrize("solver", ["dense", "low-rank"])
+def test_a_periodic_part_gives_its_average_to_the_first(solver):
+    X, y = sample(1)
+    slow, cycle = SE(2.0, 1.0), Periodic(1.0, 0.7, 1.3)
+    found = GP(slow + cycle, 0.2, 0, solver).condition(X, y).parts(X, {}).values()
+    # Both terms at the training rows, jointly, and then the linear map that moves the average.
+    prior, eye, average = linalg.block_diag(slow(X), cycle(X)), np.eye(len(y)), np.full((len(y), len(y)), 1 / len(y))
+    cross = np.vstack([slow(X), cycle(X)])
+    gain = cross @ np.linalg.inv(slow(X) + cycle(X) + 0.04 * eye)
+    for part, read in zip(found, [np.hstack([eye, average]), np.hstack([0 * eye, eye - average])], strict=True):
+        np.testing.assert_allclose(part.mean(), read @ gain @ y, atol=2e-3)
+        np.testing.assert_allclose(part.std() ** 2, np.diag(read @ (prior - gain @ cross.T) @ read.T), rtol=1e-2)
 
 
 def test_held_out_rows_match_refits(case):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Draws, chunks
-from ..kernels import Kernel, Linear, Values
+from ..kernels import Kernel, Linear, Periodic, Values
 from ..lazy import pm, pt
 from ..priors import Hyper, Prior, hyper_variable
 from ..spec import is_number, require
 from .defaults import filled, packed
 from .pairs import Pairs
+
+ANCHORS = 200  # the training rows over which a periodic term is averaged
 
 
 class Covariance:
@@ -32,6 +34,7 @@ class Covariance:
         self._peaks = [
             float(leaf.form({}, Pairs.diagonal(X)).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves
         ]
+        self._anchors = X[np.random.default_rng(0).choice(len(X), min(len(X), ANCHORS), replace=False)]
         self._resolution = 1e-13 * max(len(X), 1000)
 
     def _place(self, name: str, settings: list[Any]) -> slice:
@@ -72,6 +75,23 @@ class Covariance:
 
     def diagonal(self, theta: Array, X: Array, term: int | None = None) -> Array:
         return self(theta, Pairs.diagonal(X), term)
+
+    def levelling(self, theta: Array, term: int, X_new: Array, X: Array) -> tuple[Array, Array]:
+        """What a term's covariance with f(X), and its variance at X_new, gain as periodic terms are centred.
+
+        A periodic term includes a constant that the data cannot tell from the mean, and whose doubt would swamp its
+        plot. So each later one gives its average to the first term.
+        """
+
+        def average(k: int, points: Array) -> Array:
+            return self(theta, Pairs.grid(points, self._anchors), k).reshape(len(points), -1).mean(axis=1)
+
+        cross, variance = np.zeros(len(X)), np.zeros(len(X_new))
+        for k, leaves in enumerate(self.terms):
+            if k and term in (0, k) and any(isinstance(self.leaves[leaf], Periodic) for leaf in leaves):
+                cross += average(k, X) * (-1 if term else 1)
+                variance += average(k, self._anchors).mean() - (2 * average(k, X_new) if term else 0)
+        return cross, variance
 
     def slopes(self, theta: Array, pairs: Pairs, weight: Array) -> Array:
         """Σ weight·∂k/∂log θ over the pairs."""
