@@ -182,3 +182,13 @@ def test_births(shared):
     assert (fit.posterior.process.solver.name, fit.diagnosis.verdict) == ("low-rank", "pass")
     *_, weekly = fit.posterior.parts(data.X[-7:], fit.components).values()
     assert set(np.argsort(weekly.mean())[:2]) == {0, 6}  # 1988 ended on a Saturday
+
+
+@pytest.mark.slow
+def test_an_input_that_passes_for_noise_is_found(shared):
+    """On the energy data, every general start ends in a mode that ignores x8 and has far more noise."""
+    test = json.loads((shared / "uci" / "energy.splits.json").read_text())[0]
+    table = pd.read_csv(shared / "uci" / "energy.csv").drop(index=test)
+    found = zoo.estimate(GP(), zoo.Data(table.drop(columns="y"), table.y))
+    assert found["lengthscale"][7] < 3 * np.ptp(table.x8)
+    assert found["sigma"] < 0.35

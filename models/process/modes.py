@@ -14,6 +14,7 @@ from .process import Process
 from .threads import one_blas_thread
 
 LIMIT = 150.0  # on |u|: beyond it σ⁴ overflows
+MOST_REVIVALS = 8
 NEGLIGIBLE = 9.0  # a mode this far below the best in log mass is dropped
 
 
@@ -74,7 +75,7 @@ def find_modes(target: Target, starts: list[Array] | None = None) -> list[Mode]:
     """The modes that matter, the highest first. No seed enters, so the estimate is the same in every fit."""
     modes: list[Mode] = []
     with one_blas_thread():
-        for start in _starts(target) if starts is None else starts:
+        for start in starts or itertools.chain(_starts(target), _revivals(target, modes)):
             mode = _climb(target, start, np.diag(target.width.clip(max=1)), modes)
             if mode and mode.height > max((m.height for m in modes), default=-np.inf) - 3 * NEGLIGIBLE:
                 mode = _polished(target, mode)
@@ -133,6 +134,29 @@ def _starts(target: Target) -> Iterator[Array]:
     if count > len(stories):
         points = target.centre + 1.3 * target.width * np.random.default_rng(0).normal(size=(100, len(target.centre)))
         yield from points[np.argsort(-target(points))[: count - len(stories)]]
+
+
+def _revivals(target: Target, modes: list[Mode]) -> Iterator[Array]:
+    """The best mode so far, with an input that it ignores brought back and less noise.
+
+    What that input would explain has been put down to noise, and no gradient leads from there to its own mode.
+    """
+    covariance, X = target.covariance, target.process.solver.X
+    spans = np.full(len(covariance.fixed), np.inf)
+    for leaf, slots in zip(covariance.leaves, covariance.slots, strict=True):
+        if isinstance(leaf, Radial) and len(columns := leaf.columns(X.shape[1])) > 1:
+            spans[slots["lengthscale"]] = np.ptp(X[:, columns], axis=0)
+    spans = np.log(np.where(spans > 0, spans, np.inf))[covariance.free]
+    untried = np.ones(len(spans), dtype=bool)
+    for _ in range(MOST_REVIVALS * bool(modes)):
+        u = max(modes, key=lambda mode: mode.height).centre.copy()
+        excess = np.where(untried, u - spans, -np.inf)
+        if excess.max() < 1.5:
+            return
+        j = excess.argmax()
+        u[j], untried[j] = spans[j] - 1, False
+        u[-1] -= 0.7 * np.isnan(covariance.fixed[-1])
+        yield u
 
 
 def _climb(target: Target, u: Array, root: Array, known: list[Mode], steps: int = 300) -> Mode | None:
