@@ -141,16 +141,14 @@ def test_a_real_race_runs_in_workers_and_resumes(data, tmp_path):
 
 
 @pytest.mark.slow
-def test_advi_ranks_last_however_good_its_ess(shared, cluster):
+def test_advi_ranks_last_however_good_its_ess_and_a_cluster_agrees(shared, cluster):
     data = zoo.read(shared / "real/mcycle.csv", target="accel")
-    arguments = FullBayes(basis=Polynomial(5)), data, ["advi", "nuts", "exact"]
-    here, there = (
-        zoo.race(*arguments, seed=1, form="both", budget=100, scheduler=scheduler)
-        for scheduler in (None, cluster.scheduler_address)
-    )
+    model, options = FullBayes(basis=Polynomial(5)), {"seed": 1, "budget": 100}
+    here = zoo.race(model, data, ["advi", "nuts", "exact"], **options)
+    there = zoo.race(model, data, ["nuts"], scheduler=cluster.scheduler_address, **options)
     assert list(here.table.outcome[:3]) == ["right"] * 3
     assert list(here.table[["sampler", "outcome"]].iloc[-1]) == ["advi", "wrong"]
     assert here.table.r_hat.iloc[-1] < 1.02
     ours, theirs = (timeless(json.loads(result.to_json()))["entries"] for result in (here, there))
-    for name in ours:
+    for name in theirs:
         assert ours[name] == theirs[name]

@@ -38,4 +38,8 @@ def sample(
     if model.discrete_value_vars and sampler not in DISCRETE:
         name = model.discrete_value_vars[0].name
         raise ValueError(f"{sampler} cannot sample the discrete variable {name!r}; use {' or '.join(DISCRETE)}")
-    return SAMPLERS[sampler](model, seed=seed, chains=chains, draws=draws, progress=progress)
+    from pytensor import config
+
+    # Under fastmath a fresh compile and one from the disk cache round differently, and a seed would not repeat.
+    with config.change_flags(numba__fastmath=False):
+        return SAMPLERS[sampler](model, seed=seed, chains=chains, draws=draws, progress=progress)
