@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 from scipy import optimize, stats
-from zoo.models.robust import Robust
 
 import zoo
-from zoo.models import BayesianLinear, Flat, Normal
+from zoo.models import BayesianLinear, Flat, Normal, Robust
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model
-from zoo.models.horseshoe import Horseshoe
 from zoo.models.lasso import soft_least_squares
 
 import zoo
 from zoo.convergence import convergence
-from zoo.models import Gamma, HalfCauchy, HalfNormal, Lasso, Normal, Polynomial
+from zoo.models import Gamma, HalfCauchy, HalfNormal, Horseshoe, Lasso, Normal, Polynomial
 from zoo.studies.agreement import Reference
 from zoo.studies.trial import settle
 

@@ -11,7 +11,7 @@ from ..priors import LOG_2PI
 
 DEPTH = 30.0  # a row is skipped when it weighs under exp(−DEPTH) of the nearest
 FLOOR = -300.0  # exponents stop here, so that no product of two weights is subnormal, which is slow
-BLOCK = 32
+BLOCK = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Neighbours:
             to_box = sum(np.square(z - np.clip(z, a, b)) for z, a, b in zip(columns, low, high, strict=True))
             rows = np.flatnonzero(to_box <= np.min(to_box) + reach)
             # Any of these rows bounds a query's least distance, and no row further from the box can then matter.
-            some = rows[:: len(rows) // (4 * BLOCK) + 1]
+            some = rows[:: len(rows) // (2 * BLOCK) + 1]
             bound = self._blinded(distance.cdist(self.queries[group], self.Z[some], "sqeuclidean"), group, some)
             rows = np.flatnonzero(to_box <= bound.min(axis=1).max() * (1 + 1e-9) + reach)
             near = self.Z[rows]

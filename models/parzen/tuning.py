@@ -88,7 +88,7 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
     if shared:
         low, high = low.min(keepdims=True), high.max(keepdims=True)
     # The loss has local minima, so walk up from narrow kernels, which are cheap, until it has clearly risen.
-    start = high - np.log(100) - np.log(len(t)) / Z.shape[1]
+    start = high - np.log(100) - np.log(max(len(t) / 6, 10)) / Z.shape[1]
     tried: list[tuple[float, Array]] = []
     for step in np.arange(0, np.max(high - start) - np.log(30), np.log(2.5)):
         point = np.clip(start + step, low, high)
