@@ -1,0 +1,8 @@
+"""Run every timed benchmark, each in a process of its own. Keep the machine quiet meanwhile."""
+
+import subprocess
+import sys
+
+for name in ("linear", "smoothing", "calibration", "comparing", "gp", "net", "reports", "everything"):
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
