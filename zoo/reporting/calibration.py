@@ -93,10 +93,11 @@ def plot_ranks(result: "Calibration") -> Figure:
     def excess(counts: np.ndarray) -> np.ndarray:
         return np.concatenate([[0], counts, [n]]) / n - uniform
 
+    low, high = map(excess, result.band)
     fig, axes = subplots(len(names), columns=2 if len(names) == 4 else 3, height=1.9)
     for name, ax in zip(names, axes, strict=True):
         off, counts = result.table.off[name], ecdf(result.ranks[name].to_numpy(), result.levels)
-        ax.fill_between(uniform, *map(excess, result.band), color=GREY, alpha=0.25, lw=0, label="band of uniform ranks")
+        ax.fill_between(uniform, low, high, color=GREY, alpha=0.25, lw=0, label="band of uniform ranks")
         ax.plot(uniform, excess(counts), color=RED if off else BLUE)
         ax.set(title=shortened(name, 22) + " (off)" * bool(off), xlim=(0, 1), xticks=[0, 0.5, 1])
     fig.supxlabel("rank of the truth, as a share of the draws", size="medium")

@@ -86,7 +86,8 @@ def plot_agreement(result: "Check") -> Figure:
             continue
         scale = ax.xaxis.get_transform()
         to_axis = np.log if ax.get_xscale() == "log" else np.asarray
-        edges = scale.inverted().transform(np.linspace(*scale.transform(ax.get_xlim()), 41))
+        left, right = scale.transform(ax.get_xlim())
+        edges = scale.inverted().transform(np.linspace(left, right, 41))
         density = np.histogram(x, edges)[0] / (len(x) * np.diff(to_axis(edges)))
         ax.plot(edges, np.append(density, density[-1]), drawstyle="steps-post", color=INK, lw=1, label="reference")
         ax.set(xlim=edges[[0, -1]], ylim=(0, max(ax.get_ylim()[1], 1.05 * density.max())))

@@ -32,7 +32,7 @@ def read_trace(trace: Any) -> tuple[Sample, Labels]:
     statistics = {}
     if isinstance(trace, xr.DataTree):
         if "sample_stats" in trace.children and "diverging" in trace["sample_stats"]:
-            statistics["diverging"] = trace["sample_stats"]["diverging"].values
+            statistics["diverging"] = np.asarray(trace["sample_stats"]["diverging"])
         trace = trace.children.get("posterior", trace).to_dataset()
     labels = {}
     if isinstance(trace, xr.Dataset):
