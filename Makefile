@@ -12,7 +12,7 @@ demo: install
 install: .venv/installed
 
 test: .venv/testable
-	$(BIN)/pytest -n auto --dist loadfile --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --maxprocesses 4
 
 test-slow: .venv/testable
 	$(BIN)/pytest -m slow
