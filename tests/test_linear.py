@@ -293,3 +293,10 @@ def test_a_streamed_fit_equals_the_fit_in_memory_and_keeps(model, tmp_path):
     close(streamed.summary(), whole.summary(), 1e-6)
     close(zoo.load(streamed.save(tmp_path / "fit.nc")).predict(table[-3:]), whole.predict(table[-3:]), 1e-7)
     close(streamed.loo().elpd_i, zoo.fit(whole.model, whole.data).loo().elpd_i[:700], 1e-6)
+
+
+@pytest.mark.parametrize("model", ["ols", "bayes-linear", "full-bayes"])
+def test_noise_free_data_are_not_handed_to_a_chain(model):
+    x = np.linspace(0, 1, 40)
+    with pytest.raises(ValueError, match="fit is exact"):
+        zoo.validate(model, zoo.Data(x, 2 * x + 1))

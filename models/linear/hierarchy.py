@@ -168,6 +168,12 @@ class GaussianPosterior(LinearPosterior):
             eta = pm.Normal("eta", 0, alpha**-0.5 / pm.Data("unit", unit), shape=len(unit))
         return self.function_variable(eta, spectrum.W * unit)
 
+    def textbook(self) -> Any:
+        sigma = float(self.precisions(self.mode[0], 1)[1][0] ** -0.5)
+        if self.design.rows * sigma**2 < 100 * self.design.roundoff and self.spectrum.rss <= self.design.roundoff:
+            raise ValueError("the fit is exact to rounding, so no chain can explore it; only the closed form applies")
+        return super().textbook()
+
     def collapsed(self) -> Any:
         if not self.priors:
             return None
