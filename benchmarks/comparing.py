@@ -13,7 +13,7 @@ from benchmarks.harness import show, timed
 from zoo import jobs
 from zoo.models import FullBayes, Polynomial
 
-DEGREES = range(1, 6)
+DEGREES = range(3, 6)
 
 
 def stock(models: dict[str, Any], data: Any) -> Any:
