@@ -32,8 +32,8 @@ from .kernels import (
     PolynomialKernel as PolynomialKernel,
     RationalQuadratic as RationalQuadratic,
 )
-from .parzen.tuning import Above as Above
 from .priors import (
+    Above as Above,
     Flat as Flat,
     Gamma as Gamma,
     HalfCauchy as HalfCauchy,

@@ -18,8 +18,8 @@ from .arrays import Array, as_arrays, centre_and_scale
 from .lazy import pm, pt
 from .method import Method, Posterior
 from .parzen.posterior import ParzenPosterior
-from .parzen.tuning import Above, cross_validated, folds, resolution, scored_rows
-from .priors import Hyper, LogNormal, hyper_variable, require_hyper
+from .parzen.tuning import cross_validated, folds, resolution, scored_rows
+from .priors import Above, Hyper, LogNormal, hyper_variable, require_hyper
 from .spec import is_number, require, require_count
 
 MAX_ROWS, MAX_INPUTS = 1_000_000, 200

@@ -55,9 +55,14 @@ def require_hyper(name: str, value: Any, *, zero: bool = False) -> None:
     require(value is None or number or prior, name, value, "a positive number or a prior on positive values")
 
 
-def hyper_variable(name: str, value: Hyper, **options: Any) -> Any:
-    """A random variable for a prior, and data for a number."""
+def hyper_variable(name: str, value: Hyper, unit: float = 1.0, **options: Any) -> Any:
+    """A random variable for a prior, and data for a number.
+
+    An improper prior has no scale to start a chain from, and is unchanged by one, so it is sampled in `unit`.
+    """
     assert value is not None, f"{name} is not resolved"
+    if isinstance(value, Prior) and not value.proper:
+        return pm.Deterministic(name, pm.Data(f"{name}_unit", unit) * value.variable(f"{name}_scaled", **options))
     return value.variable(name, **options) if isinstance(value, Prior) else pm.Data(name, float(value))
 
 
@@ -183,3 +188,26 @@ class OnSquare(Prior):
     def variable(self, name: str, **options: Any) -> Any:
         square = self.prior.variable(f"{name}_squared", **options)
         return pm.Deterministic(name, pt.sqrt(square), dims=options.get("dims"))
+
+
+class Above(Prior):
+    """x − floor has the given prior."""
+
+    floor: float
+    prior: Prior
+
+    def check(self) -> None:
+        require(is_number(self.floor) and self.floor >= 0, "Above's floor", self.floor, "a number, 0 or more")
+        usable = isinstance(self.prior, Prior) and self.prior.proper and not isinstance(self.prior, Normal | Above)
+        require(usable, "Above's prior", self.prior, "a proper prior on positive values")
+
+    def logpdf(self, x: Any) -> Array:
+        inside = x > self.floor
+        return np.where(inside, self.prior.logpdf(np.where(inside, x - self.floor, 1.0)), -np.inf)
+
+    def ppf(self, q: Any) -> Array:
+        return self.floor + self.prior.ppf(q)
+
+    def variable(self, name: str, **options: Any) -> Any:
+        excess = self.prior.variable(f"{name}_excess", **options)
+        return pm.Deterministic(name, pm.Data(f"{name}_floor", float(self.floor)) + excess, dims=options.get("dims"))

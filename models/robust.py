@@ -18,8 +18,7 @@ from .lazy import pm
 from .linear.base import LinearMethod, LinearPosterior
 from .method import Posterior, Referee
 from .mixture import Mixture
-from .parzen.tuning import Above
-from .priors import Flat, Gamma, Hyper, LogNormal, Normal, Prior, hyper_variable, require_hyper
+from .priors import Above, Flat, Gamma, Hyper, LogNormal, Normal, Prior, hyper_variable, require_hyper
 from .quadrature import Quadrature
 from .spec import require
 

@@ -76,11 +76,7 @@ class ShrinkagePosterior(LinearPosterior):
     # The textbook model
 
     def hyper_variable(self, name: str, unit: float = 1.0) -> Any:
-        """Inside a `pm.Model`. An improper prior has no scale to start a chain from, so it takes `unit`."""
-        h = self.hypers[name]
-        if isinstance(h, Prior) and not h.proper:
-            return pm.Deterministic(name, pm.Data(f"{name}_unit", unit) * h.variable(f"{name}_scaled"))
-        return hyper_variable(name, h)
+        return hyper_variable(name, self.hypers[name], unit)
 
     def unit(self, prior_scale: Any) -> Any:
         """Inside a `pm.Model`: the unit to sample u in. It follows the prior's scale only while that is the tighter."""

@@ -134,11 +134,7 @@ class GaussianPosterior(LinearPosterior):
         return self.draw_all(rng, len(logs), self.named(logs))
 
     def hyper_variable(self, name: str) -> Any:
-        """Inside a `pm.Model`. An improper prior has no scale to start a chain from, so it borrows the data's."""
-        h = self.model.hypers[name]
-        if isinstance(h, Prior) and not h.proper:
-            return pm.Deterministic(name, pm.Data(f"{name}_unit", self.typical[name]) * h.variable(f"{name}_scaled"))
-        return hyper_variable(name, h)
+        return hyper_variable(name, self.model.hypers[name], self.typical[name])
 
     @cached_property
     def typical(self) -> dict[str, float]:

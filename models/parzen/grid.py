@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..priors import Prior
+from ..priors import Above, Prior
 from ..quadrature import GridMarginal, Quadrature
 from .likelihood import Surface
-from .tuning import Above
 
 
 @dataclass(frozen=True, eq=False)

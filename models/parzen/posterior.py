@@ -11,13 +11,13 @@ from ..arrays import Array, Draws, centre_and_scale
 from ..lazy import pm, pt
 from ..method import Labels, Marginal, Note, Posterior, Progress, Referee, Sample, in_chains
 from ..mixture import Mixture
-from ..priors import Prior
+from ..priors import Above, Prior
 from ..spec import require
 from .grid import Grid
 from .likelihood import Table, exact, without_each_row
 from .neighbours import Neighbours
 from .predictive import Parzen
-from .tuning import Above, cross_validated, folds, resolution, scored_rows
+from .tuning import cross_validated, folds, resolution, scored_rows
 
 EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
 AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone

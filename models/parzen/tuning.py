@@ -1,39 +1,11 @@
 """What a row is predicted without, how narrow a kernel may be, and the classical cross-validated bandwidths."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Array
-from ..lazy import pm
-from ..priors import Normal, Prior
-from ..spec import is_number, require
 from .neighbours import Neighbours
 
 REPLICATES = 5  # an x with this many different targets is a level of a design, which new rows will share
-
-
-class Above(Prior):
-    """x − floor has the given prior."""
-
-    floor: float
-    prior: Prior
-
-    def check(self) -> None:
-        require(is_number(self.floor) and self.floor >= 0, "Above's floor", self.floor, "a number, 0 or more")
-        usable = isinstance(self.prior, Prior) and self.prior.proper and not isinstance(self.prior, Normal | Above)
-        require(usable, "Above's prior", self.prior, "a proper prior on positive values")
-
-    def logpdf(self, x: Any) -> Array:
-        inside = x > self.floor
-        return np.where(inside, self.prior.logpdf(np.where(inside, x - self.floor, 1.0)), -np.inf)
-
-    def ppf(self, q: Any) -> Array:
-        return self.floor + self.prior.ppf(q)
-
-    def variable(self, name: str, **options: Any) -> Any:
-        excess = self.prior.variable(f"{name}_excess", **options)
-        return pm.Deterministic(name, pm.Data(f"{name}_floor", float(self.floor)) + excess, dims=options.get("dims"))
 
 
 def resolution(values: Array) -> float:

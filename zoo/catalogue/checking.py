@@ -124,7 +124,7 @@ class Formulas(Result):
     def table(self) -> pd.DataFrame:
         """A row for each formula and each misprint. A misprint's `verdict` is "pass" when its `check` fails."""
         opposite = {"pass": "fail", "fail": "pass", "inconclusive": "inconclusive"}
-        records = []
+        records: list[tuple[str, ...]] = []
         for topic, entry, right, wrong in self.rows:
             route = entry.route if isinstance(entry, Identity) else "MCMC"
             records.append((topic, entry.title, "formula", route, right.verdict, right.verdict, right.detail))

@@ -9,7 +9,7 @@ from zoo.tables import Data
 
 from .blocks import Block, code, facts, table
 from .page import Section
-from .provenance import _option, shell, versions
+from .provenance import option, shell, versions
 
 
 def headed(frame: pd.DataFrame, columns: Mapping[str, tuple[str, Any]], caption: str = "") -> Block:
@@ -28,6 +28,6 @@ def repeating(study: str, data: Data, options: Mapping[str, Any]) -> Section:
         pairs = list(data.options.items())
         for name, value in given.items():  # a list of models or samplers is one flag, repeated
             pairs += [(name.removesuffix("s"), each) for each in value] if isinstance(value, list) else [(name, value)]
-        call = shell(study, data.source, *(word for pair in pairs for word in _option(*pair)))
+        call = shell(study, data.source, *(word for pair in pairs for word in option(*pair)))
     record = {"Data fingerprint": data.fingerprint, "Report written with": versions()}
     return Section("To repeat this run", [code(call), facts(record)])

@@ -99,10 +99,10 @@ def command(fit: Fit) -> str:
     if fit.data.source is None:
         return f"zoo.fit({repr(fit.given)!r}, data, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
     options = {**fit.data.options, "model": repr(fit.given), **given}
-    return shell("fit", fit.data.source, *(word for name, value in options.items() for word in _option(name, value)))
+    return shell("fit", fit.data.source, *(word for name, value in options.items() for word in option(name, value)))
 
 
-def _option(name: str, value: Any) -> list[str]:
+def option(name: str, value: Any) -> list[str]:
     flag = name.replace("_", "-")
     if isinstance(value, bool):
         return [f"--{flag}" if value else f"--no-{flag}"]
