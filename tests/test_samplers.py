@@ -156,3 +156,13 @@ def test_samplers_refuse_what_they_cannot_serve():
 def test_importing_the_samplers_loads_no_sampling_library():
     code = "import sys, zoo.samplers; assert not {'pymc', 'pytensor', 'nutpie', 'jax', 'arviz_stats'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("minor", "rescued"), [(1e-6, True), (0.5, False)])
+def test_nuts_reruns_only_chains_on_a_mode_of_negligible_mass(minor, rescued):
+    with pm.Model() as model:
+        x, share = pm.Flat("x"), pm.Data("minor", minor)
+        left, right = (pm.logp(pm.Normal.dist(centre, 0.03), x) for centre in (-0.7, 0.7))
+        pm.Potential("modes", pm.math.logaddexp(pm.math.log(share) + left, pm.math.log(1 - share) + right))
+    run = samplers.sample(model, "nuts", seed=1, chains=24, draws=100)
+    assert bool(run.notes) == (run.draws["x"] > 0).all() == rescued

@@ -206,7 +206,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 @click.option("--seed", type=int, default=1, show_default=True)
 @_JSON
 def demo(out: Path, seed: int, as_json: bool) -> int:
-    """Fit, validate and report every method on two data sets."""
+    """Report every method on two data sets, and validate six."""
     from zoo.demo import demo as run
     from zoo.results import seeded
 

@@ -21,7 +21,7 @@ from .tuning import cross_validated, folds, resolution, scored_rows
 
 EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
 AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone
-REFEREED_ROWS = 150
+REFEREED_ROWS = 80
 
 
 class ParzenPosterior(Posterior):

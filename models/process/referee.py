@@ -19,7 +19,7 @@ from .process import integrated, weights
 if TYPE_CHECKING:
     from .posterior import HyperPosterior, KernelPosterior
 
-QUADRATURE_ROWS = 48  # NUTS on the textbook model costs the cube of this
+QUADRATURE_ROWS = 30  # NUTS on the textbook model costs the cube of this
 MOST_FREE = 3
 PROBES = 8
 

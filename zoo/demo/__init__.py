@@ -1,4 +1,4 @@
-"""Every method on a noisy sine and on real data: fitted, validated and reported.
+"""Every method fitted and reported on a noisy sine and on real data, and six of them validated.
 
 `mauna_loa.csv` holds monthly means of the weekly CO₂ record of Keeling and Whorf (Scripps Institution of
 Oceanography, 2004), in ppm. It is in the public domain, and was taken from statsmodels.
@@ -21,6 +21,8 @@ from zoo.progress import task
 from zoo.results import Result
 from zoo.tables import Data
 
+# Validation compiles a PyMC model, which takes most of the demo's time. `zoo validate` covers the others.
+VALIDATED = ("gp", "neural-net", "full-bayes", "bayes-linear", "ridge", "ols")
 SINE, CO2, MORE = "A noisy sine", "Mauna Loa CO₂", "Further"
 
 
@@ -67,11 +69,14 @@ def demo(folder: Path, seed: int) -> Demo:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
     require_writable(folder / "index.html")
     # The long jobs go first. A method's two data sets go together, since they share a compiled model.
-    work: list[tuple[Any, ...]] = [(_formulas,), (_seasons,)]
-    work += [(_validations, _curved(cls)) for cls in reversed(methods().values())]
+    names = [*VALIDATED, *(name for name in reversed(methods()) if name not in VALIDATED)]
+    work: list[tuple[Any, ...]] = [(_pages, _curved(methods()[name])) for name in names]
+    work[1:1] = [(_formulas,), (_seasons,)]
     with task("Running the demo") as progress:
         done = jobs.run(_call, [(*job, folder, seed) for job in work], progress=progress)
-    entries = sorted((e for each in reversed(done) for e in each), key=lambda e: (SINE, CO2, MORE).index(e.group))
+    order = [SINE, CO2, MORE, *methods()]
+    entries = [entry for each in done for entry in each]
+    entries.sort(key=lambda entry: [order.index(key) for key in (entry.group, entry.title) if key in order])
     return Demo(index(entries, folder / "index.html", "The zoo on two data sets"), tuple(entries))
 
 
@@ -89,11 +94,11 @@ def _entry(result: Result, title: str, path: Path, group: str, text: str) -> Any
     return Entry(title, result.report(path), result, group, text)
 
 
-def _validations(model: Method, folder: Path, seed: int) -> list[Any]:
+def _pages(model: Method, folder: Path, seed: int) -> list[Any]:
+    run, done = (zoo.validate, "Validated") if model.name in VALIDATED else (zoo.fit, "Fitted")
+    text = f"{model.title}. {done}."
     return [
-        _entry(
-            zoo.validate(model, data, seed=seed), model.name, folder / f"{stem}-{model.name}.html", group, model.title
-        )
+        _entry(run(model, data, seed=seed), model.name, folder / f"{stem}-{model.name}.html", group, text)
         for stem, group, data in (("sine", SINE, noisy_sine()), ("co2", CO2, mauna_loa()))
     ]
 

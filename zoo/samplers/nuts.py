@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from zoo.models import Array, Draws, Progress, Sample
+from zoo.models import Array, Draws, Note, Progress, Sample
 
 from .density import Density, Stopwatch
 
@@ -47,18 +47,42 @@ def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
             x, stats = _run(logp, density.centre, progress, adaptation="low_rank", target_accept=0.9, **options)
         elif stats["diverging"].any():
             x, stats = _run(logp, density.centre, progress, target_accept=0.98, **options)
+        notes = []
+        if (lost := _stranded(x, stats["lp"])).any():
+            again = options | {"seed": seed ^ 1, "chains": int(lost.sum()), "target_accept": 0.9}
+            x[lost], theirs = _run(logp, np.concatenate(x[~lost]), progress, **again)
+            for name, values in theirs.items():
+                stats[name][lost] = values
+            notes.append(Note(f"Chains that settled on a mode of negligible mass were run again: {lost.sum()}."))
     progress(1.0)
-    return Sample(density.variables(x.reshape(chains, draws, -1)), "nuts", stats, seconds=watch.seconds)
+    return Sample(density.variables(x), "nuts", stats, notes=tuple(notes), seconds=watch.seconds)
+
+
+def _stranded(x: Array, lp: Array) -> Array:
+    """The chains on a separate mode that holds under a five-hundredth of the best one's mass.
+
+    A mode's mass is taken as its typical density times its volume, which a chain can measure only in few dimensions.
+    """
+    _, draws, size = x.shape
+    if size > 20 or draws < 20 * size + 50:
+        return np.zeros(len(x), dtype=bool)
+    centred, height = x - x.mean(axis=1, keepdims=True), lp.mean(axis=1)
+    mass = height + np.linalg.slogdet(centred.mT @ centred)[1] / 2
+    # A chain that is merely stuck has a small volume but no lower density, and is left for the diagnosis to find.
+    return (mass < mass.max() - np.log(500)) & (height < height[mass.argmax()] - 3 * lp[mass.argmax()].std())
 
 
 def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options: Any) -> tuple[Array, Draws]:
-    """The unconstrained draws, chain after chain, and the sampler's statistics."""
+    """The unconstrained draws, by chain, and their statistics. Chains start around `centre`, or at one of its rows."""
     import nutpie
     import pyarrow
     from nutpie.compiled_pyfunc import from_pyfunc
 
+    size = centre.shape[-1]
+
     def start(seed: int) -> Array:
-        return centre + np.random.default_rng(seed).uniform(-1, 1, len(centre))
+        rng = np.random.default_rng(seed)
+        return rng.choice(centre) if centre.ndim > 1 else centre + rng.uniform(-1, 1, size)
 
     done = 0.0
 
@@ -66,7 +90,7 @@ def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options:
         nonlocal done
         done = sum(chain.finished_draws / chain.total_draws for chain in chains) / len(chains)
 
-    compiled = from_pyfunc(len(centre), lambda: logp, lambda *_: lambda x: {}, [], [], [], make_initial_point_fn=start)
+    compiled = from_pyfunc(size, lambda: logp, lambda *_: lambda x: {}, [], [], [], make_initial_point_fn=start)
     running = nutpie.sample(
         compiled,
         draws=draws,
@@ -92,4 +116,4 @@ def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options:
     tables = [pyarrow.record_batch(chain).slice(chain.num_rows - draws) for chain in trace.get_arrow_trace()[1]]
     x = np.concatenate([table["unconstrained_draw"].flatten().to_numpy() for table in tables])
     stats = {ours: np.stack([table[theirs].to_numpy(False) for table in tables]) for ours, theirs in STATS.items()}
-    return x.reshape(-1, len(centre)), stats
+    return x.reshape(-1, draws, size), stats
