@@ -1,8 +1,10 @@
 """Full Bayes against NUTS on the textbook model, ridge against scikit-learn, and growth with the rows.
 
 ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
+`--warm` skips the runs that warm them.
 """
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +30,7 @@ def problem(N: int, M: int, seed: int = 0) -> tuple[Array, Array]:
 
 def _imports() -> None:
     import arviz  # noqa: F401
+    import jax.numpy  # noqa: F401 (nutpie leaves it to load at first touch, which would fall inside the timing)
     import nutpie  # noqa: F401
     import pymc  # noqa: F401
     import pytensor.link.numba.dispatch  # noqa: F401
@@ -92,7 +95,8 @@ def best_peer(N: int, M: int) -> tuple[float, str]:
     """Unrotated and correlated, the model suits only the low-rank metric, so the others get the rotated form."""
     rates = {}
     for name, rotated in [*((name, True) for name in PEERS), (PEERS[1], False)]:
-        fresh(peer, name, rotated, N, M, 10)  # warms the disk cache
+        if "--warm" not in sys.argv:
+            fresh(peer, name, rotated, N, M, 10)  # warms the disk cache
         rates[name if rotated else f"{name}, unrotated"] = fresh(peer, name, rotated, N, M)
     name = max(rates, key=rates.__getitem__)
     return rates[name], name
@@ -117,7 +121,7 @@ def sampling() -> Iterator[list[str]]:
 
 def growth(N: int) -> list[str]:
     X, y = problem(N, 50)
-    seconds, _ = timed(lambda: zoo.fit("full-bayes", zoo.Data(X, y), seed=1), 3)
+    seconds, _ = timed(lambda: zoo.fit("full-bayes", zoo.Data(X, y), seed=1).seconds, 3)  # no fit outlives its turn
     return [
         f"N={N:,}, M=50, in memory",
         f"{seconds:.2f}",
