@@ -88,7 +88,9 @@ class GaussianPosterior(LinearPosterior):
 
     @cached_property
     def quadrature(self) -> Quadrature:
-        return Quadrature.over(self.log_posterior, *self.box)
+        # The grid keeps its density. A method of `self` would make a cycle, and the rows would outlive the fit.
+        rowless = GaussianPosterior(self.model, np.empty(0), np.empty(0), self.spectrum)
+        return Quadrature.over(rowless.log_posterior, *self.box)
 
     def mixed(self, rule: tuple[Array, Array]) -> tuple[Conditional, Array]:
         nodes, weights = rule
