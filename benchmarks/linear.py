@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import zoo
 from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed
@@ -76,7 +77,8 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
         options = {"nuts_sampler": "pymc" if name == "PyMC NUTS" else "numpyro", "compute_convergence_checks": False}
         return pm.sample(draws, tune=draws, chains=4, cores=2, model=model, random_seed=1, quiet=True, **options)
 
-    seconds, trace = timed(run)
+    with threadpool_limits(1):  # or BLAS's threads would fight the chains
+        seconds, trace = timed(run)
     return least_ess({name: trace.posterior[name] for name in ("alpha", "beta", "w", "intercept")}) / seconds
 
 
@@ -98,6 +100,7 @@ def best_peer(N: int, M: int) -> tuple[float, str]:
         if "--warm" not in sys.argv:
             fresh(peer, name, rotated, N, M, 10)  # warms the disk cache
         rates[name if rotated else f"{name}, unrotated"] = fresh(peer, name, rotated, N, M)
+        print(N, M, rates, file=sys.stderr, flush=True)
     name = max(rates, key=rates.__getitem__)
     return rates[name], name
 
