@@ -97,6 +97,8 @@ def best_peer(N: int, M: int) -> tuple[float, str]:
     """Unrotated and correlated, the model suits only the low-rank metric, so the others get the rotated form."""
     rates = {}
     for name, rotated in [*((name, True) for name in PEERS), (PEERS[1], False)]:
+        if name == "NumPyro" and N > 500:
+            continue  # left out for its memory: see docs/benchmarks.md
         if "--warm" not in sys.argv:
             fresh(peer, name, rotated, N, M, 10)  # warms the disk cache
         rates[name if rotated else f"{name}, unrotated"] = fresh(peer, name, rotated, N, M)
