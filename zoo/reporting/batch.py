@@ -21,12 +21,14 @@ def page(batch: "Batch") -> Page:
         title=f"{len(pages)} models of {batch.data.target}",
         verdict=batch.verdict,
         headline=f"{passed} of {len(pages)} pass",
-        summary=[table(batch.table)],
         advice=[
             join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
         ],
         facts={"Data": batch.data.source, "Rows": len(batch.data), "Seed": str(batch.seed)},
-        sections=[Section(name, _folded(each)) for name, each in pages.items()],
+        sections=[
+            Section("Verdicts", [table(batch.table)]),
+            *(Section(name, _folded(each)) for name, each in pages.items()),
+        ],
     )
 
 
