@@ -19,8 +19,8 @@ BLOCK = 13 * LANES
 DIVERGENT = 1000.0  # the energy error at which a trajectory is abandoned, as in Stan
 TANH, RELU, SIGMOID = range(len(ACTIVATIONS))
 
-# Reordering sums lets them vectorise; NaN and infinity keep their meaning.
-OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+# No reordering: with it a fresh compile and a cached one round differently, and a seed would not repeat.
+OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
 compiled, inlined = njit(nogil=True, **OPTIONS), njit(forceinline=True, **OPTIONS)
 
 

@@ -49,7 +49,7 @@ def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
             x, stats = _run(logp, density.centre, progress, target_accept=0.98, **options)
         notes = []
         if (lost := _stranded(x, stats["lp"])).any():
-            again = options | {"seed": seed ^ 1, "chains": int(lost.sum()), "target_accept": 0.9}
+            again: dict[str, Any] = options | {"seed": seed ^ 1, "chains": int(lost.sum()), "target_accept": 0.9}
             x[lost], theirs = _run(logp, np.concatenate(x[~lost]), progress, **again)
             for name, values in theirs.items():
                 stats[name][lost] = values
