@@ -19,7 +19,7 @@ from .kernels import SE, Kernel
 from .lazy import pm
 from .method import Marginal, Method, Note, Progress, Referee, Sample
 from .mixture import Mixture
-from .priors import Flat, LogFlat, Normal, Prior, require_hyper
+from .priors import Flat, LogFlat, Normal, Prior, hyper_variable, require_hyper
 from .process.covariance import Covariance
 from .process.defaults import filled
 from .process.latent import latent_function
@@ -138,8 +138,7 @@ class DualPosterior(FixedPosterior):
     def noise_variable(self) -> Any:
         if self.degenerate:
             raise ValueError("the mean alone fits these rows exactly, so sigma has no posterior; give it a value")
-        unit = pm.Data("sigma_unit", self.typical_stretch * self.penalty**0.5)
-        return pm.Deterministic("sigma", unit * LogFlat().variable("sigma_scaled"))
+        return hyper_variable("sigma", LogFlat(), unit=self.typical_stretch * self.penalty**0.5)
 
     @cached_property
     def dual(self) -> Array:

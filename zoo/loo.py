@@ -172,17 +172,19 @@ def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
 def _retuned(fit: Fit, rows: Array, progress: Any) -> Iterator[Piece]:
     """No row is scored under hyperparameters that saw it. With many rows a fold shares one retuning."""
     X, y, N = fit.data.X, fit.data.y, len(fit.data)
-    folds = rows if N <= fit.posterior.exact_loo_rows else np.random.default_rng(0).permutation(N)[rows] % FOLDS
-    for done, fold in enumerate(labels := np.unique(folds)):
-        progress(done / len(labels))
-        if N <= fit.posterior.exact_loo_rows:
-            rest, row = np.arange(N) != fold, np.array([fold])
+    if N <= fit.posterior.exact_loo_rows:
+        for done, row in enumerate(np.unique(rows)[:, None]):
+            progress(done / len(rows))
+            rest = np.arange(N) != row
             yield Piece(row, fit.given.condition(X[rest], y[rest]).predictive(X[row], None), np.full(1, np.nan), True)
-            continue
-        rest = np.random.default_rng(0).permutation(N) % FOLDS != fold
+        return
+    folds = np.random.default_rng(0).permutation(N) % FOLDS
+    for done, fold in enumerate(labels := np.unique(folds[rows])):
+        progress(done / len(labels))
+        rest = folds != fold
         model = fit.given.resolve(X[rest], y[rest])
         retuned = dataclasses.replace(fit, given=model, posterior=model.condition(X, y))
-        yield from held_out_mixtures(retuned, rows[folds == fold])
+        yield from held_out_mixtures(retuned, rows[folds[rows] == fold])
 
 
 def _refitted(fit: Fit, rows: Array, k: Array, progress: Any) -> Iterator[Piece]:

@@ -106,7 +106,7 @@ def _estimates(estimate: dict[str, Array], labels: Labels) -> pd.DataFrame:
 def describe(fit: "Fit") -> str:
     data, table = fit.data, fit.summary()
     inputs = ", ".join(data.features) if len(data.features) <= 6 else f"{len(data.features):,} inputs"
-    size = sum(next(iter(fit.sample.draws.values())).shape[1] for _ in range(fit.settings.chains) if fit.sample.draws)
+    size = len(next(iter(fit.sample.flat.values()), ()))
     formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
     lines = [
         f"{fit.given!r:.200} for {data.target} on {inputs}, {fit.posterior.total_rows:,} rows",
