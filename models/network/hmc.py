@@ -21,9 +21,11 @@ from .layout import FEW_ROWS, Layout
 ACCEPTANCE = 0.8
 RETRIES = 2
 MOST_DRAWS = 5000  # in a chain that is being extended
-# Warm-up, by the fraction of it done. At first the noise is constant, so that it cannot explain the signal away;
-# and for longer any small error in energy is accepted, which reaches the posterior sooner.
-PLAIN_UNTIL, LENIENT_UNTIL = 0.2, 0.6
+# Warm-up, by the fraction of it done. Trajectories grow to their full length; then what was held is let go; and
+# until a little later any small error in energy is accepted, which reaches the posterior sooner.
+GROWING_UNTIL, HELD_UNTIL, LENIENT_UNTIL = 0.2, 0.5, 0.6
+# Left free from the start, the noise explains fine structure away and the inputs behind it are switched off for good.
+HELD = ("z_noise", "noise_variation", "df_excess", "relevance")
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,7 @@ def sample(
 def chain(net: Layout, target: Target, rng: np.random.Generator, plan: Plan) -> Iterator[tuple[Array, Stats]]:
     """Endless states of one chain, its warm-up first."""
     theta, rows, group = _start(net, rng), len(target.t), target.group
-    noise = [
-        i for name in ("z_noise", "noise_variation", "df_excess") if name in net.index for i in net.index[name].flat
-    ]
+    held = [i for name in HELD if name in net.index for i in net.index[name].flat]
     # Units trade roles, the faster the fewer the rows, so a weight's mass leans to the mean of those with its scale.
     kin = np.unique(np.concatenate([group, -np.arange(len(group), len(theta))]), return_inverse=True)[1]
     lean = 0.6 if rows <= FEW_ROWS else 0.1
@@ -109,19 +109,19 @@ def chain(net: Layout, target: Target, rng: np.random.Generator, plan: Plan) -> 
         mass = curvature + net.prior[1] ** -2
         mass += lean * ((np.bincount(kin, mass) / np.bincount(kin))[kin] - mass)
         reach = mass**-0.5
-        if age < PLAIN_UNTIL:
-            reach[noise] = 0
+        if age < HELD_UNTIL:
+            reach[held] = 0
         # Long enough for a typical weight to cross its prior, if the plan allows.
-        length = min(5 / (step * reach.mean()), plan.steps, 8 + plan.steps * age / PLAIN_UNTIL)
+        length = min(5 / (step * reach.mean()), plan.steps, 8 + plan.steps * age / GROWING_UNTIL)
         steps, size = int(np.ceil(length * rng.uniform(0.5, 1.5))), step * rng.uniform(0.6, 1.2)
         theta, stats, seen = transition(target, theta, size, reach, steps, rng, lenient=age < LENIENT_UNTIL)
 
-        gain = 0.5 if age < PLAIN_UNTIL else min(0.25, 6 / i) if age >= 1 else max(0.15, 6 / plan.warmup)
+        gain = 0.5 if age < GROWING_UNTIL else min(0.25, 6 / i) if age >= 1 else max(0.15, 6 / plan.warmup)
         step *= np.exp(gain * (stats.acceptance_rate * (stats.step_size == size) - ACCEPTANCE))
         if seen is not None:
             curvature += (seen - curvature) * gain / 2
         yield theta, stats
-        if age >= PLAIN_UNTIL:
+        if age >= HELD_UNTIL:
             theta = rescaled(net, theta, rng)
         i += 1
 
