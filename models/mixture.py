@@ -1,14 +1,18 @@
 """The one form that predictions take: a mixture, over posterior draws or quadrature nodes, at each row."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
-from .arrays import Array
+from .arrays import Array, chunks
+from .cores import in_threads
 from .priors import LOG_2PI
+
+BLOCK = 50_000  # components × rows, so that temporary arrays stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,7 @@ class Mixture:
         noise = rng.normal(size=index.shape) if self.df is None else rng.standard_t(self._pick(self.df, index))
         return self._pick(self.loc, index) + self._pick(self.scale, index) * noise
 
-    def average(self, values: Array) -> Array:
+    def average(self, values: Array | float) -> Array:
         values = np.broadcast_to(values, self.loc.shape)
         if self.weight is None:
             return values.mean(axis=0)
@@ -88,20 +92,27 @@ class Mixture:
         low, high = each.min(axis=0), each.max(axis=0)
         if np.array_equal(low, high):
             return low
-        y, done, miss = np.clip(self.average(each), low, high), low == high, np.full(len(low), np.inf)
+        # The components' average quantile, pushed out by the spread between them: all but exact where they are alike.
+        mean, within = self.mean(), self.average(np.square(self.scale))
+        with np.errstate(all="ignore"):
+            widening = np.sqrt(self.average(np.square(self.loc - mean)) + within) / self.average(self.scale)
+            y = np.clip(mean + (self.average(each) - mean) * np.where(np.isfinite(widening), widening, 1), low, high)
+        found, left, miss, mixture = y.copy(), np.arange(len(y)), np.full(len(y), np.inf), self
         for _ in range(200):
-            z = special.ndtri(self.cdf(y))
+            z = special.ndtri(mixture.cdf(y))
             miss, before = z - special.ndtri(q), miss
             low, high = np.where(miss < 0, y, low), np.where(miss < 0, high, y)
             with np.errstate(all="ignore"):
-                newton = y - miss * np.exp(-(z**2 + LOG_2PI) / 2) / self.pdf(y)
+                newton = y - miss * np.exp(-(z**2 + LOG_2PI) / 2) / mixture.pdf(y)
             inside = (low <= newton) & (newton <= high) & (np.abs(miss) <= np.abs(before) / 2)  # or it may cycle
-            y = np.where(done, y, np.where(inside, newton, (low + high) / 2))
+            found[left] = y = np.where(inside, newton, (low + high) / 2)
             # The step just taken squared the error. Rows stop one by one, so that none depends on another.
-            done |= (inside & (np.abs(miss) < 1e-5)) | (high - low <= 2 * np.spacing(np.abs(y)))
-            if done.all():
+            on = ~(inside & (np.abs(miss) < 1e-4)) & (high - low > 2 * np.spacing(np.abs(y)))
+            if not on.any():
                 break
-        return y
+            if not on.all():
+                mixture, left, y, low, high, miss = mixture.take(on), left[on], y[on], low[on], high[on], miss[on]
+        return found
 
     def rvs(self, rng: np.random.Generator, size: int) -> Array:
         """size×n draws. Where rows share their weights they share each draw's component, as a joint draw does."""
@@ -113,6 +124,16 @@ class Mixture:
 
     def reweighted(self, weight: Array) -> Self:
         return dataclasses.replace(self, weight=weight)
+
+    def take(self, rows: Array | slice) -> Self:
+        """The mixture at some of its rows."""
+        fields, width = vars(self).items(), self.loc.shape[1:]
+        return dataclasses.replace(self, **{name: x[..., rows] for name, x in fields if np.shape(x)[-1:] == width})
+
+    def in_blocks[T](self, work: Callable[[Self, slice], T]) -> list[T]:
+        """`work(the mixture at some rows, those rows)` for each block of rows in turn, on all cores."""
+        blocks = list(chunks(self.loc.shape[1], len(self.loc), BLOCK))
+        return list(in_threads(lambda rows: work(self.take(rows), rows), blocks))
 
     def _pick(self, values: Any, index: Array) -> Array:
         return np.take_along_axis(np.broadcast_to(values, self.loc.shape), index, axis=0)

@@ -93,6 +93,26 @@ def test_a_mixtures_quantile_inverts_its_cdf(seed, df, q):
     np.testing.assert_allclose(mixture.std() ** 2, (weight * each.moment(2)).sum(axis=0) - mixture.mean() ** 2)
 
 
+@given(seeds, st.sampled_from([1, 2, 700]))
+def test_a_mixture_in_blocks_is_the_whole_mixture(seed, rows):
+    rng = np.random.default_rng(seed)
+    loc, scale, df = rng.normal(size=(200, rows)), rng.lognormal(size=rows), 3 + rng.random((200, 1))
+    mixture = Mixture(loc, scale, df=df, weight=rng.dirichlet(np.ones(200), rows).T)
+    y = rng.normal(size=rows)
+    found = np.concatenate(mixture.in_blocks(lambda part, at: part.cdf(y[at])))
+    np.testing.assert_allclose(found, (mixture.weight * stats.t(df, loc, scale).cdf(y)).sum(axis=0))
+
+
+@pytest.mark.parametrize("df", [1, 2, 3, 40])
+def test_the_noise_of_least_squares_has_scipys_distribution(df):
+    from zoo.models.linear.student import ScaledInverseChi
+
+    ours, peer, x = ScaledInverseChi(df, 7.0), stats.gengamma(df / 2, -2, scale=3.5**0.5), np.array([0.4, 3.0])
+    np.testing.assert_allclose([*ours.pdf(x), *ours.cdf(x), ours.ppf(0.2)], [*peer.pdf(x), *peer.cdf(x), peer.ppf(0.2)])
+    for order, moment in (1, ours.mean()), (2, ours.std() ** 2 + ours.mean() ** 2):
+        assert moment == (pytest.approx(peer.moment(order)) if df > order else np.inf)
+
+
 def test_quadrature_finds_two_modes_and_a_box_that_was_too_small():
     def log_density(u):
         return np.logaddexp(stats.norm(0, 0.3).logpdf(u[:, 0]), np.log(3) + stats.norm(5, 1).logpdf(u[:, 0]))

@@ -130,7 +130,8 @@ def test_draws_do_not_depend_on_the_number_of_cores(monkeypatch):
     rng = np.random.default_rng(0)
     data, found = zoo.Data(rng.random(150), rng.normal(size=150)), []
     for cores in (1, 3):
-        monkeypatch.setattr("os.cpu_count", lambda cores=cores: cores)
+        for module in ("zoo.models.cores", "zoo.models.process.threads"):
+            monkeypatch.setattr(sys.modules[module], "cores", lambda cores=cores: cores)
         monkeypatch.setattr("zoo.models.process.threads.WORTH_A_THREAD", 1e-6)
         found.append(zoo.fit(GP(SE(0.1)), data, seed=5, draws=20).sample.draws["sigma"])
     np.testing.assert_array_equal(*found)

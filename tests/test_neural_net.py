@@ -192,7 +192,7 @@ def test_a_retry_is_accepted_only_if_the_way_back_needs_it_too(monkeypatch, stif
 def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
     found = []
     for cores in 1, 3:
-        monkeypatch.setattr(hmc.loky, "cpu_count", lambda cores=cores: cores)
+        monkeypatch.setattr(hmc, "cores", lambda cores=cores: cores)
         found.append(zoo.fit("neural-net", zoo.Data(*sine), seed=5, draws=10).sample.draws["z0"])
     np.testing.assert_array_equal(*found)
 

@@ -225,8 +225,9 @@ class Fit(Result):
         X = self.data.encode(X_new)
         quantiles = [(1 - level) / 2, (1 + level) / 2, *([0.5] if self.data.transformed else [])]
         values = np.full((len(X), 3 + len(quantiles)), np.nan)
-        for rows, y in self.mixtures(X):
-            values[rows] = np.column_stack([y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])
+        for rows, mixture in self.mixtures(X):
+            parts = mixture.in_blocks(lambda y, _: [y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])
+            values[rows] = np.hstack(parts).T
         index = X_new.index if isinstance(X_new, pd.DataFrame | pd.Series) else None
         table = pd.DataFrame(values[:, :5], index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
         if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not

@@ -74,7 +74,7 @@ def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> He
     rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
     values, y = np.empty((len(fit.data), 6)), fit.data.y
     for part, mixture, k, refitted in held_out_mixtures(fit, rows, refit):
-        scores = mixture.logpdf(y[part]), mixture.mean(), mixture.std(), mixture.cdf(y[part])
+        scores = _scores(mixture, y[part])
         values[part] = np.column_stack([*scores, k, np.full(len(part), refitted)])
     values[rows, 0] += fit.data.log_jacobian[rows]
     columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
@@ -86,6 +86,10 @@ def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> He
     elif count := table["refitted"].sum():
         method += f", with {count:,} {'row' if count == 1 else 'rows'} refitted"
     return HeldOut(table, method)
+
+
+def _scores(mixture: Mixture, y: Array) -> Array:
+    return np.hstack(mixture.in_blocks(lambda p, at: [p.logpdf(y[at]), p.mean(), p.std(), p.cdf(y[at])]))
 
 
 def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
@@ -122,13 +126,20 @@ def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -
 
 def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, Array]:
     """The piece, and which of its rows cannot be trusted."""
-    mixture = posterior.held_out(rows, draws)
-    log_ratio, k = -mixture.component_logpdf(posterior.y[rows]), np.full(len(rows), np.nan)
+    mixture, y = posterior.held_out(rows, draws), posterior.y[rows]
+    parts = mixture.in_blocks(lambda part, at: _weights(part, y[at], nodes=draws is None))
+    weight, k, bad = map(np.hstack, zip(*parts, strict=True))
+    return Piece(rows, mixture.reweighted(weight), k), bad
+
+
+def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Array]:
+    """The components' weights without each row, k̂, and whether the row needs a refit instead."""
+    log_ratio, k = -mixture.component_logpdf(y), np.full(len(y), np.nan)
     bad = np.isnan(log_ratio).any(axis=0) | np.isnan(mixture.loc).any(axis=0)
     if len(log_ratio) == 1:
-        return Piece(rows, mixture, k), bad
+        return np.ones_like(log_ratio), k, bad
     log_ratio = np.nan_to_num(log_ratio, posinf=1e300, neginf=-1e300)
-    if draws is None:
+    if nodes:
         assert mixture.weight is not None
         weight = special.softmax(np.log(mixture.weight) + log_ratio, axis=0)
         # Without an outlier the posterior may move to the rim of the grid, or past it.
@@ -140,7 +151,7 @@ def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, A
         weight = special.softmax(log_ratio, axis=0)
         # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
         bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
-    return Piece(rows, mixture.reweighted(weight), k), bad
+    return weight, k, bad
 
 
 def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
@@ -154,12 +165,13 @@ def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
     if n < 5:
         return log_ratio, np.full(log_ratio.shape[1], np.inf)
     log_ratio = log_ratio - log_ratio.max(axis=0)
-    order = np.argsort(log_ratio, axis=0)[-n - 1 :]
+    order = np.argpartition(log_ratio, -n - 1, axis=0)[-n - 1 :]
+    order = np.take_along_axis(order, np.take_along_axis(log_ratio, order, axis=0).argsort(axis=0), axis=0)
     ratios = np.exp(np.take_along_axis(log_ratio, order, axis=0))
     tail, m = ratios[1:] - ratios[0], 30 + int(np.sqrt(n))
     with np.errstate(all="ignore"):
         b = (1 - np.sqrt(m / (np.arange(m)[:, None] + 0.5))) / (3 * tail[int(n / 4 + 0.5) - 1]) + 1 / tail[-1]
-        shapes = np.array([np.log1p(-each * tail).mean(axis=0) for each in b])
+        shapes = np.log((1 - b[:, None] * tail).prod(axis=1)) / n  # it overflows only where k̂ is far past any use
         b = (b * special.softmax(n * (np.log(-b / shapes) - shapes - 1), axis=0)).sum(axis=0)
         shape = np.log1p(-b * tail).mean(axis=0)
         k = (n * shape + 5) / (n + 10)  # drawn a little towards ½

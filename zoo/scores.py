@@ -18,6 +18,10 @@ def scores(predicted: Mixture, data: Data, rows: Array) -> pd.DataFrame:
 
     The point prediction is the mean; for a transformed target it is the median, since the mean may not exist.
     """
+    return pd.concat(predicted.in_blocks(lambda part, at: _scores(part, data, rows[at])))
+
+
+def _scores(predicted: Mixture, data: Data, rows: Array) -> pd.DataFrame:
     y, decode = data.y[rows], data.decode_target
     with np.errstate(invalid="ignore", over="ignore"):
         columns = {
@@ -39,9 +43,7 @@ def crps(predicted: Mixture, y: Array, decode: Callable[[Array], Array] | None =
     total = _integral(Mixture(mean[None], sd[None]), y, decode)
     apart = ~(predicted.average(np.square(predicted.loc - mean) + np.square(predicted.scale - sd)) < (ALIKE * sd) ** 2)
     if apart.any():
-        weight = 1 / len(predicted.loc) if predicted.weight is None else predicted.weight
-        loc, scale, weight = (x[:, apart] for x in np.broadcast_arrays(predicted.loc, predicted.scale, weight))
-        total[apart] = _integral(Mixture(loc, scale, weight=weight), y[apart], decode)
+        total[apart] = _integral(predicted.take(apart), y[apart], decode)
     return total
 
 

@@ -6,16 +6,42 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ..arrays import Array, Draws
 from ..method import Marginal, Note, Progress, Sample
 from ..mixture import Mixture
+from ..priors import InverseGamma, OnSquare
 from .gaussian import Conditional
 from .hierarchy import GaussianPosterior
+
+
+@dataclass(frozen=True)
+class ScaledInverseChi:
+    """σ, where Q/σ² ~ χ²(ν). It is scipy.stats' `gengamma`, whose import takes longer than most fits."""
+
+    df: int
+    Q: float
+
+    def mean(self) -> float:
+        return float(np.sqrt(self.Q / 2) / special.poch((self.df - 1) / 2, 0.5)) if self.df > 1 else np.inf
+
+    def std(self) -> float:
+        return float(np.sqrt(self.Q / (self.df - 2) - self.mean() ** 2)) if self.df > 2 else np.inf
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(OnSquare(InverseGamma(self.df / 2, self.Q / 2)).logpdf(x))
+
+    def cdf(self, x: Array) -> Array:
+        return special.chdtrc(self.df, self.Q / x**2)
+
+    def ppf(self, q: float) -> Array:
+        return np.sqrt(self.Q / special.chdtri(self.df, q))
 
 
 class StudentPosterior(GaussianPosterior):
@@ -105,9 +131,7 @@ class StudentPosterior(GaussianPosterior):
         return self.design.in_units(theta) | self.model.hypers | {"sigma": float(h["sigma"][0])}
 
     def hyper_marginals(self) -> dict[str, Marginal]:
-        from scipy import stats
-
-        return {"sigma": stats.gengamma(self.df / 2, -2, scale=np.sqrt(self.Q / 2))}
+        return {"sigma": ScaledInverseChi(self.df, self.Q)}
 
     def marginals(self) -> dict[str, Marginal]:
         return {} if self.degenerate else super().marginals()

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import loky
 import numpy as np
 
 from ..arrays import Array, Draws
+from ..cores import cores
 from ..method import Progress
 from .gradient import Target, leapfrog
 from .layout import FEW_ROWS, Layout
@@ -77,7 +77,7 @@ def sample(
             done = spent.mean() / plan.budget if plan.budget else sum(map(len, states)) / chains / (plan.warmup + draws)
             progress(min(done, 1))
 
-    with ThreadPoolExecutor(min(chains, loky.cpu_count())) as pool:
+    with ThreadPoolExecutor(min(chains, cores())) as pool:
         try:
             while True:
                 list(pool.map(extend, range(chains)))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, chunks
+from ..cores import in_threads
 from ..priors import LOG_2PI
 from .neighbours import FLOOR, Block, Neighbours
 
@@ -41,13 +42,16 @@ class Table:
     @classmethod
     def around(cls, neighbours: Neighbours, y: Array, h: float, sigma: float) -> "Table":
         counts = np.zeros((len(y), BINS, BINS), dtype=np.min_scalar_type(len(neighbours.t)))
-        for block in neighbours.blocks(5 * h):
+
+        def count(block: Block) -> None:
             miss = (y[block.queries, None] - neighbours.t[block.rows]) / sigma
             # Each row rounds at its own threshold, so that the errors cancel even where distances repeat.
             first, second = (block.queries[:, None] * np.array([0.7548776662, 0.5698402910])[:, None, None]) % 1
             cells = _bins(block.excess / h**2, first) * BINS + _bins(miss * miss, second)
             for query, own, excess in zip(block.queries, cells, block.excess, strict=True):
                 counts[query] = np.bincount(own[excess < np.inf], minlength=BINS**2).reshape(BINS, BINS)
+
+        neighbours.each(count, 5 * h)
         central = _log_terms(counts, np.ones(1), np.ones(1)).ravel()
         far = np.flatnonzero(central < -12)
         return cls(h, sigma, np.delete(counts, far, axis=0), exact(neighbours.only(far), y[far]))
@@ -66,11 +70,12 @@ def _bins(squares: Array, threshold: Array) -> Array:
 
 def _log_terms(counts: Array, h: Array, sigma: Array) -> Array:
     near, alike = (np.exp(np.maximum(-SQUARES / (2 * width[:, None] ** 2), FLOOR)) for width in (h, sigma))
-    found = np.empty((len(counts), len(h), len(sigma)))
-    for part in chunks(len(counts), BINS**2, 200_000):
+
+    def terms(part: slice) -> Array:
         weighed = near @ counts[part].astype(float)
-        found[part] = np.log(weighed @ alike.T / weighed.sum(axis=2, keepdims=True))
-    return found
+        return np.log(weighed @ alike.T / weighed.sum(axis=2, keepdims=True))
+
+    return np.concatenate(list(in_threads(terms, list(chunks(len(counts), BINS**2, 200_000)) or [slice(0)])))
 
 
 def without_each_row(block: Block, miss: Array, h: float, sigma: Array) -> Array:

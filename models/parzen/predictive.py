@@ -1,6 +1,7 @@
 """The predictive distribution of Nadaraya–Watson."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -62,6 +63,11 @@ class Parzen(Mixture):
                 place = np.searchsorted(np.cumsum(kappa), which[:, query] + u[:, query])
                 found[:, query] = self.neighbours.t[block.rows[place % len(block.rows)]]
         return found + self.sigma[self.pairs[1][index]] * rng.normal(size=index.shape)
+
+    def take(self, rows: Array | slice) -> "Parzen":
+        shared: dict[str, Any] = {"h": self.h, "sigma": self.sigma, "pairs": self.pairs}
+        own = Mixture(self.loc, self.scale, self.f_scale, weight=self.weight).take(rows)
+        return Parzen(**vars(own), neighbours=self.neighbours.only(rows), **shared)
 
     def _each(self, y: Array) -> Array:
         return np.broadcast_to(y, self.loc.shape[1:])

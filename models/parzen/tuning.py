@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
-from .neighbours import Neighbours
+from .neighbours import Block, Neighbours
 
 REPLICATES = 5  # an x with this many different targets is a level of a design, which new rows will share
 
@@ -42,15 +42,19 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
     from scipy.optimize import minimize
 
     def loss(log_h: Array, gradient: bool = True) -> tuple[float, Array]:
-        scaled, total, slope = Z / np.exp(log_h), tiny, np.zeros(Z.shape[1])
-        for block in Neighbours.leaving_out(scaled, t, rows, labels).blocks(0.75):  # weights of 1e-7 can go
+        scaled = Z / np.exp(log_h)
+
+        def terms(block: Block) -> tuple[float, Array]:
             kappa, own = block.weights(np.ones(1))[:, 0], rows[block.queries]
-            mean = kappa @ t[block.rows]
-            total += np.square(mean - t[own]).sum()
+            mean, slope = kappa @ t[block.rows], np.zeros(Z.shape[1])
             if gradient:  # ∂mean/∂log h = Σκ(t − mean)(z − z₀)², in which the square is expanded
                 pull = np.multiply(kappa, t[block.rows] - mean[:, None], out=kappa)
                 z, z0 = scaled[block.rows] - scaled[own[0]], scaled[own] - scaled[own[0]]
-                slope += 2 * (mean - t[own]) @ (pull @ z**2 - 2 * z0 * (pull @ z))
+                slope = 2 * (mean - t[own]) @ (pull @ z**2 - 2 * z0 * (pull @ z))
+            return np.square(mean - t[own]).sum(), slope
+
+        parts = Neighbours.leaving_out(scaled, t, rows, labels).each(terms, 0.75)  # weights of 1e-7 can go
+        total, slope = tiny + sum(part[0] for part in parts), np.sum([part[1] for part in parts], axis=0)
         return float(np.log(total)), (slope.sum(keepdims=True) if shared else slope) / total
 
     t, nat = t - t[0], 2 / len(rows)  # a change of `nat` in the loss is one of 1 in a Gaussian log likelihood

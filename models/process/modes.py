@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, centre_and_scale
+from ..cores import one_blas_thread
 from ..kernels import Radial
 from ..method import Progress
 from .periods import find_period
 from .process import Process
-from .threads import one_blas_thread
 
 LIMIT = 150.0  # on |u|: beyond it σ⁴ overflows
 MOST_REVIVALS = 8

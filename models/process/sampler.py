@@ -10,10 +10,10 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Draws
+from ..cores import one_blas_thread
 from ..method import Note, Progress
 from .modes import Mode, Target, find_arms
 from .proposal import Proposal
-from .threads import one_blas_thread
 
 ROUNDS = 6
 PATIENCE = (5000, 6000, 8000, 12_000, 30_000)  # the most draws that each attempt may need: all cost less than NUTS

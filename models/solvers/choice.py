@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 
 from ..arrays import Array, centre_and_scale
+from ..cores import one_blas_thread
 from ..process.covariance import Covariance
 from ..process.means import Mean
 from ..process.modes import Mode, Target, find_modes
 from ..process.process import Process
-from ..process.threads import one_blas_thread
 from . import state_space
 from .dense import Dense, most_rows
 from .low_rank import ACCEPTABLE, MAX_SIZE, InducingPoints, LowRank

@@ -90,6 +90,7 @@ def plain_numbers(cells: pd.Series, dialect: Dialect) -> Array | None:
             return None
         text = pc.replace_substring(text, ",", ".")
     try:
+        text[:100].cast(pa.float64())  # a cast that fails is slow, so let it fail early
         return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
