@@ -28,6 +28,7 @@ from .kernels import (
     Linear as Linear,
     Matern32 as Matern32,
     Matern52 as Matern52,
+    MaternBlend as MaternBlend,
     Periodic as Periodic,
     PolynomialKernel as PolynomialKernel,
     RationalQuadratic as RationalQuadratic,

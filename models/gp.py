@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, as_arrays, as_inputs, centre_and_scale
-from .kernels import Kernel, Matern52
+from .kernels import Kernel, Matern52, MaternBlend
 from .lazy import pm, pt
 from .method import Method
 from .priors import Flat, Hyper, LogNormal, require_hyper
@@ -30,9 +30,13 @@ from .solvers.dense import require_dense
 from .solvers.low_rank import InducingPoints
 from .spec import require
 
+BLENDED_ROWS = 2000  # past this the solver is low-rank, and needs a smooth kernel
+
 
 class GP(Method):
-    kernel: Kernel = Matern52()
+    """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness."""
+
+    kernel: Kernel | None = None
     sigma: Hyper = None
     mean: MeanSetting = None
     solver: Choice = "auto"
@@ -70,13 +74,13 @@ class GP(Method):
         return model
 
     def check(self) -> None:
-        require(isinstance(self.kernel, Kernel), "kernel", self.kernel, "a kernel such as SE()")
+        require(isinstance(self.kernel, Kernel | None), "kernel", self.kernel, "a kernel such as SE()")
         require_hyper("sigma", self.sigma, zero=True)
         require_mean(self.mean)
         known = isinstance(self.solver, InducingPoints) or self.solver in CHOICES
         require(known, "solver", self.solver, f"one of {', '.join(CHOICES)}")
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
-        settings = [setting for leaf in self.kernel.leaves for setting in leaf.settings()]
+        settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
             require(getattr(value, "proper", True), f"a GP's {name}", value, "a number or a proper prior")
 
@@ -86,7 +90,7 @@ class GP(Method):
 
     @property
     def durations(self) -> tuple[str, ...]:
-        return self.kernel.durations
+        return self.kernel.durations if self.kernel else ()
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
@@ -108,7 +112,7 @@ class GP(Method):
         return (HyperPosterior if covariance.priors else FixedPosterior)(model, X, y, covariance, mean, model.solver)
 
     def _with_priors(self, X: Array, y: Array) -> Self:
-        kernel = self.kernel
+        kernel = self.kernel or (MaternBlend() if X.shape[1] > 1 and len(X) <= BLENDED_ROWS else Matern52())
         level = self.mean if isinstance(self.mean, int | float) else None
         centre, sd = centre_and_scale(y)
         size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
@@ -122,4 +126,5 @@ class GP(Method):
         )
 
     def _pieces(self, X: Array, y: Array) -> tuple[Covariance, Mean]:
+        assert self.kernel, "the GP is not resolved"
         return Covariance(self.kernel, self.sigma, X), Mean.of(self.mean, y)

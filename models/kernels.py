@@ -256,6 +256,33 @@ class Matern52(Radial):
         return self._cov("Matern52", origin, ls=values["lengthscale"])
 
 
+class MaternBlend(Radial):
+    """((1 + ρ)(1 + s) + s²/3) exp(−s), with s = √5·r: Matérn 5/2, plus `roughness` ρ times Matérn 3/2.
+
+    Dividing by 1 + ρ would keep the variance at amplitude², but bend the posterior's narrowest ridge.
+    """
+
+    hyperparameters = ("lengthscale", "amplitude", "roughness")
+    roughness: Hyper = None
+
+    def profile(self, r2: Array, values: Values) -> Array:
+        s = np.sqrt(5 * r2)
+        return ((1 + values["roughness"]) * (1 + s) + r2 * (5 / 3)) * _decay(s)
+
+    def falloff(self, r2: Array, values: Values) -> Array:
+        line, rho = 1 + np.sqrt(5 * r2), values["roughness"]
+        return (line + 3 * rho) / (0.6 * (1 + rho) * line + r2)
+
+    def slopes(self, values: Values, pairs: Pairs, weight: Array) -> Values:
+        r2, rho = self._r2(values, pairs), values["roughness"]
+        rough = rho * (weight @ (1 / (1 + rho + r2 / (0.6 + np.sqrt(1.8 * r2)))))
+        return super().slopes(values, pairs, weight) | {"roughness": rough}
+
+    def pymc(self, values: Values, origin: Array) -> Any:
+        ls, rho = values["lengthscale"], values["roughness"][0]
+        return self._cov("Matern52", origin, ls=ls) + rho * self._cov("Matern32", origin, ls=ls * 0.6**0.5)
+
+
 class RationalQuadratic(Radial):
     """(1 + r²/2α)^−α: a mixture of SE kernels over lengthscales."""
 

@@ -116,6 +116,23 @@ def test_nuts_takes_over_from_a_proposal_that_fails(sine, monkeypatch):
     assert np.isfinite(fit.log_evidence)
 
 
+def test_random_walk_steps_reach_what_the_proposal_misses(sine, monkeypatch):
+    model = GP(SE(amplitude=1))
+    exact, proposal = model.condition(*sine).referee().marginals, sys.modules["zoo.models.process.proposal"]
+
+    def narrow(modes):
+        return proposal.Proposal([proposal.Patch(modes[0].centre + modes[0].root[:, 0] / 2, modes[0].root / 3, 1.0)])
+
+    monkeypatch.setattr(proposal.Proposal, "around", narrow)
+    monkeypatch.setattr(proposal.Proposal, "refitted", lambda self, *_: self)
+    monkeypatch.setattr("zoo.models.process.sampler.MOST_PARETO_K", 0)
+    fit = zoo.fit(model, zoo.Data(*sine), seed=1, draws=1500)
+    assert "random-walk steps" in str(fit.diagnosis)
+    for name in "lengthscale", "sigma":
+        assert_mean(fit.sample.draws[name], exact[name].mean())
+        assert_mean((fit.sample.draws[name] - exact[name].mean()) ** 2, exact[name].std() ** 2)
+
+
 def test_leave_one_out_matches_refits(sine):
     X, y = sine
     fit = zoo.fit(GP(SE()), zoo.Data(X, y), seed=1)

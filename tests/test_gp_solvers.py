@@ -11,6 +11,7 @@ from zoo.models import (
     Linear,
     Matern32,
     Matern52,
+    MaternBlend,
     Normal,
     Periodic,
     Polynomial,
@@ -20,6 +21,7 @@ from zoo.models import (
 
 CASES = [
     ("dense", Matern52(), 3),
+    ("dense", MaternBlend(), 2),
     ("dense", SE() + SE() * Periodic() + RationalQuadratic(), 1),
     ("dense", (Matern32(inputs=[1]) + Linear()) * Exponential() + PolynomialKernel(2), 2),
     ("state-space", Exponential(), 1),

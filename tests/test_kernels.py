@@ -16,6 +16,7 @@ from zoo.models import (
     LogFlat,
     Matern32,
     Matern52,
+    MaternBlend,
     Periodic,
     PolynomialKernel,
     Prior,
@@ -28,6 +29,7 @@ PEERS = [
     (Exponential(0.7, 1), sk.Matern(0.7, nu=0.5), 2),
     (Matern32(0.7, 1), sk.Matern(0.7, nu=1.5), 2),
     (Matern52(0.7, 1), sk.Matern(0.7, nu=2.5), 2),
+    (MaternBlend(0.7, 1, 0.4), sk.Matern(0.7, nu=2.5) + 0.4 * sk.Matern(0.7 * 0.6**0.5, nu=1.5), 2),
     (RationalQuadratic(0.7, 1, 2.5), sk.RationalQuadratic(0.7, 2.5), 2),
     (Periodic(0.7, 1, 1.3), sk.ExpSineSquared(0.7, 1.3), 1),
     (Linear(amplitude=2), 4 * sk.DotProduct(0), 2),
@@ -57,7 +59,7 @@ def test_large_matrices_are_as_exact_as_small_ones():
 sizes = st.floats(0.2, 5)
 leaves = st.one_of(
     *(st.builds(family, sizes, sizes) for family in (SE, Exponential, Matern32, Matern52)),
-    st.builds(RationalQuadratic, sizes, sizes, sizes),
+    *(st.builds(family, sizes, sizes, sizes) for family in (MaternBlend, RationalQuadratic)),
     st.builds(Periodic, sizes, sizes, sizes),
 )
 kernels = st.recursive(

@@ -29,6 +29,8 @@ def filled(kernel: Kernel, X: Array, y: Array, *, amplitude: Hyper, raw: bool = 
             period, doubt = find_period(X[:, d], y, periods[d])
             periods[d].append(period)
             return LogNormal(float(np.log(period)), doubt)
+        if name == "roughness":  # a little goes far where lengthscales are long
+            return LogNormal(-3.0, 2.0)
         if name == "alpha" or isinstance(leaves[k], Periodic):
             return LogNormal(0.0, 1.0)
         peers = [j for j in rivals if leaves[j].inputs == leaves[k].inputs]

@@ -118,6 +118,10 @@ class Proposal:
         shares = special.softmax([mode.log_mass for mode in modes]) + 0.2
         return cls([Patch(m.centre, 1.2 * m.root, s) for m, s in zip(modes, shares / shares.sum(), strict=True)])
 
+    @property
+    def main(self) -> Patch:
+        return max(self.patches, key=lambda patch: patch.share)
+
     def _tilt(self, U: Array) -> Array:
         owner, tilt = _mixture(self.patches, U)[1].argmax(axis=0), np.empty(len(U))
         for k, patch in enumerate(self.patches):

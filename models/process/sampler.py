@@ -1,22 +1,26 @@
 """Independence Metropolis on the hyperparameters: one factorisation a draw, no gradient, and all in parallel.
 
 The proposal is learnt first and then frozen, so the chains target the true posterior however poor it is. A poor one
-only makes them stick, which shows in the importance weights; then NUTS takes over.
+only makes them stick, which shows in the importance weights. Then random-walk steps are added, to walk out of the
+corners that it undervalues; and if that fails too, NUTS takes over.
 """
 
+import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Array, Draws
-from ..cores import one_blas_thread
+from ..cores import in_threads, one_blas_thread
 from ..method import Note, Progress
 from .modes import Mode, Target, find_arms
 from .proposal import Proposal
+from .threads import worth_threads
 
 ROUNDS = 6
-PATIENCE = (5000, 6000, 8000, 12_000, 30_000)  # the most draws that each attempt may need: all cost less than NUTS
+PATIENCE = 6000  # the most draws that an attempt may need: NUTS costs as much as a few hundred thousand
 EXPLORING, SAMPLING = 0.8, 0.45  # how much the posterior is flattened
 LEAST_EFFICIENCY = 0.05  # the importance weights' effective sample size, as a share of their number
 MOST_PARETO_K = 0.7
@@ -71,18 +75,22 @@ def _stage(progress: Progress, start: float, end: float) -> Progress:
     return lambda part: progress(start + part * (end - start))
 
 
+def _open_ended(progress: Progress, first: int, last: int) -> Progress:
+    """For these draws of a run whose end is not known in advance, so that it leaves room for more."""
+    return _stage(progress, first / (first + 400), last / (last + 400))
+
+
 def sample(
     target: Target, modes: list[Mode], rng: np.random.Generator, chains: int, draws: int | None, progress: Progress
 ) -> Run:
     with one_blas_thread():
         proposal, batches = adapt(target, modes, rng, chains * (draws or 1000), _stage(progress, 0, 0.3))
-        for patience in PATIENCE:
-            if max(efficiency(batch.log_weight) for batch in batches[-2:]) < LEAST_EFFICIENCY / 2:
-                break
-            run, tried = _chains(target, proposal, batches[-1], rng, chains, draws, patience, _stage(progress, 0.3, 1))
+        progress = _stage(progress, 0.3, 1)
+        for attempt in _chains, _chains, _walking_chains:
+            run, tried = attempt(target, proposal, batches[-1], rng, chains, draws, progress)
             if run is not None:
-                several = f"The posterior has {len(modes)} modes, and the chains jump between them."
-                return Run(run.u, run.sampler, run.stats, (*run.notes, *[Note(several)] * (len(modes) > 1)))
+                several = Note(f"The posterior has {len(modes)} modes, and the chains jump between them.")
+                return Run(run.u, run.sampler, run.stats, (*run.notes, *[several] * (len(modes) > 1)))
             batches += tried
             proposal = _refitted(proposal, batches, SAMPLING)
         return _nuts(target, modes, proposal, rng, chains, draws)
@@ -131,7 +139,6 @@ def _chains(
     rng: np.random.Generator,
     chains: int,
     draws: int | None,
-    patience: int,
     progress: Progress,
 ) -> tuple[Run | None, list[Batch]]:
     """The run, or None if it failed its check, and its proposals. Left to choose, it stops once it has enough."""
@@ -142,9 +149,7 @@ def _chains(
     step = draws or max(100, (4000 if target.process.solver.seconds < CHEAP else 1200) // chains)
     while True:
         first, total = len(U), len(U) + step * chains
-        # The end is not known in advance, so progress leaves room for another step.
-        stage = _stage(progress, first / (first + 400), total / (total + 400))
-        batch = Batch.of(target, proposal, rng, step * chains, stage)
+        batch = Batch.of(target, proposal, rng, step * chains, _open_ended(progress, first, total))
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
@@ -158,7 +163,7 @@ def _chains(
         ess, r_hat = _mixing(U, visited) if not draws else (np.inf, 1.0)
         if ess > ENOUGH_ESS and r_hat < ENOUGH_R_HAT:
             break
-        if len(offered) * ENOUGH_ESS > patience * ess or len(offered) > patience + step * chains:
+        if len(offered) * ENOUGH_ESS > PATIENCE * ess or len(offered) > PATIENCE + step * chains:
             return None, batches
         step = max(visited.shape[1] // 4, 25)
     accepted = np.diff(states, axis=0).T != 0
@@ -186,6 +191,51 @@ def _mixing(U: Array, visited: Array) -> tuple[float, float]:
     return float(ess.min()), float(r_hat.max())
 
 
+def _walking_chains(
+    target: Target,
+    proposal: Proposal,
+    pilot: Batch,
+    rng: np.random.Generator,
+    chains: int,
+    draws: int | None,
+    progress: Progress,
+) -> tuple[Run | None, list[Batch]]:
+    """Each draw is an independence step and then a random-walk one.
+
+    Where draws are dear, NUTS would take most of an hour; so a run that is merely short is left for the diagnosis.
+    """
+    from arviz_stats.base import array_stats
+
+    starts = rng.choice(len(pilot.U), chains, p=special.softmax(pilot.log_weight))
+    u, lp, stride = pilot.U[starts], pilot.lp[starts], proposal.main.root * 2 / pilot.U.shape[1] ** 0.5
+    states: list[tuple[Array, ...]] = []
+    while True:
+        step, made = draws or max(len(states) // 4, 1200 // chains, 25), len(states) * chains
+        batch = Batch.of(target, proposal, rng, step * chains, _open_ended(progress, made, made + step * chains))
+        for new in np.arange(step * chains).reshape(step, -1):
+            log_weight = batch.lp[new] - batch.lq[new]
+            jumped = log_weight + rng.exponential(size=chains) > lp - proposal.logpdf(u)
+            u, lp = np.where(jumped[:, None], batch.U[new], u), np.where(jumped, batch.lp[new], lp)
+            near = u + rng.standard_normal(u.shape) @ stride.T
+            walked = (there := target(near)) + rng.exponential(size=chains) > lp
+            u, lp = np.where(walked[:, None], near, u), np.where(walked, there, lp)
+            states.append((u, lp, jumped, log_weight + batch.log_constant))
+        U, *stats = (np.stack(each, axis=1) for each in zip(*states, strict=True))
+        if stats[1].mean() < LEAST_EFFICIENCY:
+            return None, [batch]
+        x = np.moveaxis(U, 2, 0)
+        ess = min(array_stats.ess(x).min(), array_stats.ess(x, method="tail", prob=(0.05, 0.95)).min())
+        if draws or (ess > ENOUGH_ESS and (chains == 1 or array_stats.rhat(x).max() < ENOUGH_R_HAT)):
+            break
+        if len(states) * chains > 1.5 * PATIENCE:
+            if ess < ENOUGH_ESS / 2 and target.process.solver.seconds < CHEAP:
+                return None, [batch]
+            break
+    text = f"Independence Metropolis accepted {stats[1].mean():.0%} of its proposals, with random-walk steps between."
+    named = dict(zip(("lp", "accepted", "log_weight"), stats, strict=True))
+    return Run(U, "independence", named, (Note(text),)), [batch]
+
+
 def _nuts(
     target: Target, modes: list[Mode], proposal: Proposal, rng: np.random.Generator, chains: int, draws: int | None
 ) -> Run:
@@ -193,17 +243,16 @@ def _nuts(
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    main, d = max(proposal.patches, key=lambda patch: patch.share), len(target.centre)
+    main, d = proposal.main, len(target.centre)
     rivals = [mode for mode in modes if mode.log_mass > max(m.log_mass for m in modes) - 4]
 
     def density(z: Array) -> tuple[float, Array]:
         value, gradient = target.gradient(main.centre + main.root @ z)
         return value, gradient @ main.root
 
-    traces = []
-    for chain in range(chains):  # they start in different modes, so that R-hat shows it if they cannot cross
-        mode = rivals[chain % len(rivals)]
-        start = main.whitened(mode.centre + mode.root @ rng.uniform(-0.3, 0.3, d))
+    def run(chain: tuple[Mode, np.random.Generator]) -> Any:
+        mode, own = chain
+        start = main.whitened(mode.centre + mode.root @ own.uniform(-0.3, 0.3, d))
         model = from_pyfunc(
             d,
             lambda: density,
@@ -211,10 +260,14 @@ def _nuts(
             [np.dtype(float)],
             [(d,)],
             ["z"],
-            make_initial_point_fn=lambda _, start=start: start,
+            make_initial_point_fn=lambda _: start,
         )
         settings = {"draws": draws or 1000, "tune": 300, "target_accept": 0.9, "progress_bar": False}
-        traces.append(nutpie.sample(model, seed=int(rng.integers(2**31)), chains=1, **settings))
+        return nutpie.sample(model, seed=int(own.integers(2**31)), chains=1, **settings)
+
+    # They start in different modes, so that R-hat shows it if they cannot cross.
+    starts = list(zip(itertools.cycle(rivals), rng.spawn(chains), strict=False))
+    traces = list(in_threads(run, starts, worth_threads(target.process.solver)))
     names = {"diverging": "diverging", "energy": "energy", "lp": "logp", "tree_depth": "depth"}
     stats = {ours: np.concatenate([t.sample_stats[theirs].values for t in traces]) for ours, theirs in names.items()}
     u = main.centre + np.concatenate([trace.posterior["z"].values for trace in traces]) @ main.root.T
