@@ -1,14 +1,17 @@
 """Every method × every job × Python and the command line × three sizes, with time, peak memory and a peer.
 
-    python -m benchmarks.everything [--method ols ...] [--size small ...] [--job fit ...] [--interface python]
+    python -m benchmarks.everything [--method ols ...] [--size small ...] [--limit SECONDS]
 
 The tables are Old Faithful (272 rows), a tenth of the diamonds (5,394 rows, 23 columns once encoded) and all of them.
-Python times leave imports out; command-line times are those of the whole process. A peer is listed only where it
-gives the same answer.
+A Python job of under two seconds is timed again, to leave imports out; command-line times are of the whole process.
+A job is stopped at the limit, and then neither it nor what needs it is tried on the command line.
 """
 
 import contextlib
+import math
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,11 +21,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 import pandas as pd
 
 import zoo
-from benchmarks.harness import fresh, peak_bytes, show, timed
+from benchmarks.everything_peers import Jobs, peer
+from benchmarks.harness import peak_bytes, show, timed
 from zoo.models import methods
 
 REAL = Path(__file__).resolve().parents[2] / "shared/data/real"
@@ -31,137 +34,127 @@ SIZES = {
     "usual": ("diamonds.csv", "price", 10),
     "large": ("diamonds.csv", "price", 1),
 }
-JOBS = ("fit", "predict", "loo", "validate", "report", "save", "load")
+JOBS = ("fit", "predict", "save", "load", "report", "validate", "loo")
+OVER, REFUSED = math.inf, math.nan
+type Times = dict[str, float]
+type Case = tuple[str, Path, str]  # the method, the file and its target
 
 
-def _peer(name: str, data: Any) -> tuple[str, dict[str, Callable[[], Any]]]:
-    """The peer's name, and those of its jobs that give the zoo's answer, in order."""
-    X, y, kept = data.X, data.y, {}
-    if name == "ols":
-        import statsmodels.api as sm
+def ours(name: str, file: Path, target: str) -> Jobs:
+    from zoo.loo import leave_one_out
 
-        return "statsmodels", {
-            "fit": lambda: kept.update(fit=(fit := sm.OLS(y, sm.add_constant(X)).fit()), se=fit.bse),
-            "predict": lambda: kept["fit"].get_prediction(sm.add_constant(X)).summary_frame(0.1),
-        }
-    if name == "bayes-linear":
-        from scipy.stats import norm
-        from sklearn.linear_model import BayesianRidge
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import StandardScaler
-
-        pipeline = make_pipeline(StandardScaler(), BayesianRidge())
-
-        def fit() -> Any:
-            ridge = pipeline.fit(X, y)[-1]
-            return np.random.default_rng(0).multivariate_normal(ridge.coef_, ridge.sigma_, 4000, method="eigh")
-
-        return "scikit-learn", {
-            "fit": fit,
-            "predict": lambda: norm(*pipeline.predict(X, return_std=True)).interval(0.9),
-        }
-    if name in ("full-bayes", "robust") and len(y) < 10_000:
-        import bambi
-
-        table = pd.DataFrame((X - X.mean(axis=0)) / X.std(axis=0)).add_prefix("x").assign(y=y)
-        family = "t" if name == "robust" else "gaussian"
-        model = bambi.Model("y ~ " + " + ".join(table.columns[:-1]), table, family=family)
-        options = {"chains": 4, "random_seed": 1, "inference_method": "nutpie", "progressbar": False}
-        return "Bambi", {
-            "fit": lambda: kept.update(trace=model.fit(**options)),
-            "predict": lambda: model.predict(kept["trace"], kind="response", data=table, inplace=False),
-        }
-    return "", {}
-
-
-def in_python(name: str, file: Path, target: str, jobs: tuple[str, ...]) -> list[str]:
-    import h5netcdf  # noqa: F401
-    import nutpie  # noqa: F401
-    import pymc  # noqa: F401
-
-    from zoo import loo, reporting, saving  # noqa: F401
-
-    data, table, saved = zoo.read(file, target), pd.read_csv(file), file.with_suffix(".nc")
-    try:
-        seconds, fit = _best(lambda: zoo.fit(name, data, seed=1))
-    except ValueError:
-        return ["refused", *[""] * (len(jobs) + 1)]
-    work = {
-        "predict": lambda: fit.predict(table),
-        "loo": lambda: loo.leave_one_out(fit),
-        "validate": lambda: zoo.validate(name, data, seed=1),
-        "report": lambda: fit.report(file.with_suffix(".html")),
-        "save": lambda: fit.save(saved),
+    data, table, saved, kept = zoo.read(file, target), pd.read_csv(file), file.with_suffix(".nc"), {}
+    return {
+        "fit": lambda: kept.update(fit=zoo.fit(name, data, seed=1)),
+        "predict": lambda: kept["fit"].predict(table),
+        "save": lambda: kept["fit"].save(saved),
         "load": lambda: zoo.load(saved),
+        "report": lambda: kept["fit"].report(file.with_suffix(".html")),
+        "validate": lambda: zoo.validate(name, data, seed=1),
+        "loo": lambda: leave_one_out(kept["fit"]),
     }
-    times = {job: seconds if job == "fit" else _best(work[job])[0] for job in jobs}
-    peak = peak_bytes()
-    with contextlib.redirect_stdout(sys.stderr):
-        peer, theirs = _peer(name, data)
-        ratios = [f"{job} {_best(run)[0] / times[job]:.1f}×" for job, run in theirs.items() if job in times]
-    return [
-        *(f"{each:.3g}" for each in times.values()),
-        f"{peak / 1e6:,.0f}",
-        f"{peer}: {', '.join(ratios)}" * bool(peer),
+
+
+def theirs(name: str, file: Path, target: str) -> Jobs:
+    data = zoo.read(file, target)
+    return peer(name, data.X, data.y, file.with_suffix(".peer"))[1]()
+
+
+def _work(jobs: Callable[..., Jobs], case: Case, done: Times, pipe: Any) -> None:
+    """Says when each job starts, and then what it took."""
+    os.setsid()
+    sys.stdout = sys.stderr
+    for job, run in jobs(*case).items():
+        if job == "fit" or job not in done:
+            pipe.send(job)
+            try:
+                seconds = timed(run)[0]
+                seconds = timed(run, 1 if seconds > 0.1 else 5)[0] if seconds < 2 else seconds
+            except ValueError:
+                seconds = REFUSED
+            pipe.send((seconds, peak_bytes()))
+            if job == "fit" and math.isnan(seconds):
+                break
+    pipe.send(None)
+
+
+def in_python(jobs: Callable[..., Jobs], case: Case, limit: float) -> tuple[Times, int]:
+    """Each job's seconds, and the peak memory. After a job is stopped, a new process does the rest."""
+    context, times, peak = multiprocessing.get_context("spawn"), dict[str, float](), 0
+    while True:
+        pipe, end = context.Pipe()
+        (process := context.Process(target=_work, args=(jobs, case, times, end))).start()
+        end.close()
+        while (job := pipe.recv()) and pipe.poll(limit):
+            seconds, memory = pipe.recv()
+            times, peak = {job: seconds} | times, max(peak, memory)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid or 0, signal.SIGKILL)
+        process.join()
+        if job:
+            times.setdefault(job, OVER)
+        if job in (None, JOBS[0], JOBS[-1]):
+            return times, peak
+
+
+def on_command_line(case: Case, known: Times) -> tuple[Times, int]:
+    name, file, target = case
+    table, saved = [str(file), "--target", target, "--model", name, "--seed", "1"], str(file.with_suffix(".nc"))
+    commands = {
+        "fit": ["fit", *table, "--save", saved],
+        "predict": ["predict", saved, str(file)],
+        "report": ["report", saved, "--out", str(file.with_suffix(".html"))],
+        "validate": ["validate", *table, "--json"],
+        "loo": ["compare", *table, "--json"],
+    }
+    times, peak = {job: known[job] for job in commands if job in known}, 0
+    for job in [job for job, seconds in times.items() if math.isfinite(seconds)]:
+        start, quiet = time.perf_counter(), subprocess.DEVNULL
+        process = subprocess.Popen([sys.executable, "-m", "zoo", *commands[job]], stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        times[job] = REFUSED if os.waitstatus_to_exitcode(status) == 2 else time.perf_counter() - start
+        peak = max(peak, 1024 * usage.ru_maxrss)
+    return times, peak
+
+
+def rounded(x: float) -> str:
+    return f"{float(f'{x:.2g}'):g}"
+
+
+def row(case: Case, limit: float) -> list[str]:
+    def cell(seconds: float | None) -> str:
+        if seconds is None or math.isnan(seconds):
+            return "–" if seconds is None else "refused"
+        return f">{limit:g}" if seconds == OVER else rounded(seconds)
+
+    def ratio(job: str) -> str:
+        text = f"{job} {'>' * (peers[job] == OVER)}{rounded(min(peers[job], limit) / python[job])}×"
+        return f"**{text}**" if peers[job] < python[job] else text
+
+    (python, peak), data = in_python(ours, case, limit), zoo.read(*case[1:])
+    (command, command_peak), rival = on_command_line(case, python), peer(case[0], data.X, data.y, case[1])[0]
+    peers = in_python(theirs, case, limit)[0] if rival else {}
+    ratios = [ratio(job) for job in JOBS if job in peers and math.isfinite(python.get(job, OVER))]
+    both = [
+        cell(python.get(job)) + (f" / {cell(command[job])}" if math.isfinite(command.get(job, OVER)) else "")
+        for job in JOBS
     ]
-
-
-def _best(work: Callable[[], Any]) -> tuple[float, Any]:
-    """Quick work is repeated, so that one-off costs do not drown it."""
-    seconds, result = timed(work)
-    return timed(work, 3) if seconds < 0.3 else (seconds, result)
-
-
-def on_command_line(name: str, file: Path, target: str) -> list[str]:
-    table = [str(file), "--target", target, "--model", name, "--seed", "1"]
-    saved = str(file.with_suffix(".nc"))
-    commands = [
-        ["fit", *table, "--save", saved],
-        ["predict", saved, str(file)],
-        ["compare", *table, "--json"],
-        ["validate", *table, "--json"],
-        ["report", saved, "--out", str(file.with_suffix(".html"))],
-    ]
-    cells, peak = [], 0
-    for command in commands:
-        start = time.perf_counter()
-        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "zoo", *command], **quiet).pid, 0)
-        if os.waitstatus_to_exitcode(status) == 2:
-            return ["refused", *[""] * len(commands)]
-        cells.append(f"{time.perf_counter() - start:.3g}")
-        peak = max(peak, usage.ru_maxrss)
-    return [*cells, f"{peak * 1024 / 1e6:,.0f}"]
+    memory = f"{peak / 1e6:,.0f} / {command_peak / 1e6:,.0f}" if command_peak else "–"
+    return [f"`{case[0]}`", f"{len(data):,}", *both, memory, f"{rival}: {', '.join(ratios)}" * bool(ratios)]
 
 
 @click.command()
 @click.option("--method", "names", multiple=True, default=list(methods()))
 @click.option("--size", "sizes", multiple=True, default=list(SIZES))
-@click.option("--job", "jobs", multiple=True, default=JOBS, help="In Python. Loading needs saving.")
-@click.option("--interface", "interfaces", multiple=True, default=["python", "command"])
-def main(names: tuple[str, ...], sizes: tuple[str, ...], jobs: tuple[str, ...], interfaces: tuple[str, ...]) -> None:
-    def rows(measure: Callable[[str, Path, str], list[str]]) -> Iterator[list[str]]:
+@click.option("--limit", default=90.0, help="Seconds for one job.")
+def main(names: tuple[str, ...], sizes: tuple[str, ...], limit: float) -> None:
+    def rows() -> Iterator[list[str]]:
         for source, target, step in map(SIZES.__getitem__, sizes):
             with tempfile.TemporaryDirectory() as folder:
-                table = pd.read_csv(REAL / source)[::step]
-                table.to_csv(file := Path(folder, source), index=False)
-                yield from ([f"`{name}`", f"{len(table):,}", *measure(name, file, target)] for name in names)
+                pd.read_csv(REAL / source)[::step].to_csv(file := Path(folder, source), index=False)
+                yield from (row((name, file, target), limit) for name in names)
 
-    if "python" in interfaces:
-        header = ["Python, seconds", "Rows", *jobs, "Peak MB", "Peer's time over ours"]
-        show(header, rows(lambda *case: fresh(in_python, *case, jobs)))
-    if "command" in interfaces:
-        header = [
-            "Command, seconds",
-            "Rows",
-            "fit and save",
-            "load and predict",
-            "compare",
-            "validate",
-            "report",
-            "Peak MB",
-        ]
-        show(header, rows(on_command_line))
+    show(["Seconds: Python / command", "Rows", *JOBS, "Peak MB", "The peer's time over ours, in Python"], rows())
 
 
 if __name__ == "__main__":

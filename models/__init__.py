@@ -24,7 +24,6 @@ from .bases import (
 from .kernels import (
     SE as SE,
     Exponential as Exponential,
-    Kernel as Kernel,
     Linear as Linear,
     Matern32 as Matern32,
     Matern52 as Matern52,
@@ -33,6 +32,7 @@ from .kernels import (
     PolynomialKernel as PolynomialKernel,
     RationalQuadratic as RationalQuadratic,
 )
+from .process.composition import Kernel as Kernel
 from .priors import (
     Above as Above,
     Flat as Flat,

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, as_arrays, as_inputs, centre_and_scale
-from .kernels import Kernel, Matern52, MaternBlend
+from .kernels import Matern52, MaternBlend
 from .lazy import pm, pt
 from .method import Method
 from .priors import Flat, Hyper, LogNormal, require_hyper
+from .process.composition import Kernel
 from .process.covariance import Covariance
 from .process.defaults import filled
 from .process.latent import latent_function, mean_function, mean_weights, require_textbook

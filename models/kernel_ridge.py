@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, Draws, as_arrays, as_inputs, chunks
-from .kernels import SE, Kernel
+from .kernels import SE
 from .lazy import pm
 from .method import Marginal, Method, Note, Progress, Referee, Sample
 from .mixture import Mixture
 from .priors import Flat, LogFlat, Normal, Prior, hyper_variable, require_hyper
+from .process.composition import Kernel
 from .process.covariance import Covariance
 from .process.defaults import filled
 from .process.latent import latent_function

@@ -210,6 +210,10 @@ class Posterior:
         """The function's additive components by name, where it has several."""
         return {}
 
+    def periods(self, draws: Draws) -> dict[str, float]:
+        """Of those `parts` that repeat along the first input."""
+        return {}
+
     # Classical answers
 
     def estimate(self) -> dict[str, Any]:

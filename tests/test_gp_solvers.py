@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, stats
+from scipy import stats
 
 from zoo.models import (
     GP,
@@ -114,15 +114,13 @@ def test_predictions_and_parts(case):
 @pytest.mark.parametrize("solver", ["dense", "low-rank"])
 def test_a_periodic_part_gives_its_average_to_the_first(solver):
     X, y = sample(1)
-    slow, cycle = SE(2.0, 1.0), Periodic(1.0, 0.7, 1.3)
-    found = GP(slow + cycle, 0.2, 0, solver).condition(X, y).parts(X, {}).values()
-    # Both terms at the training rows, jointly, and then the linear map that moves the average.
-    prior, eye, average = linalg.block_diag(slow(X), cycle(X)), np.eye(len(y)), np.full((len(y), len(y)), 1 / len(y))
-    cross = np.vstack([slow(X), cycle(X)])
-    gain = cross @ np.linalg.inv(slow(X) + cycle(X) + 0.04 * eye)
-    for part, read in zip(found, [np.hstack([eye, average]), np.hstack([0 * eye, eye - average])], strict=True):
-        np.testing.assert_allclose(part.mean(), read @ gain @ y, atol=2e-3)
-        np.testing.assert_allclose(part.std() ** 2, np.diag(read @ (prior - gain @ cross.T) @ read.T), rtol=1e-2)
+    slow, drift, cycle = SE(2.0, 1.0), SE(3.0, 1.0), Periodic(1.0, 0.7, 1.3)
+    found = GP(slow + drift * cycle, 0.2, 0, solver).condition(X, y).parts(X, {}).values()
+    average = cycle([0.0], np.arange(100) * 1.3 / 100).mean()
+    C = slow(X) + drift(X) * cycle(X) + 0.04 * np.eye(len(y))
+    for part, K in zip(found, [slow(X) + average * drift(X), drift(X) * (cycle(X) - average)], strict=True):
+        np.testing.assert_allclose(part.mean(), K @ np.linalg.solve(C, y), atol=2e-3)
+        np.testing.assert_allclose(part.std() ** 2, np.diag(K - K @ np.linalg.solve(C, K)), rtol=1e-2)
 
 
 def test_held_out_rows_match_refits(case):

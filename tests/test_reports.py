@@ -63,6 +63,15 @@ def test_a_page_has_its_parts_and_explains_what_does_not_apply(fit, page):
     assert "<math" in page and "http" not in re.sub('base64,[^"]*|http-equiv', "", page) and len(page) < 3e6
 
 
+def test_a_trend_is_drawn_over_the_whole_range_and_a_slow_cycle_over_a_period():
+    x = np.arange(3000.0)
+    y = np.sin(x / 300) + np.random.default_rng(0).normal(size=300)[np.arange(3000) % 300]
+    model = GP(SE(300, 1) + Periodic(0.02, 1, period=300), sigma=0.1)
+    trend, cycle = curves.part_panels(View(zoo.fit(model, zoo.Data(x, y), seed=0, draws=4)))
+    assert trend.sweep.x[0] < 0 and trend.sweep.x[-1] > 2999
+    assert cycle.sweep.x[[0, -1]] == pytest.approx([2699, 2999])
+
+
 def test_the_page_s_numbers_are_the_fit_s(fit, page):
     mean, sd = fit.summary().loc["sigma", ["mean", "sd"]]
     shown = re.search(r"sigma ([\d.]+) ([\d.]+)", words_in(page)).groups()

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Draws, chunks
-from ..kernels import Kernel, Linear, Periodic, Values
+from ..kernels import Linear, Periodic
 from ..lazy import pm, pt
 from ..priors import Hyper, Prior, hyper_variable
 from ..spec import is_number, require
+from .composition import Kernel, Values
 from .defaults import filled, packed
 from .pairs import Pairs
-
-ANCHORS = 200  # the training rows over which a periodic term is averaged
 
 
 class Covariance:
@@ -34,7 +33,6 @@ class Covariance:
         self._peaks = [
             float(leaf.form({}, Pairs.diagonal(X)).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves
         ]
-        self._anchors = X[np.random.default_rng(0).choice(len(X), min(len(X), ANCHORS), replace=False)]
         self._resolution = 1e-13 * max(len(X), 1000)
 
     def _place(self, name: str, settings: list[Any]) -> slice:
@@ -54,9 +52,28 @@ class Covariance:
     # The kernel
 
     def __call__(self, theta: Array, pairs: Pairs, term: int | None = None) -> Array:
-        """The kernel, or one term of it, at each pair, as a new array."""
+        """The kernel, or one term of it, at each pair, as a new array.
+
+        A periodic term is a cycle plus its average over a period, which the data cannot tell from a trend. The two are
+        independent, so each later one keeps its cycle and gives its average to the first term.
+        """
         first, *others = self._products(theta, pairs, self.terms if term is None else [self.terms[term]])
-        return sum(others, first)
+        if term is None:
+            return sum(others, first)
+        if term:
+            return first - self._average(theta, pairs, self.terms[term])
+        return sum((self._average(theta, pairs, later) for later in self.terms[1:]), first)
+
+    def _average(self, theta: Array, pairs: Pairs, term: tuple[int, ...]) -> Any:
+        """The term with each periodic factor at its average; 0 if it has none."""
+        if not any(isinstance(self.leaves[k], Periodic) for k in term):
+            return 0.0
+        product: Any = 1.0
+        for k in term:
+            leaf, values = self.leaves[k], self.values(theta, k)
+            form = leaf.average(values) if isinstance(leaf, Periodic) else leaf.form(values, pairs)
+            product = product * self.variance(theta, k) * form
+        return product
 
     def _products(self, theta: Array, pairs: Pairs, terms: list[tuple[int, ...]]) -> list[Array]:
         forms = {k: self.leaves[k].form(self.values(theta, k), pairs) for k in set().union(*terms)}
@@ -75,23 +92,6 @@ class Covariance:
 
     def diagonal(self, theta: Array, X: Array, term: int | None = None) -> Array:
         return self(theta, Pairs.diagonal(X), term)
-
-    def levelling(self, theta: Array, term: int, X_new: Array, X: Array) -> tuple[Array, Array]:
-        """What a term's covariance with f(X), and its variance at X_new, gain as periodic terms are centred.
-
-        A periodic term includes a constant that the data cannot tell from the mean, and whose doubt would swamp its
-        plot. So each later one gives its average to the first term.
-        """
-
-        def average(k: int, points: Array) -> Array:
-            return self(theta, Pairs.grid(points, self._anchors), k).reshape(len(points), -1).mean(axis=1)
-
-        cross, variance = np.zeros(len(X)), np.zeros(len(X_new))
-        for k, leaves in enumerate(self.terms):
-            if k and term in (0, k) and any(isinstance(self.leaves[leaf], Periodic) for leaf in leaves):
-                cross += average(k, X) * (-1 if term else 1)
-                variance += average(k, self._anchors).mean() - (2 * average(k, X_new) if term else 0)
-        return cross, variance
 
     def slopes(self, theta: Array, pairs: Pairs, weight: Array) -> Array:
         """Σ weight·∂k/∂log θ over the pairs."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, centre_and_scale
-from ..kernels import Kernel, Leaf, Linear, Periodic, Product, Radial, Sum
+from ..kernels import Linear, Periodic, Radial
 from ..priors import Hyper, LogNormal, Prior
+from .composition import Kernel, Leaf, Product, Sum
 from .periods import find_period
 
 

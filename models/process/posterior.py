@@ -60,15 +60,26 @@ class KernelPosterior(Posterior):
         (error, variance), noise = self.process.held_out(thetas, rows), self._noise(thetas)
         return self._mixture(self.y[rows] - error, (variance - noise).clip(0), noise, draws)
 
-    def parts(self, X_new: Array, draws: Draws) -> dict[str, Mixture]:
-        """One for each term of the kernel. The first includes the mean, from which a slow term cannot be told."""
-        terms, leaves, thetas = self.covariance.terms, self.covariance.leaves, self.covariance.of(draws)
+    @cached_property
+    def _part_names(self) -> list[str]:
+        terms, leaves = self.covariance.terms, self.covariance.leaves
         names = [" × ".join(f"{type(leaves[k]).__name__} (k{k})" for k in term) for term in terms]
         names[0] += " + mean" * bool(self.mean.size or self.mean.offset)
+        return names if len(names) > 1 else []
+
+    def parts(self, X_new: Array, draws: Draws) -> dict[str, Mixture]:
+        """One for each term of the kernel. The first includes the mean, from which a slow term cannot be told."""
+        thetas = self.covariance.of(draws)
         return {
             name: self._mixture(*self.process.latent(thetas, X_new, term, mean=term == 0), 0.0, draws)
-            for term, name in enumerate(names if len(names) > 1 else [])
+            for term, name in enumerate(self._part_names)
         }
+
+    def periods(self, draws: Draws) -> dict[str, float]:
+        theta, slots = np.median(self.covariance.of(draws), axis=0), self.covariance.slots
+        period = np.array([theta[slot["period"].start] if "period" in slot else 0 for slot in slots])
+        each = [float(period[list(term)].max()) for term in self.covariance.terms]
+        return {name: found for name, found in zip(self._part_names, each, strict=False) if found}
 
     def functions(self, X_new: Array, draws: Draws, rng: np.random.Generator) -> Array:
         _require_joint(X_new)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Array
-from ..kernels import Kernel
+from .composition import Kernel
 from .covariance import Covariance
 from .means import Mean
 from .referee import spread_rows

@@ -103,14 +103,13 @@ class Dense(Solver):
             factor = self._factor(theta)
             white, whitener = packed.solve(factor, self.R), packed.whitener(self.n, factor)
             means, variance = np.empty((len(X_new), white.shape[1])), self.covariance(theta, itself, term)
-            level = None if term is None else self.covariance.levelling(theta, term, X_new, self.X)
             for index, at in enumerate(parts):
                 pairs = kept[index] if kept else Pairs.grid(X_new[at], self.X)
                 cross = self.covariance(theta, pairs, term).reshape(-1, self.n)
-                V = packed.whiten(whitener, cross + level[0] if level else cross)
+                V = packed.whiten(whitener, cross)
                 means[at] = V @ white
                 variance[at] -= np.vecdot(V, V)
-            return means, (variance + level[1] if level else variance).clip(0)
+            return means, variance.clip(0)
 
         return predict
 

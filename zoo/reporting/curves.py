@@ -165,14 +165,28 @@ def effects_figure(view: View) -> Markup:
 
 
 def part_panels(view: View) -> list[Panel]:
-    """Each additive part of a curve, over the longest stretch on which it can be read."""
+    """The trend over the whole range, and each other part over the longest stretch on which it can be read.
+
+    A part that repeats is shown over at least one period.
+    """
     if not view.is_curve or not view.fit.sample.draws:
         return []
-    grids, draws = _windows(view), view.components or thin(view.fit.sample.flat, 100)
-    found = []
-    for name, part in view.fit.posterior.parts(np.vstack([grid.X for grid in grids]), draws).items():
-        bands = split(function_band(part), grids)
-        found.append(_legible([Panel(name, grid, band) for grid, band in zip(grids, bands, strict=True)]))
+    posterior, data = view.fit.posterior, view.fit.data
+    draws, span = view.components or thin(view.fit.sample.flat, 100), np.ptp(data.X[view.rows, 0])
+    periods = {name: period for name, period in posterior.periods(draws).items() if period < span}
+    windows, found = _windows(view), list[Panel]()
+    cycles = {
+        name: sweeps(data, view.inputs, list(view.inputs), np.linspace(1 - period / span, 1, 366))[0]
+        for name, period in periods.items()
+        if period > np.ptp(windows[-1].X[:, 0])
+    }
+    grids = [*windows, *cycles.values()]
+    for name, part in posterior.parts(np.vstack([grid.X for grid in grids]), draws).items():
+        panels = [Panel(name, grid, band) for grid, band in zip(grids, split(function_band(part), grids), strict=True)]
+        chosen = _legible(panels[: len(windows)]) if found or name in periods else panels[0]
+        if np.ptp(chosen.sweep.X[:, 0]) < periods.get(name, 0):
+            chosen = next(panel for panel in panels if panel.sweep is cycles[name])
+        found.append(chosen)
     return found
 
 

@@ -37,7 +37,11 @@ class View:
 
     @cached_property
     def rows(self) -> Array:
-        return some_rows(len(self.fit.data), MOST_ROWS)
+        """A sample. With one input it holds both ends, since curves are drawn over its range."""
+        rows, X = some_rows(len(self.fit.data), MOST_ROWS), self.fit.data.X
+        if len(rows) < len(X) and X.shape[1] == 1:
+            rows[[X[rows].argmin(), X[rows].argmax()]] = X.argmin(), X.argmax()
+        return np.unique(rows)
 
     @cached_property
     def y(self) -> Array:

@@ -1,0 +1,78 @@
+"""The peers of `benchmarks.everything`: for each method, the quickest library that gives the same answer."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.models import Array, as_method
+
+DRAWS = 4000
+type Jobs = dict[str, Callable[[], Any]]
+
+
+def statsmodels(X: Array, y: Array) -> Jobs:
+    import statsmodels.api as sm
+
+    kept = {}
+
+    def fit() -> Any:
+        """With draws from the posterior, as ours has."""
+        rng, kept["fit"] = np.random.default_rng(0), (found := sm.OLS(y, sm.add_constant(X)).fit())
+        stretch = np.sqrt(found.df_resid / rng.chisquare(found.df_resid, (DRAWS, 1)))
+        return found.params + stretch * rng.multivariate_normal(0 * found.params, found.cov_params(), DRAWS)
+
+    return {"fit": fit, "predict": lambda: kept["fit"].get_prediction(sm.add_constant(X)).summary_frame(0.1)}
+
+
+def scikit_learn(X: Array, y: Array) -> Jobs:
+    from scipy.stats import norm
+    from sklearn.linear_model import BayesianRidge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    pipeline = make_pipeline(StandardScaler(), BayesianRidge())
+
+    def fit() -> Any:
+        ridge = pipeline.fit(X, y)[-1]
+        return np.random.default_rng(0).multivariate_normal(ridge.coef_, ridge.sigma_, DRAWS, method="eigh")
+
+    return {"fit": fit, "predict": lambda: norm(*pipeline.predict(X, return_std=True)).interval(0.9)}
+
+
+def bambi(X: Array, y: Array, family: str, saved: Path) -> Jobs:
+    import arviz as az
+    import xarray as xr
+    from bambi import Model
+
+    table, kept = pd.DataFrame((X - X.mean(axis=0)) / X.std(axis=0)).add_prefix("x").assign(y=y), {}
+    model = Model("y ~ " + " + ".join(table.columns[:-1]), table, family=family)
+    options = {"chains": 4, "random_seed": 1, "inference_method": "nutpie", "progressbar": False}
+    return {
+        "fit": lambda: kept.update(trace=model.fit(**options)),
+        "predict": lambda: model.predict(kept["trace"], kind="response", data=table, inplace=False),
+        "save": lambda: kept["trace"].to_netcdf(saved, engine="h5netcdf"),
+        "load": lambda: xr.load_datatree(saved, engine="h5netcdf"),
+        "loo": lambda: az.loo(model.compute_log_likelihood(kept["trace"], inplace=False)),
+    }
+
+
+def nutpie(X: Array, y: Array, name: str) -> Jobs:
+    """The method's own textbook model, with what it tunes already settled."""
+    from nutpie import compile_pymc_model, sample
+
+    model = as_method(name).resolve(X, y).build(X, y)
+    return {"fit": lambda: sample(compile_pymc_model(model), chains=4, seed=1, progress_bar=False)}
+
+
+def peer(name: str, X: Array, y: Array, saved: Path) -> tuple[str, Callable[[], Jobs]]:
+    """Its name, and how to set up its jobs. A sampler is left out where it would take hours."""
+    if name == "ols":
+        return "statsmodels", lambda: statsmodels(X, y)
+    if name == "bayes-linear":
+        return "scikit-learn", lambda: scikit_learn(X, y)
+    if name in ("full-bayes", "robust") and len(y) < 10_000:
+        return "Bambi", lambda: bambi(X, y, "t" if name == "robust" else "gaussian", saved)
+    return ("nutpie", lambda: nutpie(X, y, name)) if len(y) < 1000 else ("", dict)
