@@ -12,6 +12,7 @@ import zoo
 from zoo import samplers
 from zoo.models import Method, Mixture, Posterior, Referee, Sample, in_chains, methods
 from zoo.studies import uniformity
+from zoo.studies.batch import batch
 
 
 class Level(Method):
@@ -122,6 +123,22 @@ def test_an_executor_and_a_resumed_run_give_the_local_result(study, options, tmp
         assert timeless(study(Level(), DATA, seed=7, scheduler=executor, resume=tmp_path, **options)) == local
     monkeypatch.setattr(samplers, "sample", None)
     assert timeless(study(Level(), DATA, seed=7, resume=tmp_path, **options)) == local
+
+
+def test_several_models_are_sent_away_and_kept_one_to_a_job(tmp_path, monkeypatch):
+    models, sent = [Level(), Level("drops a row")], []
+
+    class Counting(ThreadPoolExecutor):
+        def submit(self, *job):
+            sent.append(job)
+            return super().submit(*job)
+
+    with Counting(1) as executor:
+        away = batch(zoo.validate, models, DATA, seed=7, scheduler=executor, resume=tmp_path)
+    assert (len(sent), list(away.table.verdict)) == (2, ["pass", "fail"])
+    assert timeless(away.results[repr(models[1])]) == timeless(zoo.validate(models[1], DATA, seed=7))
+    monkeypatch.setattr(samplers, "sample", None)
+    assert batch(zoo.validate, models, DATA, seed=7, resume=tmp_path).to_json() == away.to_json()
 
 
 def test_right_fits_are_calibrated(tmp_path):

@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -14,6 +13,11 @@ from zoo.progress import task
 from zoo.results import Result
 from zoo.tables import Data
 
+from .validation import validate
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
+
 
 def batch(
     study: Callable[..., Any], models: Sequence[Method], data: Data, *, seed: int | None, **options: Any
@@ -23,13 +27,15 @@ def batch(
         return study(models[0], data, seed=seed, **options)
     chosen = list(models) or [cls() for cls in methods().values()]
     options["seed"] = jobs.study_seed(seed, options.get("resume"))
+    # A validation is one job, and a calibration many: on a cluster it spreads them itself.
+    spreads = study is not validate and options.get("scheduler") is not None
+    where = {name: options.pop(name, None) for name in ("scheduler", "resume") if study is validate}
     arguments = [(study, model, data, options, not models) for model in chosen]
     with task(f"Running {study.__name__} on {len(chosen)} models") as progress:
-        # On a cluster each study spreads its own jobs; here the models share the cores.
-        if options.get("scheduler") is None:
-            results = jobs.run(_one, arguments[::-1], progress=progress)[::-1]
-        else:
+        if spreads:
             results = [_one(*each) for each in arguments]
+        else:  # the slow methods come last in the zoo, so they start first
+            results = jobs.run(_one, arguments[::-1], progress=progress, **where)[::-1]
     if all(isinstance(result, str) for result in results):
         raise ValueError(results[0])
     names = [model.name if model == type(model)() else repr(model) for model in chosen]
@@ -79,7 +85,7 @@ class Batch(Result):
         doubtful = [f"\n{result}" for result in self.results.values() if result.verdict != "pass"]
         return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed})"])
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.batch import page
 
-        return page(self).write(path)
+        return page(self)
