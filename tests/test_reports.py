@@ -227,7 +227,8 @@ def test_figures_are_public_and_leave_nothing_behind(fit):
     def alive():
         gc.collect()
         gc.collect()  # ArviZ keeps figures in NumPy arrays, which the collector does not see into
-        return sum(isinstance(x, Figure) for x in gc.get_objects()), plt.get_fignums(), dict(dict.items(mpl.rcParams))
+        kinds = map(type, gc.get_objects())  # `isinstance` would raise on a dead weak proxy
+        return sum(issubclass(kind, Figure) for kind in kinds), plt.get_fignums(), dict(dict.items(mpl.rcParams))
 
     before = alive()
     refused = {
