@@ -55,6 +55,7 @@ from .arrays import (
     as_inputs as as_inputs,
     centre_and_scale as centre_and_scale,
     chunks as chunks,
+    spaced as spaced,
     thin as thin,
 )
 from .method import (
@@ -69,6 +70,7 @@ from .method import (
     Sample as Sample,
     Verdict as Verdict,
     as_method as as_method,
+    name_of as name_of,
     in_chains as in_chains,
     methods as methods,
 )

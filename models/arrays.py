@@ -39,8 +39,12 @@ def centre_and_scale(values: Array, constant: float = 1.0) -> tuple[Array, Array
     return origin + shift, np.where(sd > 0, sd, constant)
 
 
+def spaced(size: int, most: int) -> Array:
+    """At most `most` of `size` positions, evenly spaced, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
+
+
 def thin(draws: Draws, most: int) -> Draws:
     """At most `most` draws, evenly spaced, so that every chain has its share."""
-    size = len(next(iter(draws.values())))
-    keep = np.linspace(0, size - 1, min(most, size)).round().astype(int)
+    keep = spaced(len(next(iter(draws.values()))), most)
     return {name: values[keep] for name, values in draws.items()}

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .arrays import Array, Draws, as_arrays, chunks
+from .arrays import Array, Draws, as_arrays, chunks, spaced
 from .bases import Basis
 from .lazy import pm
 from .linear.base import LinearMethod
@@ -172,7 +172,7 @@ class LassoPosterior(ShrinkagePosterior):
         thresholds = top * np.geomspace(1, 1e-5 if design.size < N - 1 else 1e-2, 41)
         path = [soft_least_squares(A, b, threshold) for threshold in thresholds]
         inverses = {(u != 0).tobytes(): np.linalg.pinv(A[:, u != 0]) for u in path}
-        scores, rows = np.zeros(len(path)), np.unique(np.linspace(0, N - 1, 20_000).round().astype(int))
+        scores, rows = np.zeros(len(path)), spaced(N, 20_000)
         for part in chunks(len(rows), design.size):
             Z = (design.columns(self.X[rows[part]]) - design.means[:-1]) @ design.from_prior
             t = self.y[rows[part]] - design.scaling.y_centre - design.means[-1]

@@ -254,6 +254,10 @@ def methods() -> dict[str, type[Method]]:
     return {cls.name: cls for cls in Spec.known.values() if issubclass(cls, Method) and cls.name}
 
 
+def name_of(method: Method) -> str:
+    return method.name or type(method).__name__
+
+
 def as_method(model: "Method | type[Method] | str") -> Method:
     """A method from itself, its class, its short name or its `repr`."""
     given: Any = model

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, Draws, as_arrays
+from .arrays import Array, Draws, as_arrays, spaced
 from .bases import Basis
 from .lazy import pm
 from .linear.base import LinearMethod, LinearPosterior
@@ -161,7 +161,7 @@ class RobustPosterior(LinearPosterior):
 
     def referee(self) -> Referee | None:
         """With one term and ν fixed there are three unknowns, few enough for quadrature."""
-        design, rows = self.design, np.unique(np.linspace(0, len(self.y) - 1, REFEREED_ROWS).round().astype(int))
+        design, rows = self.design, spaced(len(self.y), REFEREED_ROWS)
         spec, X = dataclasses.replace(self.model, nu=self.mode[1]["nu"]), self.X[rows]
         if design.size > 1:
             strongest = np.abs(design.target @ design.factor).argmax()

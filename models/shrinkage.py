@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from .arrays import Array, Draws
+from .arrays import Array, Draws, spaced
 from .lazy import pm
 from .linear.base import LinearPosterior
 from .method import Progress, Referee, Sample
@@ -196,7 +196,7 @@ class ShrinkagePosterior(LinearPosterior):
         orthogonal = np.allclose(cosines, np.eye(design.size), rtol=0, atol=1e-9)
         if orthogonal and not isinstance(self.model.intercept, Normal):
             return dataclasses.replace(self.model, **frozen).condition(self.X, self.y), ", ".join(scope)
-        rows = np.unique(np.linspace(0, len(self.y) - 1, REFEREED_ROWS).round().astype(int))
+        rows = spaced(len(self.y), REFEREED_ROWS)
         keep = np.flatnonzero(design.independent)[: max(1, min(REFEREED_TERMS, len(rows) - 6))]
         columns = np.column_stack([np.ones(len(rows))] * design.intercept + [design.columns(self.X[rows])[:, keep]])
         Q, R = np.linalg.qr(columns)

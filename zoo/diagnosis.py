@@ -90,7 +90,7 @@ def diagnose(
         judged = {name: moving[name] for name in table.index if name in moving}
         diverging = np.asarray(sample.stats.get("diverging", False), dtype=bool)
         gathering = find_gathering(judged, diverging)
-        mixing = [*_mixing(table, len(next(iter(scalars.values()))), len(scalars)), *_energy(sample.stats)]
+        mixing = [*_mixing(table, len(next(iter(scalars.values()))), len(scalars)), *_energy(sample.stats, foreign)]
         if judged and (diverging.any() or any(note.verdict != "pass" for note, _ in mixing)):
             slowest = [str(name) for name in table.ess_bulk.dropna().nsmallest(2).index]
             funnel = find_funnel(monitored, judged, gathering, slowest)
@@ -190,13 +190,13 @@ def bfmi(stats: Draws) -> Array | None:
     return array_stats.bfmi(energy)
 
 
-def _energy(stats: Draws) -> Iterator[Finding]:
+def _energy(stats: Draws, foreign: bool) -> Iterator[Finding]:
     fractions = bfmi(stats)
     if fractions is not None and fractions.min() < LEAST_BFMI:
         text = (
             f"Energy changes too slowly for the tails to be explored (BFMI {fractions.min():.2f}, under {LEAST_BFMI})."
         )
-        yield Note(text, "inconclusive"), "Give the scale parameters priors with lighter tails."
+        yield Note(text, "inconclusive"), "Give the scale parameters priors with lighter tails." * foreign
     capped = np.mean(stats.get("reached_max_treedepth", 0))
     if capped > 0.05:
         yield Note(f"{capped:.0%} of draws reached the greatest tree depth, which costs time but adds no bias."), ""

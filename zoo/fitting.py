@@ -25,6 +25,7 @@ from zoo.models import (
     as_method,
     chunks,
     in_chains,
+    name_of,
     require,
     require_count,
     suggestion,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from zoo.loo import HeldOut
+    from zoo.reporting import Page
 
 DRAWS = 1000  # in each chain, unless the user or the method says otherwise
 MAX_DRAWS = 10_000_000
@@ -100,7 +102,7 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
 
 def _sample(posterior: Posterior, settings: Settings) -> tuple[Sample, str]:
     """The draws, and the form of the model that they came from."""
-    rng, name = np.random.default_rng(settings.seed), posterior.model.name or type(posterior.model).__name__
+    rng, name = np.random.default_rng(settings.seed), name_of(posterior.model)
     if settings.sampler == "exact" and (settings.form == "textbook" or not posterior.closed_form):
         raise ValueError(f'{name} has no exact sampler in the {settings.form} form; use sampler="auto"')
     with task(f"Fitting {name}") as progress:
@@ -281,10 +283,10 @@ class Fit(Result):
 
         return save(self, path)
 
-    def report(self, path: str | Path) -> Path:
-        from zoo.reporting import report
+    def page(self) -> "Page":
+        from zoo.reporting.fit import page
 
-        return report(self, path)
+        return page(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -4,9 +4,14 @@ import html
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from zoo.files import require_writable
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
 
 
 class Result:
@@ -17,9 +22,13 @@ class Result:
         """The result as plain values: the same for the same seed, but for anything under a key with "seconds"."""
         raise NotImplementedError
 
+    def page(self) -> "Page":
+        raise NotImplementedError
+
     def report(self, path: str | Path) -> Path:
         """Write one self-contained HTML page."""
-        raise NotImplementedError
+        require_writable(path)
+        return self.page().write(path)
 
     def to_json(self) -> str:
         return json.dumps(plain(self.to_dict()), indent=2, ensure_ascii=False)

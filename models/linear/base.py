@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..arrays import Array, Draws
+from ..arrays import Array, Draws, spaced
 from ..bases import Basis, Polynomial
 from ..lazy import pm, pt
 from ..method import Labels, Method, Note, Posterior
@@ -121,7 +121,7 @@ class LinearPosterior(Posterior):
     def probes(self) -> Array:
         """A few training inputs, spread along the first, at which a referee compares the function."""
         order = np.argsort(self.X[:, 0], kind="stable")
-        return np.unique(self.X[order[np.linspace(0, len(order) - 1, 5).round().astype(int)]], axis=0)
+        return np.unique(self.X[order[spaced(len(order), 5)]], axis=0)
 
     def probed(self, model: Any) -> Any:
         """The textbook `model`, with `f` at the probes."""

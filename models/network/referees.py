@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Array, Draws
+from ..arrays import Array, Draws, spaced
 from ..lazy import pm, pt
 from ..method import Referee
 from ..mixture import Mixture
@@ -28,7 +28,7 @@ def output_layer(full: "NetPosterior") -> Referee:
     from .gradient import Target
     from .hmc import Plan, chain
 
-    rows = np.linspace(0, len(full.y) - 1, min(len(full.y), REFEREE_ROWS)).round().astype(int)
+    rows = spaced(len(full.y), REFEREE_ROWS)
     model = dataclasses.replace(full.model, noise="varying" if full.net.varying else "gaussian")
     part = type(full)(model, full.X[rows], full.y[rows])
     net, x = part.net, part.x

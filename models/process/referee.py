@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Array, Draws
+from ..arrays import Array, Draws, spaced
 from ..lazy import pm, pt
 from ..method import Marginal, Referee
 from ..mixture import Mixture
@@ -26,8 +26,7 @@ PROBES = 8
 
 def spread_rows(X: Array, count: int) -> Array:
     """At most `count` rows, spread evenly along the first input."""
-    places = np.linspace(0, len(X) - 1, min(count, len(X))).round().astype(int)
-    return np.sort(np.argsort(X[:, 0], kind="stable")[places])
+    return np.sort(np.argsort(X[:, 0], kind="stable")[spaced(len(X), count)])
 
 
 def on_fewer_rows(posterior: "KernelPosterior", count: int) -> Referee:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -159,9 +158,6 @@ class Formulas(Result):
         from zoo.reporting.formulas import page
 
         return page(self)
-
-    def report(self, path: str | Path) -> Path:
-        return self.page().write(path)
 
     def to_dict(self) -> dict[str, Any]:
         table = self.table.to_dict(orient="records")

@@ -8,14 +8,15 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from zoo.diagnosis import APPROXIMATIONS, LEAST_BFMI, LEAST_ESS, R_HAT_DOUBT, Diagnosis, bfmi, listed
-from zoo.models import Array
+from zoo.models import Array, spaced
+from zoo.tables.names import counted
 
 from .arviz_axes import on_axes
 from .blocks import Block, badge, bullets, figure, join, notice, table
 from .page import Section
-from .run import Run, Source, as_run, by_interest, spaced
+from .run import Run, Source, as_run, by_interest
 from .style import BLUE, ORANGE, PALETTE, few_ticks, legend, shortened, styled, subplots
-from .words import counted, rounded
+from .words import rounded
 
 MOST_PANELS, MOST_ROWS, MOST_CHAINS = 6, 12, 8
 MOST_STEPS, MOST_RANKED = 1000, 250  # draws of each chain

@@ -12,11 +12,11 @@ from zoo.diagnosis import SEVERITY, listed, worst
 from zoo.fitting import Fit
 from zoo.models import Verdict
 from zoo.results import Result
+from zoo.tables.names import counted
 
 from .blocks import badge, image, join, link
 from .curves import plot_thumbnail
 from .page import Page, Section
-from .words import counted
 
 
 @dataclass(frozen=True)

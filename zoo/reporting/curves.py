@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 
 from zoo.diagnosis import listed
 from zoo.fitting import Fit
-from zoo.models import Array, thin
+from zoo.models import Array, spaced, thin
 
 from .blocks import figure
-from .run import spaced
 from .style import BLUE, INK, SKY, few_ticks, legend, shortened, styled, subplots
 from .sweeps import ENDS, LEVEL, Sweep, function_band, split, sweeps, turns, uneven
 from .view import View, as_view

@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 
 from zoo.convergence import element_names
 from zoo.diagnosis import listed
-from zoo.models import Array, Draws, Marginal
+from zoo.models import Array, Draws, Marginal, spaced
+from zoo.tables.names import counted
 
 from .blocks import Block, figure, notice, table
 from .page import Section
-from .run import Run, Source, as_run, spaced
+from .run import Run, Source, as_run
 from .style import BLUE, INK, RED, SKY, few_ticks, legend, shortened, styled, subplots
-from .words import counted, rounded
+from .words import rounded
 
 MOST_ROWS, MOST_PANELS = 40, 12
 MOST_POINTS = 1000

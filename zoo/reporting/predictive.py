@@ -13,11 +13,12 @@ from scipy import special
 from zoo.diagnosis import listed
 from zoo.loo import good_k
 from zoo.models import Array
+from zoo.tables.names import counted
 
 from .arviz_axes import on_axes
 from .blocks import Block, figure, heading, notice, table
 from .style import BLUE, GREY, INK, RED, SKY, legend, shortened, styled, subplots
-from .words import counted, rounded, share_of
+from .words import rounded, share_of
 
 MOST_ROWS = 2000  # of more, a random sample is checked, so that a report's time and size have a bound
 REPLICATES = 200

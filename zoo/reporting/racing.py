@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from zoo.models import name_of
+
 from .blocks import badge, bullets, details, figure, notice
 from .contests import headed, repeating
 from .page import Page, Section
@@ -82,7 +84,7 @@ def page(race: "Race") -> Page:
     ran = any(entry.laps for entry in race.entries)
     return Page(
         kind="Race",
-        title=f"Samplers for {race.model.name or type(race.model).__name__} on {race.data.target}",
+        title=f"Samplers for {name_of(race.model)} on {race.data.target}",
         headline=f"{race.winner.name} wins" if race.winner else "No sampler reached the right answer",
         summary=[" ".join(race.conclusion[:-1]), race.conclusion[-1].replace("`", "")],
         facts={

@@ -129,11 +129,6 @@ def _coordinates(x: "xr.DataArray") -> list[str]:
     return [", ".join(index) for index in product(*(x[dim].to_index().astype(str) for dim in x.dims[2:]))]
 
 
-def spaced(size: int, most: int) -> Array:
-    """At most `most` of `size` positions, evenly spaced."""
-    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
-
-
 def some_rows(size: int, most: int) -> Array:
     """At most `most` of `size` rows, the same ones every time. Even spacing could beat against a period."""
     return np.arange(size) if size <= most else np.sort(np.random.default_rng(0).choice(size, most, replace=False))

@@ -9,7 +9,6 @@ from zoo.files import require_writable
 from zoo.fitting import Fit
 from zoo.results import Result
 
-from . import fit as fit_page
 from .predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
 from .run import as_run
 from .sensitivity import draw_sensitivity
@@ -23,8 +22,6 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
     """Write one self-contained HTML page for a fit, a study, any PyMC trace, or a netCDF file of a fit or trace."""
     file = source if isinstance(source, str | Path) else None
     require_writable(path, file)
-    if isinstance(source, Fit):
-        return fit_page.page(source).write(path)
     if isinstance(source, Result):
         return source.report(path)
     import xarray as xr

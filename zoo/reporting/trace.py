@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from zoo.diagnosis import listed
-from zoo.models import Array
+from zoo.models import Array, spaced
+from zoo.tables.names import counted
 
 from .blocks import Block, code, facts, heading, notice
 from .chains import convergence_section, first_screen
@@ -16,9 +17,8 @@ from .marginals import posterior_section
 from .page import Page, Section
 from .predictive import MOST_ROWS, REPLICATES, Checks, prediction_blocks
 from .provenance import shell, versions
-from .run import Run, as_run, some_rows, spaced, variables
+from .run import Run, as_run, some_rows, variables
 from .sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
-from .words import counted
 
 MOST_OBSERVED = 3  # variables
 GROUPS = ("posterior", "prior", "prior_predictive", "posterior_predictive")

@@ -10,10 +10,10 @@ import pandas as pd
 
 from zoo.fitting import Fit
 from zoo.loo import HeldOut, leave_one_out
-from zoo.models import Array, Draws, Mixture, thin
+from zoo.models import Array, Draws, Mixture, spaced, thin
 
 from .predictive import MOST_ROWS, REPLICATES, Checks
-from .run import Run, as_run, some_rows, spaced
+from .run import Run, as_run, some_rows
 from .sensitivity import MOST_SCALARS, Sensitivity, power_scale
 from .sweeps import continuous
 

@@ -2,6 +2,8 @@
 
 import math
 
+from zoo.tables.names import counted
+
 
 def rounded(value: float, spread: float | None = None) -> str:
     """To three digits or, given a `spread`, to that spread's second digit, so that a large offset hides nothing."""
@@ -16,10 +18,6 @@ def rounded(value: float, spread: float | None = None) -> str:
     plain = -5 <= max(size, last) < 7
     text = f"{value:z,.{max(-last, 0)}f}" if plain else f"{value:.{max(size - last, 0)}e}"
     return text.replace("-", "−")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def share_of(shown: int, total: int, noun: str = "row") -> str:

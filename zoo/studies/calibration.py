@@ -21,7 +21,7 @@ from zoo import jobs
 from zoo.convergence import element_names
 from zoo.diagnosis import listed
 from zoo.fitting import Settings
-from zoo.models import Array, Method, Verdict, as_method, chunks, require, require_count
+from zoo.models import Array, Method, Verdict, as_method, chunks, name_of, require, require_count
 from zoo.progress import task
 from zoo.results import Result
 from zoo.tables import Data
@@ -63,7 +63,7 @@ def calibrate(
     require_count("simulations", simulations, 1, MAX_SIMULATIONS)
     require_count("rows", rows, 1, MAX_TARGETS // simulations)
     require(chains * (settings.draws or 0) >= LEVELS, "draws", draws, f"at least {LEVELS} over all chains")
-    name, start = given.name or type(given).__name__, time.perf_counter()
+    name, start = name_of(given), time.perf_counter()
     if not given.proper:
         why = "its prior is improper or its likelihood is no distribution of the data, so no data can be simulated"
         raise ValueError(f"{name} cannot be calibrated: {why}; use `validate`")
@@ -163,7 +163,7 @@ class Calibration(Result):
 
     @property
     def title(self) -> str:
-        return f"{self.model.name or type(self.model).__name__} on {self.data.target}"
+        return f"{name_of(self.model)} on {self.data.target}"
 
     def summary(self) -> list[str]:
         """The reasons for the verdict."""
@@ -206,9 +206,6 @@ class Calibration(Result):
         from zoo.reporting.calibration import page
 
         return page(self)
-
-    def report(self, path: str | Path) -> Path:
-        return self.page().write(path)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from zoo.tables import Data, read_table
 
 from .terminal import Columns, nats, page_of_text
 from .trials import Trial, joined, try_model
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
 
 LEVEL = 0.9  # of the intervals whose coverage is counted
 LEAST_GAP = 4  # nats: below this the standard error of a difference is not to be relied on
@@ -227,10 +230,10 @@ class Comparison(Result):
             "table": [{"model": name, "spec": repr(self.models[str(name)])} | row for name, row in rows.items()],
         }
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.comparison import page
 
-        return page(self).write(path)
+        return page(self)
 
     def __str__(self) -> str:
         columns: Columns = {

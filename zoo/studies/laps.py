@@ -13,7 +13,7 @@ import numpy as np
 
 from zoo import samplers
 from zoo.convergence import convergence, element_names
-from zoo.models import Array, Draws, Method, Sample, in_chains
+from zoo.models import Array, Draws, Method, Sample, in_chains, spaced
 from zoo.tables import Data
 
 from .agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
@@ -191,7 +191,7 @@ def find_answer(model: Method, data: Data, seed: int, budget: float) -> Answer:
 
 def _picked(size: int) -> Array:
     """Hundreds of nearly equal comparisons would only slow and blunt the tests."""
-    return np.linspace(0, size - 1, min(size, MOST_ELEMENTS)).round().astype(int)
+    return spaced(size, MOST_ELEMENTS)
 
 
 def _few(draws: Draws) -> Draws:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,6 +20,9 @@ from zoo.tables import Data
 
 from .laps import Answer, Entry, Lap, find_answer, run_entry
 from .terminal import page_of_text
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
 
 ORDER = ("right", "unsettled", "failed", "wrong")  # a confident wrong answer is worse than none
 REFERENCE_BUDGETS = 5  # a reference run may take as long as this many entries
@@ -154,10 +157,10 @@ class Race(Result):
             },
         }
 
-    def report(self, path: str | Path) -> Path:
+    def page(self) -> "Page":
         from zoo.reporting.racing import page
 
-        return page(self).write(path)
+        return page(self)
 
     def __str__(self) -> str:
         columns = {

@@ -14,7 +14,20 @@ from threadpoolctl import threadpool_limits
 from zoo import jobs, samplers
 from zoo.diagnosis import listed
 from zoo.fitting import MAX_DRAWS, Fit, Settings, fit
-from zoo.models import Array, Labels, Method, Progress, Sample, Verdict, as_method, in_chains, require, require_count
+from zoo.models import (
+    Array,
+    Labels,
+    Method,
+    Progress,
+    Sample,
+    Verdict,
+    as_method,
+    in_chains,
+    name_of,
+    require,
+    require_count,
+    spaced,
+)
 from zoo.progress import task
 from zoo.results import Result, seeded
 from zoo.tables import Data
@@ -51,7 +64,7 @@ def validate(
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     settings, draws, budget = _settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start = time.perf_counter()
-    with task(f"Validating {_name(method)}") as progress, threadpool_limits(1, "blas"):
+    with task(f"Validating {name_of(method)}") as progress, threadpool_limits(1, "blas"):
         case = _Case(method, data.X, data.y, progress)
         labels = case.posterior.labels(data.features) | {"y": ("row", [f"row {n}" for n in data.rows[case.rows]])}
 
@@ -115,10 +128,6 @@ def _settings(seed: int, sampler: str, draws: int | None, chains: int, budget: i
     return settings, draws, budget
 
 
-def _name(method: Method) -> str:
-    return method.name or type(method).__name__
-
-
 def _variables(model: Any) -> tuple[dict[str, tuple[int, ...]], Labels]:
     """The shape of each variable that sampling will record, and the labels of the vectors among them."""
     import pytensor
@@ -142,11 +151,11 @@ class _Case:
         referee = self.posterior.referee()
         if referee is None:
             instead = "; `calibrate` needs none" if self.posterior.model.proper else ""
-            raise ValueError(f"{_name(method)} has no referee on these data: no closed form to test against{instead}")
+            raise ValueError(f"{name_of(method)} has no referee on these data: no closed form to test against{instead}")
         self.referee = referee
         # Where the whole posterior is in closed form, so is the prediction that users get, noise and all.
-        count = min(PREDICTED_ROWS, len(y)) * (self.posterior.closed_form and not referee.scope)
-        self.rows = np.lexsort(X.T[::-1])[np.linspace(0, len(y) - 1, count).round().astype(int)]
+        count = PREDICTED_ROWS * (self.posterior.closed_form and not referee.scope)
+        self.rows = np.lexsort(X.T[::-1])[spaced(len(y), count)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Case, (self.method, self.X, self.y)
@@ -207,9 +216,6 @@ class Check(Result):
 
         return check_page(self)
 
-    def report(self, path: str | Path) -> Path:
-        return self.page().write(path)
-
     def to_dict(self) -> dict[str, Any]:
         trial, found = self.trial, self.trial.agreement
         return {
@@ -259,7 +265,7 @@ class Validation(Check):
 
     @property
     def title(self) -> str:
-        return f"{_name(self.model)} on {self.data.target}"
+        return f"{name_of(self.model)} on {self.data.target}"
 
     @cached_property
     def fit(self) -> Fit:
