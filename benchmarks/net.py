@@ -2,9 +2,9 @@
 
     python -m benchmarks.net [yacht|energy|concrete|wine_red]
 
-Every fourth row is held out. Each peer runs four chains on all cores at each tree depth, with about the same number
-of gradients. Their compiling is left out of the times, as is ours, which is cached on disk. `sklearn-contrib-bde`,
-which has a model of its own, is shown if it is installed; its time includes compiling.
+Every fourth row is held out. Each peer runs four chains on all cores at each tree depth, in a short run and in
+one eight times as long. Their compiling is left out of the times, as is ours, which is cached on disk.
+`sklearn-contrib-bde`, which has a model of its own, is shown if it is installed; its time includes compiling.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from benchmarks.net_accuracy import UCI
 from zoo.models import Array, Draws, Mixture, NeuralNet, centre_and_scale
 
 DEPTHS = (5, 7, 9)
-GRADIENTS = 2**14  # in each of a peer's chains, warm-up included
+GRADIENTS = (2**14, 2**17)  # in each of a peer's chains, warm-up included
 CHAINS = 4
 
 
@@ -54,9 +55,9 @@ def ours(name: str) -> Iterator[Run]:
         yield Run(f"ours, {draws or 'default'} draws", fit.seconds, float(fit.log_density(X_test, y_test).mean()))
 
 
-def _lengths(depth: int) -> tuple[int, int]:
+def _lengths(gradients: int, depth: int) -> tuple[int, int]:
     """Warm-up and draws. Early trajectories end before the cap, so warm-up gets more iterations."""
-    return 2 * GRADIENTS // 2**depth // 3, GRADIENTS // 2**depth // 3
+    return 2 * gradients // 2**depth // 3, gradients // 2**depth // 3
 
 
 def nutpie_runs(name: str) -> list[Run]:
@@ -64,16 +65,16 @@ def nutpie_runs(name: str) -> list[Run]:
 
     model = NeuralNet().build(*rows(name)[:2])
     compiled, runs = nutpie.compile_pymc_model(model), []
-    for depth in DEPTHS:
-        tune, draws = _lengths(depth)
+    for gradients, depth in product(GRADIENTS, DEPTHS):
+        tune, draws = _lengths(gradients, depth)
         options = {"tune": tune, "draws": draws, "maxdepth": depth, "chains": CHAINS, "seed": 0, "progress_bar": False}
         seconds, trace = timed(lambda options=options: nutpie.sample(compiled, **options))
         found = {variable.name: trace.posterior[variable.name].values for variable in model.free_RVs}
-        runs.append(Run(f"nutpie, depth {depth}", seconds, score(name, found)))
+        runs.append(Run(f"nutpie, depth {depth}, {draws} draws", seconds, score(name, found)))
     return runs
 
 
-def numpyro_run(name: str, depth: int) -> Run:
+def numpyro_run(name: str, gradients: int, depth: int) -> Run:
     import jax
     from numpyro.infer import MCMC, NUTS
     from pymc.sampling.jax import get_jaxified_logp
@@ -81,7 +82,7 @@ def numpyro_run(name: str, depth: int) -> Run:
     X, y = rows(name)[:2]
     model, net = NeuralNet().build(X, y), NeuralNet().resolve(X, y).layout
     kernel = NUTS(potential_fn=get_jaxified_logp(model, negative_logp=False), max_tree_depth=depth)
-    tune, draws = _lengths(depth)
+    tune, draws = _lengths(gradients, depth)
 
     def chain(key: Any) -> Any:
         start = net.prior[0] + jax.random.uniform(key, net.prior[0].shape, minval=-1)  # PyMC's own jitter
@@ -93,11 +94,11 @@ def numpyro_run(name: str, depth: int) -> Run:
     compiled = jax.jit(chain).lower(keys[0]).compile()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         seconds, theta = timed(lambda: list(pool.map(lambda key: np.asarray(compiled(key)), keys)))
-    return Run(f"NumPyro, depth {depth}", seconds, score(name, net.named(np.array(theta))))
+    return Run(f"NumPyro, depth {depth}, {draws} draws", seconds, score(name, net.named(np.array(theta))))
 
 
 def numpyro_runs(name: str) -> list[Run]:
-    return [numpyro_run(name, depth) for depth in DEPTHS]
+    return [numpyro_run(name, *plan) for plan in product(GRADIENTS, DEPTHS)]
 
 
 def bde_run(name: str) -> Run:
