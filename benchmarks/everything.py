@@ -56,8 +56,7 @@ def ours(name: str, file: Path, target: str) -> Jobs:
 
 
 def theirs(name: str, file: Path, target: str) -> Jobs:
-    data = zoo.read(file, target)
-    return peer(name, data.X, data.y, file.with_suffix(".peer"))[1]()
+    return peer(name, file, target)[1]()
 
 
 def _work(jobs: Callable[..., Jobs], case: Case, done: Times, pipe: Any) -> None:
@@ -132,7 +131,7 @@ def row(case: Case, limit: float) -> list[str]:
         return f"**{text}**" if peers[job] < python[job] else text
 
     (python, peak), data = in_python(ours, case, limit), zoo.read(*case[1:])
-    (command, command_peak), rival = on_command_line(case, python), peer(case[0], data.X, data.y, case[1])[0]
+    (command, command_peak), rival = on_command_line(case, python), peer(*case)[0]
     peers = in_python(theirs, case, limit)[0] if rival else {}
     ratios = [ratio(job) for job in JOBS if job in peers and math.isfinite(python.get(job, OVER))]
     both = [
@@ -146,7 +145,7 @@ def row(case: Case, limit: float) -> list[str]:
 @click.command()
 @click.option("--method", "names", multiple=True, default=list(methods()))
 @click.option("--size", "sizes", multiple=True, default=list(SIZES))
-@click.option("--limit", default=90.0, help="Seconds for one job.")
+@click.option("--limit", default=60.0, help="Seconds for one job.")
 def main(names: tuple[str, ...], sizes: tuple[str, ...], limit: float) -> None:
     def rows() -> Iterator[list[str]]:
         for source, target, step in map(SIZES.__getitem__, sizes):

@@ -13,10 +13,16 @@ DRAWS = 4000
 type Jobs = dict[str, Callable[[], Any]]
 
 
-def statsmodels(X: Array, y: Array) -> Jobs:
+def encoded(inputs: pd.DataFrame) -> Array:
+    """Every prediction starts from the table, categories and all, as ours does."""
+    numeric = all(kind.kind in "if" for kind in inputs.dtypes)
+    return (inputs if numeric else pd.get_dummies(inputs, drop_first=True)).to_numpy(float)
+
+
+def statsmodels(inputs: pd.DataFrame, y: Array) -> Jobs:
     import statsmodels.api as sm
 
-    kept = {}
+    X, kept = encoded(inputs), {}
 
     def fit() -> Any:
         """With draws from the posterior, as ours has."""
@@ -24,22 +30,25 @@ def statsmodels(X: Array, y: Array) -> Jobs:
         stretch = np.sqrt(found.df_resid / rng.chisquare(found.df_resid, (DRAWS, 1)))
         return found.params + stretch * rng.multivariate_normal(0 * found.params, found.cov_params(), DRAWS)
 
-    return {"fit": fit, "predict": lambda: kept["fit"].get_prediction(sm.add_constant(X)).summary_frame(0.1)}
+    def predict() -> Any:
+        return kept["fit"].get_prediction(sm.add_constant(encoded(inputs))).summary_frame(0.1)
+
+    return {"fit": fit, "predict": predict}
 
 
-def scikit_learn(X: Array, y: Array) -> Jobs:
+def scikit_learn(inputs: pd.DataFrame, y: Array) -> Jobs:
     from scipy.stats import norm
     from sklearn.linear_model import BayesianRidge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    pipeline = make_pipeline(StandardScaler(), BayesianRidge())
+    X, pipeline = encoded(inputs), make_pipeline(StandardScaler(), BayesianRidge())
 
     def fit() -> Any:
         ridge = pipeline.fit(X, y)[-1]
         return np.random.default_rng(0).multivariate_normal(ridge.coef_, ridge.sigma_, DRAWS, method="eigh")
 
-    return {"fit": fit, "predict": lambda: norm(*pipeline.predict(X, return_std=True)).interval(0.9)}
+    return {"fit": fit, "predict": lambda: norm(*pipeline.predict(encoded(inputs), return_std=True)).interval(0.9)}
 
 
 def bambi(X: Array, y: Array, family: str, saved: Path) -> Jobs:
@@ -67,12 +76,14 @@ def nutpie(X: Array, y: Array, name: str) -> Jobs:
     return {"fit": lambda: sample(compile_pymc_model(model), chains=4, seed=1, progress_bar=False)}
 
 
-def peer(name: str, X: Array, y: Array, saved: Path) -> tuple[str, Callable[[], Jobs]]:
+def peer(name: str, file: Path, target: str) -> tuple[str, Callable[[], Jobs]]:
     """Its name, and how to set up its jobs. A sampler is left out where it would take hours."""
+    inputs = pd.read_csv(file)
+    y, X, saved = inputs.pop(target).to_numpy(float), encoded(inputs), file.with_suffix(".peer")
     if name == "ols":
-        return "statsmodels", lambda: statsmodels(X, y)
+        return "statsmodels", lambda: statsmodels(inputs, y)
     if name == "bayes-linear":
-        return "scikit-learn", lambda: scikit_learn(X, y)
+        return "scikit-learn", lambda: scikit_learn(inputs, y)
     if name in ("full-bayes", "robust") and len(y) < 10_000:
         return "Bambi", lambda: bambi(X, y, "t" if name == "robust" else "gaussian", saved)
     return ("nutpie", lambda: nutpie(X, y, name)) if len(y) < 1000 else ("", dict)
