@@ -60,6 +60,8 @@ class Mixture:
         return self._pick(self.loc, index) + self._pick(self.scale, index) * noise
 
     def average(self, values: Array | float) -> Array:
+        if len(self.loc) == 1 and np.shape(values) == self.loc.shape:
+            return np.asarray(values)[0]
         values = np.broadcast_to(values, self.loc.shape)
         if self.weight is None:
             return values.mean(axis=0)

@@ -215,7 +215,7 @@ class Fit(Result):
 
     def mixtures(self, X: Array) -> Iterator[tuple[Array, Mixture]]:
         """The predictive distribution at encoded inputs, as (row numbers, mixture), a chunk of whole rows at a time."""
-        whole = np.flatnonzero(~np.isnan(X).any(axis=1))
+        whole = np.flatnonzero(~np.isnan(np.einsum("nd->n", X)))  # a NaN spoils its row's sum
         with task("Predicting") as progress:
             for part in chunks(len(whole), self.posterior.components):
                 yield whole[part], self.posterior.predictive(X[whole[part]], self.components)

@@ -115,7 +115,7 @@ class LinearPosterior(Posterior):
             pm.Deterministic("w", raw[1:])
         if design.intercept:
             pm.Deterministic("intercept", y_centre + raw[0])
-        return y_centre + level + pm.Data("Phi", (design.columns(self.X) - means) @ to_theta) @ weights
+        return y_centre + level + pm.Data("Phi", design.centred(self.X, to_theta)) @ weights
 
     @property
     def probes(self) -> Array:

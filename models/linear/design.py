@@ -129,6 +129,12 @@ class Design:
         """Z"""
         return (_expand(X, self.basis, self.scaling) - self.scaling.centre) / self.scaling.scale
 
+    def centred(self, X: Array, B: Array) -> Array:
+        """(Z − its means)·B, with the scales moved into B to spare passes over the rows."""
+        scale = np.array(self.scaling.scale)
+        middle = self.scaling.centre + scale * self.means[:-1]
+        return (_expand(X, self.basis, self.scaling) - middle) @ (B / scale[:, None])
+
     def function(self, X: Array, theta: Array) -> Array:
         """f at each row, for one θ or for each of a stack."""
         return self.scaling.y_centre + (theta[..., :1] + theta[..., 1:] @ self.columns(X).T)

@@ -59,7 +59,7 @@ class Spectrum:
 
     def rotated(self, X: Array) -> Array:
         """H, with f = the mean of f + Hz."""
-        return (self.design.columns(X) - self.design.means[:-1]) @ self.W
+        return self.design.centred(X, self.W)
 
     def theta(self, level: Array, z: Array) -> Array:
         slopes = z @ self.W.T
@@ -108,14 +108,15 @@ class Conditional:
             variance += pull * (2 * along + pull * own) - np.square(along + pull * own) / self.spread[:, None]
         return mean, variance.clip(0)
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        """One θ for each pair. Matheron's rule makes the rank-one update."""
-        error = np.sqrt(self.variance) * rng.normal(size=self.mean.shape)
+    def draw(self, rng: np.random.Generator, stretch: Array) -> Array:
+        """A θ for each `stretch` of the sds, from its own pair or the only one. Matheron's rule makes the update."""
+        error = np.sqrt(self.variance) * rng.normal(size=(len(stretch), self.mean.shape[1]))
         if self.spectrum.prior:
             seen = error @ self.spectrum.lever + np.sqrt(self.blur) * rng.normal(size=len(error))
             error -= self.gain * (seen / self.spread)[:, None]
-        z = self.mean + error
-        return self.spectrum.theta(self.level(z) + np.sqrt(self.level_variance) * rng.normal(size=len(z)), z)
+        z = self.mean + stretch[:, None] * error
+        level = self.level(z) + stretch * np.sqrt(self.level_variance) * rng.normal(size=len(z))
+        return self.spectrum.theta(level, z)
 
 
 def _graded_svd(A: Array) -> tuple[Array, Array, Array]:

@@ -123,9 +123,12 @@ class GaussianPosterior(LinearPosterior):
     def draw_hypers(self, rng: np.random.Generator, size: int) -> Draws:
         return self.named(self.quadrature.draw(rng, size)) if self.priors else {}
 
+    def draw_theta(self, rng: np.random.Generator, size: int, hypers: Draws) -> Array:
+        return Conditional(self.spectrum, *self.precisions(hypers, size if hypers else 1)).draw(rng, np.ones(size))
+
     def draw_all(self, rng: np.random.Generator, size: int, hypers: Draws | None = None) -> Draws:
         hypers = self.draw_hypers(rng, size) if hypers is None else hypers
-        theta = Conditional(self.spectrum, *self.precisions(hypers, size)).draw(rng)
+        theta = self.draw_theta(rng, size, hypers)
         return self.design.in_units(theta) | hypers | {"theta": theta}
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:

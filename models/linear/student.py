@@ -84,6 +84,9 @@ class StudentPosterior(GaussianPosterior):
     def draw_hypers(self, rng: np.random.Generator, size: int) -> Draws:
         return {"sigma": np.sqrt(self.Q / rng.chisquare(self.df, size))}
 
+    def draw_theta(self, rng: np.random.Generator, size: int, hypers: Draws) -> Array:
+        return self.unit.draw(rng, stretch=hypers["sigma"])
+
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         return Sample({}, "exact", independent=True) if self.degenerate else super().draw(rng, chains, draws, progress)
 

@@ -63,17 +63,17 @@ class Encoding:
             size = f"{len(index):,} rows by {len(self.features):,} columns"
             raise ValueError(f"the inputs would be {size} once encoded: the limit is {MAX_CELLS:,} cells")
         X = np.empty((len(index), len(self.features)))
-        for rows in chunks(*X.shape):  # a block at a time, since the columns of X are strided
+        for rows in chunks(*X.shape, max(100_000, 500 * X.shape[1])):  # cache-sized, as X's columns are strided
             part = {name: column[rows] for name, column in values.items()}
             missing = np.isnan(list(part.values())).any(axis=0)
             block = np.array([evaluate(recipe, part) for recipe in self.recipes]).T
-            block[missing] = np.nan
-            beyond = ~(np.abs(block) <= MAX_MAGNITUDE) & ~missing[:, None]
-            if beyond.any():
-                row, d = np.argwhere(beyond)[0]
+            block[missing] = 0
+            if not -MAX_MAGNITUDE <= block.min() <= block.max() <= MAX_MAGNITUDE:  # NaN too
+                row, d = np.argwhere(~(np.abs(block) <= MAX_MAGNITUDE))[0]
                 given = ", ".join(f"{name} = {part[name][row]:g}" for name in _used(self.recipes[d]))
                 where = place(index, rows.start + row)
                 raise ValueError(f"{self.features[d]} has no finite value in {where}, where {given}")
+            block[missing] = np.nan
             X[rows] = block
         return X
 
