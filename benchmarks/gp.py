@@ -41,9 +41,10 @@ def dense() -> Rows:
 
     X, y = waves(200)
     seconds, fit = ours(SE(), X, y)
-    yield row("SE, 1 input, N=200; `pm.gp.Marginal`", seconds, fit, gp_peers.marginal_rate(fit.model, X, y), 20)
     X_new, draws = np.linspace(-1.1, 1.1, 1000)[:, None], fit.posterior.components
-    mine, peer = timed(lambda: fit.predict(X_new))[0], gp_peers.conditional_seconds(fit, X_new, draws)
+    mine = timed(lambda: fit.predict(X_new))[0]  # the first call, before any peer has run in this process
+    yield row("SE, 1 input, N=200; `pm.gp.Marginal`", seconds, fit, gp_peers.marginal_rate(fit.model, X, y), 20)
+    peer = gp_peers.conditional_seconds(fit, X_new, draws)
     work = f"Predicting 1,000 points over {draws} draws, N=200; `gp.conditional`†"
     yield work, f"{mine:.2f} s", f"{peer:.1f} s", f"{peer / mine:.0f}×", "≥ 20×"
 

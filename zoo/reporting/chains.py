@@ -24,7 +24,7 @@ MOST_NOTES = 4
 HEADLINES = {
     "pass": "The draws can be trusted",
     "inconclusive": "The draws cannot be vouched for",
-    "fail": "Do not use these draws",
+    "fail": "Do not trust these draws as the posterior",
 }
 
 
