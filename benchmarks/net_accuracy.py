@@ -1,4 +1,4 @@
-"""`neural-net` with its defaults on the 20 standard splits of four UCI sets: about half an hour of one core.
+"""`neural-net` with its defaults on the 20 standard splits of four UCI sets: about 40 minutes of one core.
 
     python -m benchmarks.net_accuracy CACHE [--table]
 
