@@ -174,7 +174,7 @@ class LassoPosterior(ShrinkagePosterior):
         inverses = {(u != 0).tobytes(): np.linalg.pinv(A[:, u != 0]) for u in path}
         scores, rows = np.zeros(len(path)), spaced(N, 20_000)
         for part in chunks(len(rows), design.size):
-            Z = (design.columns(self.X[rows[part]]) - design.means[:-1]) @ design.from_prior
+            Z = design.centred(self.X[rows[part]], design.from_prior)
             t = self.y[rows[part]] - design.scaling.y_centre - design.means[-1]
             free = {
                 key: 1 - design.intercept / N - np.square(Z[:, np.frombuffer(key, bool)] @ inverse).sum(axis=1)
