@@ -10,8 +10,8 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import show, timed
-from zoo import jobs
 from zoo.models import FullBayes, Polynomial
+from zoo.runtime import jobs
 
 DEGREES = range(3, 6)
 

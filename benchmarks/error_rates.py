@@ -15,11 +15,11 @@ import nutpie
 import pymc as pm
 from scipy import stats
 
-from zoo import jobs
 from zoo.models import Array, Sample
-from zoo.studies.references import formula_reference
-from zoo.studies.trial import BUDGET, judge, settle
-from zoo.studies.validation import DRAWS
+from zoo.runtime import jobs
+from zoo.studies.check.references import formula_reference
+from zoo.studies.check.verdict import BUDGET, judge, settle
+from zoo.studies.validate.study import DRAWS
 
 ROWS, WEIGHTS = 40, 11
 SHAPES = {"w": (WEIGHTS,), "beta": ()}

@@ -41,7 +41,7 @@ type Case = tuple[str, Path, str]  # the method, the file and its target
 
 
 def ours(name: str, file: Path, target: str) -> Jobs:
-    from zoo.loo import leave_one_out
+    from zoo.inference.loo import leave_one_out
 
     data, table, saved, kept = zoo.read(file, target), pd.read_csv(file), file.with_suffix(".nc"), {}
     return {

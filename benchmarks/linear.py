@@ -36,7 +36,7 @@ def _imports() -> None:
     import pymc  # noqa: F401
     import pytensor.link.numba.dispatch  # noqa: F401
 
-    import zoo.fitting  # noqa: F401
+    import zoo.inference.fitting  # noqa: F401
 
 
 def plain(X: Array, y: Array) -> Any:

@@ -96,11 +96,7 @@ class Method(Spec):
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
 
     def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        """The textbook `pm.Model`. Its observed variable is `y`, observed at the `pm.Data` named `t`.
-
-        A `pm.Data` named `y_centre` promises that the density depends on it and on `t` through their difference alone.
-        Samplers then subtract it first, so that a target with a large offset keeps its digits.
-        """
+        """The textbook `pm.Model`. Its observed variable is `y`, observed at the `pm.Data` named `t`."""
         raise NotImplementedError
 
     def predictive(self, X_new: Array, draws: Draws) -> Mixture:

@@ -77,7 +77,8 @@ def cli() -> None:
 @_JSON
 def list_(as_json: bool) -> None:
     """Show the methods, bases, kernels, priors and samplers."""
-    from zoo import models, samplers
+    from zoo import models
+    from zoo.inference import samplers
 
     exported = [value for value in vars(models).values() if isinstance(value, type)]
     parts = {
@@ -102,7 +103,7 @@ def list_(as_json: bool) -> None:
 @_options(_SEED, _OUT, _JSON)
 def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: bool, **options: Any) -> int:
     """Fit a model to a table, and diagnose the fit."""
-    from zoo.files import require_writable
+    from zoo.runtime.files import require_writable
 
     method = zoo.models.as_method(model)
     for path in filter(None, (save, out)):
@@ -126,7 +127,7 @@ def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **op
     """Predict new rows from a saved fit, as CSV on standard output."""
     import pandas as pd
 
-    from zoo.results import plain
+    from zoo.runtime.results import plain
     from zoo.tables import read_table, write_csv
 
     loaded = zoo.load(saved)
@@ -193,7 +194,7 @@ def report(file: str, out: Path | None) -> None:
 @_options(_SEED, _OUT, _JSON)
 def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
     """Check the textbook's identities, and redraw its figures."""
-    from zoo.files import require_writable
+    from zoo.runtime.files import require_writable
 
     if out:
         require_writable(out)
@@ -208,7 +209,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 def demo(out: Path, seed: int, as_json: bool) -> int:
     """Report every method on two data sets, and validate six."""
     from zoo.demo import demo as run
-    from zoo.results import seeded
+    from zoo.runtime.results import seeded
 
     result = run(out, seeded(seed))
     return _finish(result, None, as_json, result.verdict)
@@ -228,7 +229,7 @@ def _read(file: str, options: dict[str, Any]) -> Any:
 
 
 def _study(run: Command, file: str, seed: int | None, out: Path | None, as_json: bool, **options: Any) -> int:
-    from zoo.files import require_writable
+    from zoo.runtime.files import require_writable
 
     data = _read(file, options)
     if out is None and not as_json:
@@ -255,7 +256,7 @@ def _finish(result: Any, out: Path | None, as_json: bool, verdict: str) -> int:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    from zoo.progress import announce
+    from zoo.runtime.progress import announce
 
     token = announce.set(True)
     try:

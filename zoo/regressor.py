@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from zoo import fitting
+from zoo.inference import fitting
 from zoo.models import Array, Method, as_method
 from zoo.tables import Data
 

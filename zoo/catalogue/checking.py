@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo import samplers
+from zoo.inference import samplers
 from zoo.models import Array, Sample, Verdict
-from zoo.progress import task
-from zoo.results import Result, seeded
-from zoo.studies.agreement import REFERENCE_DRAWS, Reference, agree
-from zoo.studies.trial import BUDGET, Trial, settle
+from zoo.runtime.progress import task
+from zoo.runtime.results import Result, seeded
+from zoo.studies.check.agreement import REFERENCE_DRAWS, Reference, agree
+from zoo.studies.check.verdict import BUDGET, Trial, settle
 
 from . import functions, lecture, weights
 from .entries import Distribution, Entry, Identity, Misprint
@@ -155,7 +155,7 @@ class Formulas(Result):
         return lecture.costs()
 
     def page(self) -> "Page":
-        from zoo.reporting.formulas import page
+        from zoo.reporting.pages.formulas import page
 
         return page(self)
 

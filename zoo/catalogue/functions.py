@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import inv
 
+from zoo.inference.estimate import estimate
 from zoo.models import (
     SE,
     Array,
@@ -20,7 +21,6 @@ from zoo.models import (
     Periodic,
     Polynomial,
 )
-from zoo.point import estimate
 from zoo.tables import Data
 
 from .entries import (

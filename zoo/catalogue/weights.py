@@ -7,8 +7,8 @@ import numpy as np
 from numpy.linalg import inv
 from scipy import stats
 
+from zoo.inference.estimate import estimate
 from zoo.models import Array, Lasso, LeastSquares, Polynomial, Ridge
-from zoo.point import estimate
 from zoo.tables import Data
 
 from .entries import (

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 import zoo
-from zoo import jobs
-from zoo.diagnosis import worst
-from zoo.files import require_writable
+from zoo.diagnostics.diagnosis import worst
 from zoo.models import GP, SE, Matern32, Method, Periodic, Polynomial, Verdict, methods
-from zoo.progress import task
-from zoo.results import Result
+from zoo.runtime import jobs
+from zoo.runtime.files import require_writable
+from zoo.runtime.progress import task
+from zoo.runtime.results import Result
 from zoo.tables import Data
 
 # Validation compiles a PyMC model, which takes most of the demo's time. `zoo validate` covers the others.

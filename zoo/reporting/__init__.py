@@ -34,7 +34,11 @@ A page is a first screen and sections of blocks. Plain text is always escaped; t
 The result's own `report(path)` is then `page(self).write(path)`.
 """
 
-from .blocks import (
+from .figures.chains import plot_energy, plot_ranks, plot_trace
+from .figures.curves import plot_effects, plot_fit, plot_parts
+from .figures.marginals import plot_marginals, plot_pairs
+from .figures.residuals import plot_relevance, plot_residuals
+from .html.blocks import (
     Block,
     badge,
     bullets,
@@ -51,12 +55,8 @@ from .blocks import (
     paragraph,
     table,
 )
-from .chains import plot_energy, plot_ranks, plot_trace
-from .contents import Entry, index
-from .curves import plot_effects, plot_fit, plot_parts
-from .marginals import plot_marginals, plot_pairs
-from .page import Page, Section
-from .residuals import plot_relevance, plot_residuals
+from .html.page import Page, Section
+from .pages.index import Entry, index
 from .sources import plot_calibration, plot_pareto_k, plot_predictive, plot_sensitivity, report
 
 __all__ = [

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from zoo.files import require_writable
-from zoo.fitting import Fit
-from zoo.results import Result
+from zoo.inference.fitting import Fit
+from zoo.runtime.files import require_writable
+from zoo.runtime.results import Result
 
-from .predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
-from .run import as_run
-from .sensitivity import draw_sensitivity
-from .view import View
+from .figures.predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
+from .figures.run import as_run
+from .figures.sensitivity import draw_sensitivity
+from .figures.view import View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,9 +26,9 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
         return source.report(path)
     import xarray as xr
 
-    from zoo.saving import is_fit, load
+    from zoo.storage.saving import is_fit, load
 
-    from . import trace
+    from .pages import trace
 
     if isinstance(source, xr.DataTree):
         return trace.page(source).write(path)
@@ -43,7 +43,7 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
 def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:
     if isinstance(source, Fit):
         return View(source).checks
-    from . import trace
+    from .pages import trace
 
     names = trace.observed_names(source)
     if not names or (name is not None and name not in names):
@@ -70,6 +70,6 @@ def plot_sensitivity(source: "Fit | xr.DataTree") -> Figure:
     """Each parameter's sensitivity to power-scaling the top-level prior and the likelihood."""
     if isinstance(source, Fit):
         return draw_sensitivity(View(source).sensitivity)
-    from . import trace
+    from .pages import trace
 
     return draw_sensitivity(trace.sensitivity(source, as_run(source)))

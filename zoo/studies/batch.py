@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from zoo import jobs
-from zoo.diagnosis import worst
+from zoo.diagnostics.diagnosis import worst
 from zoo.models import Method, Verdict, methods
-from zoo.progress import task
-from zoo.results import Result
+from zoo.runtime import jobs
+from zoo.runtime.progress import task
+from zoo.runtime.results import Result
 from zoo.tables import Data
 
-from .validation import validate
+from .validate.study import validate
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -86,6 +86,6 @@ class Batch(Result):
         return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed})"])
 
     def page(self) -> "Page":
-        from zoo.reporting.batch import page
+        from zoo.reporting.pages.batch import page
 
         return page(self)

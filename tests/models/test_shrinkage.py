@@ -1,0 +1,141 @@
+import json
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import linear_model
+from zoo.models.lasso import soft_least_squares
+
+import zoo
+from zoo.diagnostics.convergence import convergence
+from zoo.models import Gamma, HalfCauchy, HalfNormal, Horseshoe, Lasso, Normal, Polynomial
+from zoo.studies.check.agreement import Reference
+from zoo.studies.check.verdict import settle
+
+
+def sparse(rows, inputs, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, inputs)) + 0.7 * rng.normal(size=(rows, 1)) + 3
+    return X, 2 * X[:, 0] - X[:, -1] + rng.normal(size=rows)
+
+
+@given(st.integers(1, 12), st.integers(2, 12), st.floats(1e-4, 1.5), st.integers(0, 100))
+def test_the_estimate_meets_the_optimality_conditions(rows, inputs, share, seed):
+    rng = np.random.default_rng(seed)
+    A, b = rng.normal(size=(rows, inputs)) * 10 ** rng.uniform(-1, 1, inputs), rng.normal(size=rows)
+    A[:, 1] = A[:, 0]
+    threshold = share * np.abs(A.T @ b).max()
+    u = soft_least_squares(A, b, threshold)
+    slope = A.T @ (b - A @ u) / threshold
+    assert np.abs(slope).max() <= 1 + 1e-7
+    np.testing.assert_allclose(slope[u != 0], np.sign(u[u != 0]), atol=1e-7)
+
+
+def test_an_orthogonal_design_is_soft_thresholded():
+    X = np.linalg.qr(np.random.default_rng(0).normal(size=(20, 4)))[0]
+    found = zoo.estimate(Lasso(penalty=0.1, intercept=False), zoo.Data(X, X @ [3, -2, 0.5, -0.9]))
+    np.testing.assert_allclose(found["w"], [2, -1, 0, 0], rtol=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "inputs"), [(80, 8), (15, 30)])
+def test_the_estimate_is_scikit_learns(rows, inputs):
+    X, y = sparse(rows, inputs)
+    theirs = linear_model.Lasso(alpha=0.1, tol=1e-14, max_iter=10**6).fit(X, y)
+    ours = zoo.estimate(Lasso(penalty=0.2), zoo.Data(X, y))
+    np.testing.assert_allclose(ours["w"], theirs.coef_, atol=1e-8)
+    np.testing.assert_array_equal(ours["w"] == 0, theirs.coef_ == 0)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+
+
+def test_the_penalty_left_out_is_that_of_leave_one_out():
+    X, y = sparse(40, 8)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    ours = zoo.estimate("lasso", zoo.Data(X, y))["penalty"] / 2 * 40 / 39
+    alphas = ours * 10 ** (np.arange(8, -9, -1) / 8)
+    errors = linear_model.LassoCV(alphas=alphas, cv=40, tol=1e-10).fit(Z, y).mse_path_.mean(axis=1)
+    assert errors[8] == pytest.approx(errors.min(), rel=1e-3)
+
+
+def test_the_prostate_table(shared):
+    published = json.loads((shared / "real/published.json").read_text())["prostate_esl"]
+    column, table = published["published"]["table_3_3"]["lasso"], pd.read_csv(shared / "real/prostate.csv")
+    X, y, train = table[published["terms"][1:]], table["lpsa"], table["train"] == 1
+    X = (X - X.mean()) / X.std()
+    sd = X[train].std(ddof=0)
+    found = zoo.estimate(Lasso(penalty=2 * 0.2092), zoo.Data(X[train] / sd, y[train]))
+    printed = [float(value or 0) for value in column["coefficients"]]
+    np.testing.assert_allclose([found["intercept"], *(found["w"] / sd)], printed, atol=5e-4)
+    error = np.mean((found.predict(X[~train] / sd) - y[~train]) ** 2)
+    assert error == pytest.approx(float(column["test_error"]), abs=5e-4)
+
+
+def test_park_and_casellas_rate(shared):
+    table = pd.read_csv(shared / "real/diabetes.csv")
+    X = table.drop(columns="y") - table.drop(columns="y").mean()
+    fit = zoo.fit(Lasso(rate=Gamma(1, 1.78)), zoo.Data(X / np.linalg.norm(X, axis=0), table["y"]), seed=0, draws=2000)
+    rate = fit.sample.draws["rate"]
+    ess = convergence({"rate": rate}, {})["ess_tail"].iloc[0]
+    for value, q in ((0.139, 0.025), (0.279, 0.5), (0.486, 0.975)):
+        # Theirs are Monte Carlo estimates too, from 10,000 Gibbs draws: allow them an error like ours.
+        assert np.mean(rate < value) == pytest.approx(q, abs=4 * np.sqrt(2 * q * (1 - q) / ess))
+
+
+CASES = [Lasso(), Lasso(penalty=0.3), Lasso(rate=2.0, sigma=HalfNormal(1), intercept=Normal(0, 0.3))]
+
+
+@pytest.mark.parametrize(
+    "model", [*CASES, Lasso(rate=1.0, sigma=1.0, intercept=False), Horseshoe(slab=2.0, tau=HalfCauchy(0.5))], ids=repr
+)
+def test_gibbs_agrees_with_the_referee(model):
+    part = model.condition(*sparse(25, 3)).orthogonalised()[0]
+    referee = part.referee()
+
+    def run(seed, draws):
+        made = part.draw(np.random.default_rng(seed), 4, draws, lambda fraction: None)
+        made.draws["f"] = part.design.function(part.probes, made.draws["theta"])
+        return made
+
+    assert settle(run, partial(Reference.of, referee), {}, seed=0, draws=2000, budget=40_000).verdict == "pass"
+
+
+def test_the_horseshoe_leaves_signals_alone_and_silences_the_rest():
+    data = zoo.Data(*sparse(60, 20))
+    horseshoe, lasso = (
+        zoo.fit(m, data, seed=0, draws=150).sample.flat["w"].mean(axis=0) for m in (Horseshoe(), Lasso())
+    )
+    np.testing.assert_allclose(horseshoe[[0, -1]], [2, -1], atol=0.5)
+    assert np.linalg.norm(horseshoe[1:-1]) < 0.7 * np.linalg.norm(lasso[1:-1])
+
+
+def test_a_sweep_never_reads_the_rows():
+    posterior = Lasso().condition(*sparse(5000, 3))
+    posterior.X = posterior.y = None
+    made = posterior.draw(np.random.default_rng(0), 2, 20, lambda fraction: None)
+    np.testing.assert_allclose(made.flat["w"].mean(axis=0), [2, 0, -1], atol=0.07)
+
+
+def test_a_penalty_and_a_rate_are_refused_together():
+    with pytest.raises(ValueError, match="not both"):
+        Lasso(penalty=1.0, rate=1.0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [*CASES, Lasso(basis=Polynomial(2)), Horseshoe()], ids=repr)
+def test_nuts_agrees_with_the_referee(model):
+    assert zoo.validate(model, zoo.Data(*sparse(25, 3)), seed=0).verdict == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [Lasso(), Horseshoe()], ids=repr)
+def test_gibbs_agrees_with_nuts_on_correlated_columns(model):
+    data = zoo.Data(*sparse(25, 4))
+    gibbs = zoo.fit(model, data, seed=0, draws=10_000).idata.posterior.to_dataset()
+    assert zoo.check(model.build(data.X, data.y), gibbs, seed=0).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_horseshoe_is_calibrated():
+    assert zoo.calibrate(Horseshoe(), zoo.Data(*sparse(15, 3)), seed=0).verdict == "pass"

@@ -1,0 +1,179 @@
+"""The page for any trace. Most traces here are exact draws made by hand, so that the right reading is known."""
+
+import html
+import re
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+
+import zoo
+from zoo import reporting
+from zoo.reporting.figures.run import as_run
+from zoo.reporting.pages import trace
+
+EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0])
+ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
+
+
+def text_of(path):
+    body = path.read_text(encoding="utf-8").split("<body>")[1]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def normal_mean(y, prior_sd=10.0, noise=1.0):
+    """y ~ N(alpha, noise²) with alpha ~ N(0, prior_sd²). ArviZ's own sensitivity plot crashes on that name."""
+    rng, precision = np.random.default_rng(0), prior_sd**-2 + len(y) / noise**2
+    alpha = rng.normal(y.sum() / noise**2 / precision, precision**-0.5, (4, 1000, 1))
+    groups = {
+        "posterior": {"alpha": alpha[..., 0]},
+        "log_prior": {"alpha": stats.norm.logpdf(alpha[..., 0], 0, prior_sd)},
+        "log_likelihood": {"y": stats.norm.logpdf(y, alpha, noise)},
+        "posterior_predictive": {"y": rng.normal(alpha, noise, (4, 1000, len(y)))},
+        "prior_predictive": {"y": rng.normal(rng.normal(0, prior_sd, (1, 200, 1)), noise, (1, 200, len(y)))},
+        "observed_data": {"y": y},
+    }
+    return az.from_dict(groups)
+
+
+def scores(size):
+    """A perfect normal sample."""
+    return stats.norm.ppf((np.arange(size) + 0.5) / size)
+
+
+def test_a_file_with_every_group_gets_every_check(tmp_path):
+    normal_mean(scores(50)).to_netcdf(tmp_path / "trace.nc")
+    text = text_of(zoo.report(tmp_path / "trace.nc", tmp_path / "page.html"))
+    for words in ("✓ pass", "within chance", "match the observed", "No row is too influential", "None leans"):
+        assert words in text
+    assert "There is no energy plot" in text and "No divergences are recorded" in text
+    normal_mean(scores(5)).to_netcdf(tmp_path / "trace.nc")  # the file was closed
+
+
+def test_leave_one_out_matches_the_closed_form():
+    y = scores(30)
+    precision = 10.0**-2 + 29
+    exact = stats.norm((y.sum() - y) / precision, np.sqrt(1 + 1 / precision))
+    found = trace.checks(normal_mean(y), "y").held_out
+    # From 4,000 draws, a log density's error is |y| sd(alpha) / √4000 < 0.007, and a PIT's under 0.008.
+    assert np.allclose(found.elpd, exact.logpdf(y), atol=0.035)
+    assert np.allclose(found.pit, exact.cdf(y), atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("y", "words"), [(2 * scores(200), "too narrow"), (0.5 * scores(200), "too wide"), (np.r_[scores(5), 25], "y[5].")]
+)
+def test_captions_read_the_result(y, words):
+    captions = re.findall("<figcaption>(.*?)</", "".join(trace.prediction_blocks(trace.checks(normal_mean(y), "y"))))
+    assert any(words in caption for caption in captions)
+
+
+def test_sensitivity_matches_arviz_and_finds_a_conflict():
+    tree = normal_mean(scores(20) + 3, prior_sd=0.3)
+    found = trace.sensitivity(tree, as_run(tree))
+    assert np.allclose(found.table, az.psense_summary(tree, round_to=6)[["prior", "likelihood"]], rtol=0.02)
+    assert "may conflict" in "".join(trace.sensitivity_section(found).blocks)
+
+
+def test_only_the_top_of_a_hierarchy_is_power_scaled():
+    rng = np.random.default_rng(0)
+    tau, z, other = rng.gamma(3, size=(4, 500)), rng.normal(size=(4, 500, 8)), rng.normal(size=(4, 500, 8))
+    theta = tau[..., None] * other
+    densities = {
+        "tau": stats.gamma.logpdf(tau, 3),
+        "theta": stats.norm.logpdf(theta, 0, tau[..., None]),
+        "z": stats.norm.logpdf(z),
+    }
+    posterior = {"tau": tau, "theta": theta, "z": z, "derived": tau[..., None] * z}
+    tree = az.from_dict({"posterior": posterior, "log_prior": densities})
+    assert trace.sensitivity(tree, as_run(tree)).scaled == "the prior on tau"
+
+
+def test_a_joint_likelihood_is_not_taken_for_one_row():
+    tree = normal_mean(scores(20))
+    tree["log_likelihood"] = tree["log_likelihood"].to_dataset().sum("y_dim_0")
+    assert "1 term for 20 observed values" in trace.checks(tree, "y").held_out
+
+
+def test_awkward_variables_are_shown_and_flagged(tmp_path):
+    rng = np.random.default_rng(0)
+    posterior = {
+        "M": (("chain", "draw", "row", "column"), rng.normal(size=(2, 200, 2, 2))),
+        "count": (("chain", "draw"), rng.poisson(3, (2, 200))),
+        "flag": (("chain", "draw"), rng.random((2, 200)) < 0.5),
+        "stuck": (("chain", "draw"), rng.normal(size=(2, 200)) * [[1], [0]]),
+        "fixed": (("chain", "draw"), np.ones((2, 200))),
+        "broken": (("chain", "draw"), np.full((2, 200), np.inf)),
+        "word": (("chain", "draw"), np.full((2, 200), "a")),
+    }
+    coords = {"row": ["a", "b"], "column": pd.date_range("2020-01-01", periods=2)}
+    tree = xr.DataTree.from_dict({"posterior": xr.Dataset(posterior, coords)})
+    text = text_of(zoo.report(tree, tmp_path / "page.html"))
+    for words in ("✗ fail", "M[b, 2020-01-02]", "Chain 1 is stuck", "ESS: fixed", "of broken are NaN", "draws: word"):
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("groups", "words"),
+    [
+        ({"posterior": {"x": scores(500)[None] * (-1) ** np.arange(500)}}, "only one chain"),
+        ({"posterior": {"x": np.ones((4, 100))}}, "Every chain is stuck"),
+        ({"posterior": {"x": np.array([[1.0], [2.0]])}}, "cannot be judged"),
+        ({"prior_predictive": {"y": scores(600).reshape(1, 60, 10)}}, "no posterior draws"),
+    ],
+)
+def test_a_thin_trace_gets_a_page_that_does_not_pass(groups, words, tmp_path):
+    text = text_of(zoo.report(az.from_dict(groups), tmp_path / "page.html"))
+    assert words in text and "can be trusted" not in text
+
+
+def test_of_hundreds_of_parameters_the_worst_and_the_largest_are_shown():
+    w = np.random.default_rng(0).normal(size=(4, 200, 500))
+    w[0, :, 321] += 3
+    w[:, :, 77] += 50
+    figure = reporting.plot_marginals(az.from_dict({"posterior": {"w": w, "sigma": np.exp(w[..., 0])}}))
+    titles = [ax.get_title("left") for ax in figure.axes]
+    assert len(titles) == 12 and {"w[321]", "w[77]", "sigma"} <= set(titles)
+
+
+def test_what_is_not_a_trace_is_refused_and_nothing_is_written(tmp_path):
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    xr.Dataset({"rain": ("day", [1.0])}).to_netcdf(tmp_path / "weather.nc", engine="h5netcdf")
+    cases = {"none.nc": "no such file", "table.csv": "netCDF", "weather.nc": "not a trace"}
+    for source, words in [*((tmp_path / name, words) for name, words in cases.items()), ([1, 2], "a list")]:
+        with pytest.raises(ValueError, match=words):
+            zoo.report(source, tmp_path / "page.html")
+    with pytest.raises(ValueError, match="input file"):
+        zoo.report(tmp_path / "weather.nc", tmp_path / "weather.nc")
+    assert not (tmp_path / "page.html").exists()
+
+
+@pytest.mark.parametrize(
+    "sampler", ["nutpie", *(pytest.param(name, marks=pytest.mark.slow) for name in ("pymc", "numpyro"))]
+)
+def test_centred_eight_schools_is_told_of_its_divergences_and_funnel(sampler, tmp_path):
+    import pymc as pm
+
+    pytest.importorskip(sampler)
+    with pm.Model():
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", theta, ERRORS, observed=EFFECTS)
+        tree = pm.sample(2000, chains=4, cores=1, nuts_sampler=sampler, random_seed=1, quiet=True)
+    first_screen = text_of(zoo.report(tree, tmp_path / "page.html")).split("Sampled by")[0]
+    assert f"{int(tree.sample_stats.diverging.sum()):,} of 8,000 draws ended in a divergence" in first_screen
+    assert "funnel: the elements of theta close up as tau shrinks" in first_screen and "non-centred" in first_screen
+
+
+@pytest.mark.slow
+def test_bambi(tmp_path):
+    bambi = pytest.importorskip("bambi")
+    frame = pd.DataFrame({"y": scores(60), "x": np.cos(np.arange(60)), "g": list("abc") * 20})
+    model = bambi.Model("y ~ x + (1|g)", frame)
+    tree = model.fit(500, chains=2, cores=1, random_seed=1, progressbar=False)
+    model.compute_log_likelihood(tree)
+    model.predict(tree, kind="response")
+    text = text_of(zoo.report(tree, tmp_path / "page.html"))
+    assert "1|g[b]" in text and "90% intervals hold" in text

@@ -1,0 +1,208 @@
+"""`zoo.validate` and `zoo.calibrate`, on a method that is small enough to solve by hand and can be given faults."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import zoo
+from zoo.inference import samplers
+from zoo.models import Method, Mixture, Posterior, Referee, Sample, in_chains, methods
+from zoo.studies.batch import batch
+from zoo.studies.calibrate import uniformity
+
+
+class Level(Method):
+    """μ ~ N(0, 1), t ~ N(μ, 1)."""
+
+    fault: str = ""
+
+    def build(self, X, y):
+        with pm.Model() as model:
+            t = pm.Data("t", y)
+            pm.Normal("y", pm.Normal("mu"), 1, observed=t, shape=t.shape)
+        return model
+
+    def condition(self, X, y):
+        return LevelPosterior(self, X, y)
+
+
+class LevelPosterior(Posterior):
+    closed_form = True
+
+    @property
+    def mu(self):
+        y = {"ignores the data": self.y[:0], "drops a row": self.y[1:]}.get(self.model.fault, self.y)
+        sd = (len(y) + 1) ** -0.5
+        shift, stretch = {"biased": (0.7, 1), "narrow": (0, 0.5), "wide": (0, 2.5)}.get(self.model.fault, (0, 1))
+        return stats.norm(y.sum() * sd**2 + shift * sd, stretch * sd)
+
+    def draw(self, rng, chains, draws, progress):
+        if self.model.fault == "gives up" and self.y.mean() > 0:
+            raise ValueError("too high")
+        mu = self.mu.rvs(chains * (draws or 1000), random_state=rng)
+        if self.model.fault == "sticky":
+            return Sample(in_chains({"mu": np.repeat(mu[::40], 40)[: len(mu)]}, chains), "sticky")
+        return Sample(in_chains({"mu": mu}, chains), "exact", independent=True)
+
+    def predictive(self, X_new, draws):
+        if draws is not None:
+            return Mixture(np.tile(draws["mu"][:, None], len(X_new)), 1.0)
+        noise = 0.5 if self.model.fault == "wrong predictive" else 1.0
+        return Mixture(np.full((1, len(X_new)), self.mu.mean()), np.hypot(noise, self.mu.std()), self.mu.std())
+
+    def referee(self):
+        if self.model.fault == "no referee":
+            return None
+        scope = "a part" if self.model.fault == "reduced" else ""
+        return Referee(self.textbook(), lambda rng, size: {"mu": self.mu.rvs(size, rng)}, {"mu": self.mu}, scope)
+
+
+DATA = zoo.Data(np.arange(10.0), np.array([2.9, 0.2, 1.4, 0.8, 1.1, -0.3, 1.9, 0.6, 1.0, 0.4]))
+
+
+def timeless(result):
+    return json.loads(result.to_json()) | {"seconds": 0}
+
+
+def test_a_right_method_passes_on_its_parameters_and_its_predictive():
+    result = zoo.validate(Level(), DATA, seed=1)
+    assert (result.verdict, result.scope, result.sampler) == ("pass", "", "nuts")
+    assert {"mu", "y[row 0]"} <= set(result.table.quantity)
+    mean = result.table.set_index(["quantity", "statistic"]).loc["mu", "mean"]
+    assert mean.reference == pytest.approx(10 / 11)
+
+
+@pytest.mark.parametrize(("fault", "quantity"), [("drops a row", "mu"), ("wrong predictive", "y[row")])
+def test_wrong_algebra_fails(fault, quantity):
+    result = zoo.validate(Level(fault), DATA, seed=1)
+    assert result.verdict == "fail"
+    assert quantity in result.trial.summary()[0]
+
+
+def test_the_scope_stands_beside_the_verdict(tmp_path):
+    result = zoo.validate(Level("reduced"), DATA, seed=1)
+    assert "pass: a part" in str(result)
+    page = result.report(tmp_path / "page.html").read_text()
+    assert all(words in page for words in ("a part", "Sampled against analytic", "Convergence", "gone unseen"))
+
+
+def test_a_budget_too_small_is_inconclusive():
+    assert zoo.validate(Level(), DATA, seed=1, draws=50, budget=200).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("study", "model", "options", "message"),
+    [
+        (zoo.validate, Level(), {"sampler": "exact"}, "its own draws"),
+        (zoo.validate, Level(), {"sampler": "nust"}, "did you mean nuts"),
+        (zoo.validate, Level(), {"draws": 100, "budget": 10}, "budget"),
+        (zoo.validate, Level("no referee"), {}, "no referee"),
+        (zoo.calibrate, "ols", {}, "improper"),
+        (zoo.calibrate, Level(), {"simulations": 0}, "simulations"),
+        (zoo.calibrate, Level(), {"draws": 10}, "draws"),
+        (zoo.calibrate, Level(), {"sampler": "exact", "form": "textbook"}, "no exact sampler"),
+    ],
+)
+def test_refusals(study, model, options, message):
+    with pytest.raises(ValueError, match=message):
+        study(model, DATA, **options)
+
+
+@pytest.mark.parametrize(
+    ("study", "options"),
+    [(zoo.validate, {}), (zoo.calibrate, {"form": "textbook", "simulations": 12})],
+    ids=["validate", "calibrate"],
+)
+def test_an_executor_and_a_resumed_run_give_the_local_result(study, options, tmp_path, monkeypatch):
+    local = timeless(study(Level(), DATA, seed=7, **options))
+    with ThreadPoolExecutor(1) as executor:
+        assert timeless(study(Level(), DATA, seed=7, scheduler=executor, resume=tmp_path, **options)) == local
+    monkeypatch.setattr(samplers, "sample", None)
+    assert timeless(study(Level(), DATA, seed=7, resume=tmp_path, **options)) == local
+
+
+def test_several_models_are_sent_away_and_kept_one_to_a_job(tmp_path, monkeypatch):
+    models, sent = [Level(), Level("drops a row")], []
+
+    class Counting(ThreadPoolExecutor):
+        def submit(self, *job):
+            sent.append(job)
+            return super().submit(*job)
+
+    with Counting(1) as executor:
+        away = batch(zoo.validate, models, DATA, seed=7, scheduler=executor, resume=tmp_path)
+    assert (len(sent), list(away.table.verdict)) == (2, ["pass", "fail"])
+    assert timeless(away.results[repr(models[1])]) == timeless(zoo.validate(models[1], DATA, seed=7))
+    monkeypatch.setattr(samplers, "sample", None)
+    assert batch(zoo.validate, models, DATA, seed=7, resume=tmp_path).to_json() == away.to_json()
+
+
+def test_right_fits_are_calibrated(tmp_path):
+    result = zoo.calibrate(Level(), DATA, seed=1)
+    assert result.verdict == "pass"
+    assert list(result.table.index) == ["log_likelihood", "mu"]
+    assert "stays inside the band" in result.report(tmp_path / "page.html").read_text()
+
+
+def test_nuts_on_swapped_data_is_calibrated():
+    result = zoo.calibrate(Level(), DATA, seed=1, sampler="nuts", form="textbook", simulations=100, chains=1)
+    assert (result.verdict, result.route) == ("pass", "nuts, textbook form")
+
+
+def test_a_sampler_that_ignores_the_data_is_caught_by_the_likelihood():
+    result = zoo.calibrate(Level("ignores the data"), DATA, seed=1)
+    assert result.verdict == "fail"
+    assert result.table.p_value["log_likelihood"] < 1e-10 and result.table.p_value["mu"] > 1e-4
+
+
+@pytest.mark.parametrize(("fault", "words"), [("biased", "too high"), ("narrow", "too narrow"), ("wide", "too wide")])
+def test_a_miscalibration_is_named(fault, words):
+    result = zoo.calibrate(Level(fault), DATA, seed=1)
+    assert result.verdict == "fail"
+    assert any("of mu" in sentence and words in sentence for sentence in result.summary())
+
+
+def test_slow_chains_are_lengthened_before_they_are_ranked():
+    result = zoo.calibrate(Level("sticky"), DATA, seed=1, draws=200)
+    assert result.verdict == "pass"  # as they come, each pair of chains is worth ten draws
+
+
+def test_few_or_lost_simulations_cannot_pass():
+    assert zoo.calibrate(Level(), DATA, seed=1, simulations=20).verdict == "inconclusive"
+    result = zoo.calibrate(Level("gives up"), DATA, seed=1)
+    assert result.verdict == "inconclusive"
+    assert "could not be fitted; the first: too high" in str(result)
+
+
+def test_a_subset_of_rows_is_the_scope():
+    assert zoo.calibrate(Level(), DATA, seed=1, simulations=5, rows=4).scope == "4 of 10 rows"
+
+
+def test_the_exact_band_and_p_value_match_simulation():
+    n, levels, repeats = 60, 10, 200_000
+    counts = np.random.default_rng(0).multinomial(n, np.full(levels, 1 / levels), repeats).cumsum(axis=1)[:, :-1]
+    low, high = uniformity.band(n, levels, 0.05)
+    left = ((counts < low) | (counts > high)).any(axis=1).mean()
+    assert left == pytest.approx(1 - uniformity.coverage(low, high, n), abs=4.5 * np.sqrt(0.05 / repeats))
+    assert 0.035 < left < 0.052
+    each = stats.binom(n, np.arange(1, levels) / levels)
+    tails = np.minimum(each.cdf(counts[:20_000]), each.sf(counts[:20_000] - 1)).min(axis=1)
+    for k in range(5):
+        ranks = np.repeat(np.arange(levels), np.diff(counts[k], prepend=0, append=n))
+        assert uniformity.p_value(ranks, levels) == pytest.approx(np.mean(tails <= tails[k] * 1.000001), abs=0.016)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", list(methods()))
+def test_every_method_passes_on_the_motorcycle_data(name, shared):
+    assert zoo.validate(name, zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0).verdict == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, method in methods().items() if method().proper])
+def test_every_proper_method_is_calibrated(name, sine):
+    assert zoo.calibrate(name, zoo.Data(*sine), seed=0, simulations=100).verdict == "pass"

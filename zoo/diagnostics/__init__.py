@@ -1,0 +1,1 @@
+"""Judging draws and predictions: convergence, its diagnosis in words, and scores."""

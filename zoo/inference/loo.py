@@ -1,0 +1,218 @@
+"""Leave-one-out predictions, by the cheapest route that is right.
+
+Each method gives p(yᵢ | the other rows, θ) for the draws or quadrature nodes θ of its full posterior. Weighting them
+by 1/p takes row i back out: exactly over nodes, and by Pareto-smoothed importance sampling (PSIS) over draws. Rows for
+which that fails are refitted, and hyperparameters that were tuned on the data are retuned without the row.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from zoo.models import Array, Mixture, Posterior, chunks
+from zoo.runtime import jobs
+from zoo.runtime.progress import task
+
+from . import fitting
+from .fitting import Fit
+
+FOLDS = 10  # the most refits where each needs a sampler, or the rows are many
+EXACT_REFITS = 200  # the most where a closed form makes them cheap
+
+
+class Piece(NamedTuple):
+    """Some training rows, and the prediction of each made without it, on the scale of `data.y`."""
+
+    rows: Array
+    mixture: Mixture
+    pareto_k: Array  # NaN where PSIS was not used
+    refitted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """`table` has a row for each training row: elpd, mean, sd, pit, pareto_k (NaN if not used) and refitted.
+
+    `elpd` is in the target column's own units; `mean` and `sd` are on the modelled scale.
+    """
+
+    table: pd.DataFrame
+    method: str
+
+    def as_arviz(self, fit: Fit) -> Any:
+        import xarray as xr
+        from arviz_stats.utils import ELPDDataLOO
+
+        elpd, k = self.table["elpd"].to_numpy(), self.table["pareto_k"].where(~self.table["refitted"]).to_numpy()
+        seen = sum(mixture.logpdf(fit.data.y[rows]).sum() for rows, mixture in fit.mixtures(fit.data.X))
+        draws = len(next(iter(fit.components.values()))) if fit.components else 1
+        with np.errstate(invalid="ignore"):
+            return ELPDDataLOO(
+                elpd=elpd.sum(),
+                se=np.sqrt(len(elpd) * elpd.var()),
+                p=seen + fit.data.log_jacobian.sum() - elpd.sum(),
+                n_samples=draws,
+                n_data_points=len(elpd),
+                scale="log",
+                warning=bool(np.any(k > good_k(draws))),
+                good_k=good_k(draws),
+                elpd_i=xr.DataArray(elpd, {"row": self.table.index.to_numpy()}),
+                pareto_k=None if np.isnan(k).all() else xr.DataArray(np.nan_to_num(k), {"row": self.table.index}),
+            )
+
+
+def good_k(draws: int) -> float:
+    """The Pareto k̂ up to which PSIS is reliable with this many draws (Vehtari and others, 2024)."""
+    return min(1 - 1 / np.log10(max(draws, 100)), 0.7)
+
+
+def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> HeldOut:
+    """Scores for these positions in `fit.data`, or for all. Without `refit` no sampler runs."""
+    rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
+    values, y = np.empty((len(fit.data), 6)), fit.data.y
+    for part, mixture, k, refitted in held_out_mixtures(fit, rows, refit):
+        scores = _scores(mixture, y[part])
+        values[part] = np.column_stack([*scores, k, np.full(len(part), refitted)])
+    values[rows, 0] += fit.data.log_jacobian[rows]
+    columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
+    table = pd.DataFrame(values[rows], pd.Index(fit.data.rows[rows], name="row"), columns).astype({"refitted": bool})
+    method = "closed form" if table["pareto_k"].isna().all() else "PSIS"
+    if fit.tuned and not fit.streamed and fit.posterior.closed_form:
+        each = "each row" if len(y) <= fit.posterior.exact_loo_rows else f"each of {FOLDS} folds"
+        method += f", retuning {' and '.join(fit.tuned)} without {each}"
+    elif count := table["refitted"].sum():
+        method += f", with {count:,} {'row' if count == 1 else 'rows'} refitted"
+    return HeldOut(table, method)
+
+
+def _scores(mixture: Mixture, y: Array) -> Array:
+    return np.hstack(mixture.in_blocks(lambda p, at: [p.logpdf(y[at]), p.mean(), p.std(), p.cdf(y[at])]))
+
+
+def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
+    """Each row comes in exactly one piece, in no set order."""
+    N, posterior = len(fit.data), fit.posterior
+    rows = np.arange(N) if rows is None else np.asarray(rows)
+    if N < 2:
+        raise ValueError("leave-one-out needs at least two rows")
+    if not posterior.closed_form and not fit.sample.draws:
+        raise ValueError("leave-one-out needs draws, and this fit has none")
+    with task("Leaving out each row") as progress:
+        retune = fit.tuned and not fit.streamed  # one row in a stream has no pull on what was tuned
+        if retune and posterior.closed_form:
+            yield from _retuned(fit, rows, progress)
+        elif retune and refit:
+            yield from _refitted(fit, rows, np.full(N, np.nan), progress)
+        else:
+            failed, k = [], np.full(N, np.nan)
+            for part in chunks(len(rows), posterior.components):
+                piece, bad = _reweighted(posterior, rows[part], None if posterior.closed_form else fit.components)
+                k[piece.rows] = piece.pareto_k
+                if bad.any() and (refit or posterior.closed_form):
+                    failed.append(piece.rows[bad])
+                    if bad.all():
+                        continue
+                    piece, _ = _reweighted(
+                        posterior, piece.rows[~bad], None if posterior.closed_form else fit.components
+                    )
+                yield piece
+                progress(part.stop / len(rows))
+            if failed:
+                yield from _refitted(fit, np.concatenate(failed), k, progress)
+
+
+def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, Array]:
+    """The piece, and which of its rows cannot be trusted."""
+    mixture, y = posterior.held_out(rows, draws), posterior.y[rows]
+    parts = mixture.in_blocks(lambda part, at: _weights(part, y[at], nodes=draws is None))
+    weight, k, bad = map(np.hstack, zip(*parts, strict=True))
+    return Piece(rows, mixture.reweighted(weight), k), bad
+
+
+def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Array]:
+    """The components' weights without each row, k̂, and whether the row needs a refit instead."""
+    log_ratio, k = -mixture.component_logpdf(y), np.full(len(y), np.nan)
+    bad = np.isnan(log_ratio).any(axis=0) | np.isnan(mixture.loc).any(axis=0)
+    if len(log_ratio) == 1:
+        return np.ones_like(log_ratio), k, bad
+    log_ratio = np.nan_to_num(log_ratio, posinf=1e300, neginf=-1e300)
+    if nodes:
+        assert mixture.weight is not None
+        weight = special.softmax(np.log(mixture.weight) + log_ratio, axis=0)
+        # Without an outlier the posterior may move to the rim of the grid, or past it.
+        bad |= (weight * (mixture.weight < 1e-10)).sum(axis=0) > 1e-5
+    else:
+        varies = np.ptp(log_ratio, axis=0) > 1e-9
+        if varies.any():
+            log_ratio[:, varies], k[varies] = _smoothed(log_ratio[:, varies])
+        weight = special.softmax(log_ratio, axis=0)
+        # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
+        bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
+    return weight, k, bad
+
+
+def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
+    """PSIS down each column: the smoothed log weights, and Pareto k̂.
+
+    The largest ratios give way to the quantiles of a generalised Pareto fitted to them (Zhang and Stephens, 2009).
+    ArviZ does the same one row of data at a time; this does a chunk at once.
+    """
+    S = len(log_ratio)
+    n = int(min(S / 5, 3 * np.sqrt(S)))
+    if n < 5:
+        return log_ratio, np.full(log_ratio.shape[1], np.inf)
+    log_ratio = log_ratio - log_ratio.max(axis=0)
+    order = np.argpartition(log_ratio, -n - 1, axis=0)[-n - 1 :]
+    order = np.take_along_axis(order, np.take_along_axis(log_ratio, order, axis=0).argsort(axis=0), axis=0)
+    ratios = np.exp(np.take_along_axis(log_ratio, order, axis=0))
+    tail, m = ratios[1:] - ratios[0], 30 + int(np.sqrt(n))
+    with np.errstate(all="ignore"):
+        b = (1 - np.sqrt(m / (np.arange(m)[:, None] + 0.5))) / (3 * tail[int(n / 4 + 0.5) - 1]) + 1 / tail[-1]
+        shapes = np.log((1 - b[:, None] * tail).prod(axis=1)) / n  # it overflows only where k̂ is far past any use
+        b = (b * special.softmax(n * (np.log(-b / shapes) - shapes - 1), axis=0)).sum(axis=0)
+        shape = np.log1p(-b * tail).mean(axis=0)
+        k = (n * shape + 5) / (n + 10)  # drawn a little towards ½
+        quantiles = -shape / b * np.expm1(-k * np.log1p(-(np.arange(n)[:, None] + 0.5) / n)) / k
+        smoothed = np.log(np.where(np.isfinite(k), quantiles + ratios[0], ratios[1:]).clip(1e-300, 1))
+    np.put_along_axis(log_ratio, order[1:], smoothed, axis=0)
+    return log_ratio, np.where(np.isfinite(k), k, np.inf)
+
+
+def _retuned(fit: Fit, rows: Array, progress: Any) -> Iterator[Piece]:
+    """No row is scored under hyperparameters that saw it. With many rows a fold shares one retuning."""
+    X, y, N = fit.data.X, fit.data.y, len(fit.data)
+    if N <= fit.posterior.exact_loo_rows:
+        for done, row in enumerate(np.unique(rows)[:, None]):
+            progress(done / len(rows))
+            rest = np.arange(N) != row
+            yield Piece(row, fit.given.condition(X[rest], y[rest]).predictive(X[row], None), np.full(1, np.nan), True)
+        return
+    folds = np.random.default_rng(0).permutation(N) % FOLDS
+    for done, fold in enumerate(labels := np.unique(folds[rows])):
+        progress(done / len(labels))
+        rest = folds != fold
+        model = fit.given.resolve(X[rest], y[rest])
+        retuned = dataclasses.replace(fit, given=model, posterior=model.condition(X, y))
+        yield from held_out_mixtures(retuned, rows[folds[rows] == fold])
+
+
+def _refitted(fit: Fit, rows: Array, k: Array, progress: Any) -> Iterator[Piece]:
+    """Each row alone if they are few; otherwise in folds, which is slightly pessimistic."""
+    folds = min(len(rows), EXACT_REFITS if fit.posterior.closed_form and len(fit.data) <= 20_000 else FOLDS)
+    shuffled = np.random.default_rng(0).permutation(rows)
+    model = fit.given if fit.tuned and not fit.streamed else fit.model
+    # A closed form is refitted as such, whichever sampler was asked for.
+    settings = fitting.Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
+    arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]
+    for pieces in jobs.run(_predicted_without, arguments, progress=progress):
+        yield from (Piece(part, mixture, k[part], True) for part, mixture in pieces)
+
+
+def _predicted_without(model: Any, data: Any, rows: Array, settings: fitting.Settings) -> list[tuple[Array, Mixture]]:
+    rest = fitting.fit(model, data.take(np.setdiff1d(np.arange(len(data)), rows)), **dataclasses.asdict(settings))
+    return [(rows[part], mixture) for part, mixture in rest.mixtures(data.X[rows])]

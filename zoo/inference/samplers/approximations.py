@@ -1,0 +1,144 @@
+"""Gaussian approximations in the unconstrained coordinates. Each measures its own error by importance sampling."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from zoo.models import Array, Note, Progress, Sample, Verdict
+
+from .density import Density, Function, Stopwatch
+
+ADVI_STEPS = 10_000  # PyMC's default
+MAX_LAPLACE_SIZE = 3000  # the Hessian is dense
+ROUNDS = 12  # of optimising and whitening
+CHECKS = 2000  # draws for the importance weights
+GOOD_K, TOLERANCE = 0.7, 0.1
+
+
+def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+    """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
+    import pymc as pm
+
+    from .graphs import needing_gradient
+
+    watch, target, rng = (
+        Stopwatch("arviz_stats.base", "scipy.optimize"),
+        Density(model, seed),
+        np.random.default_rng(seed),
+    )
+    with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
+        inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
+        step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
+        step()  # Numba compiles at the first call
+    logp = target.function("value")
+    watch.ready(target, progress)
+    for done in range(1, ADVI_STEPS):
+        step()
+        progress(done / ADVI_STEPS)
+    (group,) = inference.approx.groups
+    mean, rho = (
+        target.join({name: group.params_dict[key].get_value()[part] for name, part, *_ in group.ordering.values()})
+        for key in ("mu", "rho")
+    )
+    if not np.isfinite([mean, rho]).all():
+        raise ValueError("advi diverged: a gradient was not finite; use nuts")
+    return _gaussian("advi", target, logp, mean, np.logaddexp(0, rho), rng, (chains, draws), watch)
+
+
+def laplace(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+    """N(mode, −Hessian⁻¹), both of the one density, Jacobian included.
+
+    `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
+    """
+    watch, target, rng = (
+        Stopwatch("arviz_stats.base", "scipy.optimize"),
+        Density(model, seed),
+        np.random.default_rng(seed),
+    )
+    size = len(target.centre)
+    if size > MAX_LAPLACE_SIZE:
+        raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
+    gradient = target.function("gradient")
+    watch.ready(target, progress)
+    with np.errstate(all="ignore"):
+        mode, root = peak(gradient, target.start(rng, gradient), progress)
+    return _gaussian("laplace", target, gradient, mode, root, rng, (chains, draws), watch)
+
+
+def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array]:
+    """A mode, and R with R·R' = −Hessian⁻¹ there.
+
+    Each round optimises in the coordinates that the last Hessian whitens, so that neither the stopping rule nor
+    the step of the differences depends on units.
+    """
+    from scipy.optimize import minimize
+
+    def energy(z: Array) -> tuple[float, Array]:
+        progress(done / ROUNDS)
+        value, slope = gradient(x + root @ z)
+        return (-float(value), -root.T @ slope) if np.isfinite(value) else (1e300, np.zeros(len(z)))
+
+    def hessian(step: float) -> Array:
+        columns = np.array([energy(step * e)[1] - energy(-step * e)[1] for e in np.eye(len(x))]) / (2 * step)
+        return np.nan_to_num(columns + columns.T) / 2
+
+    root, origin = np.eye(len(x)), np.zeros(len(x))
+    for done in range(ROUNDS):  # noqa: B007 (energy reads it)
+        x = x + root @ minimize(energy, origin, jac=True, method="L-BFGS-B", options={"ftol": 1e-14, "gtol": 1e-7}).x
+        curvature, axes = np.linalg.eigh(hessian(1e-3))
+        settled = np.allclose(curvature, 1, atol=0.01) and np.linalg.norm(energy(origin)[1]) < 1e-3
+        if settled and not np.allclose(hessian(4e-3), np.eye(len(x)), atol=0.1):  # at a kink it follows the step
+            break
+        root = root @ axes / np.sqrt(np.abs(curvature).clip(1e-8))
+        if settled:
+            return x, root
+    raise ValueError("laplace found no smooth peak: the density has a kink, a ridge or no maximum; use nuts")
+
+
+def _gaussian(
+    name: str,
+    target: Density,
+    logp: Function,
+    mean: Array,
+    root: Array,
+    rng: np.random.Generator,
+    shape: tuple[int, int],
+    watch: Stopwatch,
+) -> Sample:
+    """Draws of mean + root·z, where `root` is a matrix or its diagonal."""
+
+    def placed(z: Array) -> Array:
+        return mean + (z * root if root.ndim == 1 else z @ root.T)
+
+    z = rng.normal(size=(CHECKS, len(mean)))
+    with np.errstate(all="ignore"):
+        log_ratios = np.array([logp(x)[0] for x in placed(z)]) + np.square(z).sum(axis=1) / 2
+        draws = target.variables(placed(rng.normal(size=(*shape, len(mean)))))
+    return Sample(draws, name, independent=True, notes=(trust(placed(z), log_ratios),), seconds=watch.seconds)
+
+
+def trust(x: Array, log_ratios: Array) -> Note:
+    """How far draws `x` of an approximation q are from the posterior p, given log p − log q at each."""
+    from arviz_stats.base import array_stats
+
+    log_ratios = np.where(np.isnan(log_ratios), -np.inf, log_ratios)
+    if np.std(log_ratios.clip(-1e100)) < 0.01 and np.isfinite(log_ratios).all():  # no tail for k̂ to describe
+        return Note("The approximation's density is the posterior's, to about 1%, wherever its draws fall.")
+    weights = special.softmax(log_ratios.clip(-1e100))
+    ess = 1 / np.square(weights).sum()
+    k = array_stats.psislw(-log_ratios.clip(log_ratios.max() - 700))[1] if 10 < ess < len(x) - 1e-6 else np.inf
+    if not k <= GOOD_K:
+        text = f"its {len(x):,} draws are worth {ess:,.0f}" + (f", and Pareto k̂ is {k:.2f}" if k < np.inf else "")
+        verdict: Verdict = "fail" if ess < len(x) / 2 else "inconclusive"
+        return Note(f"Importance sampling cannot bound the approximation's error: {text}. Do not rely on it.", verdict)
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    shift = weights @ z
+    sd = np.sqrt(weights @ np.square(z - shift))
+    mean_error, sd_error = np.abs(shift / sd).max(), np.abs(1 / sd - 1).max()
+    text = (
+        f"Importance sampling (Pareto k̂ {k:.2f}) puts the approximation's means within {mean_error:.2f} sd of the "
+        f"posterior's and its sds within {sd_error:.0%}, on the unconstrained scale. It cannot see a distant mode."
+    )
+    return Note(text, "pass" if max(mean_error, sd_error) <= TOLERANCE else "inconclusive")

@@ -1,0 +1,144 @@
+"""A PyMC model as functions of one unconstrained vector."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from zoo.models import Array, Draws, Progress, chunks, in_chains
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from .graphs import Bound
+
+STARTS = 20  # tries at a starting point with a finite density
+
+type Function = Callable[[Array], Sequence[Array]]
+
+
+class _Expressions:
+    """A model's graphs. Building them costs as much as a short run, so they are kept."""
+
+    def __init__(self, model: "pm.Model") -> None:
+        from pymc.initial_point import make_initial_point_fn
+
+        from .graphs import Expression
+
+        self.structure = self.structure_of(model)
+        self.initial_point = make_initial_point_fn(model=model, return_transformed=True)
+        self.logp = Expression(model.value_vars, [model.logp()])
+        recorded = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
+        self.recorded = Expression(model.value_vars, recorded)
+
+    @staticmethod
+    def structure_of(model: "pm.Model") -> list[object]:
+        """All that can change in a model but for its data."""
+        return [*model.named_vars.values(), *model.rvs_to_initial_values.values()]
+
+    def fits(self, model: "pm.Model") -> bool:
+        return list(map(id, self.structure)) == list(map(id, self.structure_of(model)))
+
+
+_expressions: "WeakKeyDictionary[pm.Model, _Expressions]" = WeakKeyDictionary()
+
+
+class Density:
+    """A model on its present data. The log density includes the Jacobians, so it is that of the vector itself."""
+
+    def __init__(self, model: "pm.Model", seed: int) -> None:
+        if model not in _expressions or not _expressions[model].fits(model):
+            _expressions[model] = _Expressions(model)
+        self.model, expressions = model, _expressions[model]
+        point = expressions.initial_point(seed)
+        self.point: Draws = {value.name: point[value.name] for value in model.value_vars}
+        self.centre = self.join(point)  # the vector that chains start around
+        shapes = tuple(x.shape for x in self.point.values())
+        self.logp, self._recorded = expressions.logp.bound(shapes), expressions.recorded.bound(shapes)
+        self.size = sum(array.size for array in self.logp.arguments)  # of the data
+
+    def join(self, point: Draws) -> Array:
+        return np.concatenate([np.ravel(point[name]) for name in self.point], dtype=float)
+
+    def split(self, x: Array) -> Draws:
+        parts = np.split(x, np.cumsum([like.size for like in self.point.values()])[:-1])
+        pairs = zip(self.point.items(), parts, strict=True)
+        return {name: part.reshape(like.shape).astype(like.dtype) for (name, like), part in pairs}
+
+    def function(self, name: Literal["value", "gradient", "unlocked_gradient"]) -> Function:
+        """x → (the log density,) or (the log density, its gradient). It is compiled by the time this returns."""
+        from pytensor import config
+
+        # Numba's advice on performance is not for users. Under fastmath a fresh compile and one from the disk cache
+        # round differently, and a seed would not repeat.
+        with warnings.catch_warnings(action="ignore"), config.change_flags(numba__fastmath=False):
+            compiled, arguments = getattr(self.logp.graph, name), self.logp.arguments
+            compiled(self.centre, *arguments)
+        return lambda x: compiled(x, *arguments)
+
+    def start(self, rng: np.random.Generator, logp: Function) -> Array:
+        """The centre, with each continuous coordinate moved by up to 1 so that chains start apart."""
+        moves = self.join({name: np.full(x.shape, x.dtype.kind == "f") for name, x in self.point.items()})
+        for attempt in range(STARTS):
+            x = self.centre + moves * rng.uniform(-1, 1, len(moves)) * 0.5 ** (attempt // 2)
+            if np.isfinite(logp(x)[0]):
+                return x
+        raise ValueError("the model's log density is not finite near its initial point")
+
+    def variables(self, vectors: Array) -> Draws:
+        """The model's free variables and Deterministics, from chain × draw × coordinate."""
+        names = [variable.name for variable in (*self.model.free_RVs, *self.model.deterministics)]
+        values = self._in_batches(self._recorded, vectors.reshape(-1, len(self.centre)))
+        return in_chains(dict(zip(names, values, strict=True)), len(vectors))
+
+    def vectors(self, draws: Draws) -> Array:
+        """The inverse of `variables`: chain × draw × coordinate, from draws of every free variable."""
+        free = [draws[variable.name] for variable in self.model.free_RVs]
+        chains, length = free[0].shape[:2]
+        joined = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
+        values = self._in_batches(self._unconstrained, joined)
+        return np.concatenate([x.reshape(chains, length, -1) for x in values], axis=2, dtype=float)
+
+    @cached_property
+    def _unconstrained(self) -> "Bound":
+        from pytensor.graph import clone_replace
+
+        from .graphs import Expression
+
+        given = {variable: variable.type() for variable in self.model.free_RVs}
+        values = [
+            transform.forward(value, *variable.owner.inputs) if transform else value
+            for variable, value in given.items()
+            for transform in [self.model.rvs_to_transforms[variable]]
+        ]
+        example = self.variables(self.centre[None, None])
+        shapes = tuple(example[variable.name].shape[2:] for variable in given)
+        return Expression(list(given.values()), clone_replace(values, given)).bound(shapes)
+
+    def _in_batches(self, bound: "Bound", x: Array) -> list[Array]:
+        parts = [bound.graph.batched(x[rows], *bound.arguments) for rows in chunks(len(x), self.size, 20_000_000)]
+        return [np.concatenate(values) for values in zip(*parts, strict=True)]
+
+
+class Stopwatch:
+    """Divides a run into compiling and sampling."""
+
+    def __init__(self, *modules: str) -> None:
+        """`modules` are imported now, so that loading them does not count as sampling."""
+        self.began = self.compiled = time.perf_counter()
+        for module in modules:
+            import_module(module)
+
+    def ready(self, target: Density, progress: Progress) -> None:
+        target.variables(target.centre[None, None])  # compiles the Deterministics too
+        self.compiled = time.perf_counter()
+        progress(0.0)
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {"compile": self.compiled - self.began, "sample": time.perf_counter() - self.compiled}

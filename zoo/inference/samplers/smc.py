@@ -1,0 +1,58 @@
+"""PyMC's sequential Monte Carlo: particles from the prior, tempered by stages to the posterior."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from zoo.models import Note, Progress, Sample
+
+from .density import Density, Stopwatch
+
+LEAST_PARTICLES = 500  # fewer cannot estimate a proposal's covariance
+EVIDENCE_SPREAD = 1.0  # nats between independent runs
+LEAST_ACCEPTANCE = 0.1
+
+
+def smc(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+    """Each "chain" is an independent run, so R-hat compares runs."""
+    import pymc as pm
+    from pymc.smc.kernels import IMH
+
+    improper = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat)]
+    if improper:
+        raise ValueError(f"smc starts from draws of the prior, and {improper[0]!r} is declared flat; use nuts")
+    watch, target, particles = Stopwatch(), Density(model, seed), max(draws, LEAST_PARTICLES)
+    vectors, evidence, acceptance = [], [], []
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model:
+            kernel = IMH(draws=particles, random_seed=0)
+            kernel.initialize(None, np.random.default_rng(0))  # compiles the prior's draws and both densities
+            watch.ready(target, progress)
+            for chain, rng in enumerate(np.random.default_rng(seed).spawn(chains)):
+                kernel.initialize(None, rng)
+                kernel.likelihood_logp[np.isnan(kernel.likelihood_logp)] = -np.inf  # overflow, far out in the prior
+                while kernel.beta < 1:
+                    kernel.update_beta_and_weights()
+                    kernel.step()
+                    progress((chain + kernel.beta) / chains)
+                # Copies of one particle stay side by side, where an ESS sees them.
+                vectors.append(kernel.tempered_posterior[np.sort(rng.choice(particles, draws, replace=False))])
+                evidence.append(kernel.log_marginal_likelihood)
+                acceptance.append(kernel.acc_rate)
+    except NotImplementedError as error:
+        raise ValueError(f"smc starts from draws of the prior, which this model cannot give: {error}") from None
+    except (ValueError, np.linalg.LinAlgError) as error:
+        raise ValueError(f"smc's particles collapsed ({str(error).splitlines()[0]:.80}); use nuts") from None
+    notes = (_trust(evidence, min(acceptance)),)
+    return Sample(target.variables(np.array(vectors)), "smc", notes=notes, seconds=watch.seconds)
+
+
+def _trust(evidence: list[float], acceptance: float) -> Note:
+    spread = np.ptp(evidence)
+    text = f"SMC accepted {acceptance:.0%} of its last moves"
+    if len(evidence) > 1:
+        text += f", and its runs differ by up to {spread:.2g} nats on the log evidence"
+    if spread > EVIDENCE_SPREAD or acceptance < LEAST_ACCEPTANCE:
+        return Note(f"{text}: it has too few particles for this posterior.", "inconclusive")
+    return Note(f"{text}.")

@@ -1,0 +1,122 @@
+"""A fit's draws as an ArviZ tree, a summary table and text."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.diagnostics.convergence import convergence, element_names
+from zoo.models import Array, Draws, Labels, chunks, in_chains
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .fitting import Fit
+
+POINTWISE_CELLS = 10_000_000  # draws × rows, past which the pointwise groups are left out: use `fit.loo()`
+SHOWN = 30  # rows of the summary that are printed
+
+
+def reported(fit: "Fit") -> Draws:
+    draws = fit.sample.draws
+    return {name: draws[name] for name in fit.posterior.reported(fit.sample.flat)} if draws else {}
+
+
+def as_tree(fit: "Fit", pointwise: bool = True) -> "xr.DataTree":
+    """With `pointwise`, and where they are small enough, also the groups that hold a value for each draw and row."""
+    import xarray as xr
+
+    rows = {"row": fit.data.rows}
+    groups = {
+        "posterior": _dataset(reported(fit), fit.labels).assign_attrs(sampler=fit.sampler),
+        "observed_data": xr.Dataset({"y": ("row", fit.data.y)}, rows),
+        "constant_data": xr.Dataset({"X": (("row", "feature"), fit.data.X)}, rows | {"feature": [*fit.data.features]}),
+    }
+    if fit.sample.stats:
+        groups["sample_stats"] = _dataset(fit.sample.stats, {})
+    draws = fit.sample.flat
+    size = len(next(iter(draws.values()))) if draws else 0
+    if pointwise and 0 < size * len(fit.data) <= POINTWISE_CELLS:
+        for name, values in in_chains(_pointwise(fit, draws, size), fit.settings.chains).items():
+            groups[name] = _dataset({"y": values}, {"y": ("row", fit.data.rows)})
+        if (log_prior := fit.posterior.log_prior(draws)) is not None:
+            groups["log_prior"] = _dataset(in_chains({"prior": log_prior}, fit.settings.chains), {})
+    return xr.DataTree.from_dict(groups)
+
+
+def _pointwise(fit: "Fit", draws: Draws, size: int) -> Draws:
+    """Each row's likelihood and a replicate of it, under each draw.
+
+    Where a method integrates its function out, both are conditional on the other rows, as ArviZ's LOO needs.
+    """
+    posterior, rng, y = fit.posterior, np.random.default_rng(fit.seed), fit.data.y
+    likelihood, replicate = np.empty((2, size, len(y)))
+    for part in chunks(len(y), size, 4_000_000):
+        mixture = posterior.held_out(np.arange(len(y))[part], draws)
+        likelihood[:, part] = mixture.component_logpdf(y[part]) + fit.data.log_jacobian[part]
+        replicate[:, part] = mixture.component_draw(rng, np.broadcast_to(np.arange(size)[:, None], mixture.loc.shape))
+    return {"log_likelihood": likelihood, "posterior_predictive": replicate}
+
+
+def _dataset(draws: Draws, labels: dict[str, tuple[str, Any]]) -> "xr.Dataset":
+    import xarray as xr
+
+    variables = {}
+    coords: dict[str, Any] = {}
+    for name, values in draws.items():
+        dims = ["chain", "draw", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))]
+        coords |= {dim: np.arange(length) for dim, length in zip(dims, values.shape, strict=True)}
+        if name in labels and values.shape[2:] == (len(labels[name][1]),):
+            del coords[dims[2]]
+            dims[2], coords[labels[name][0]] = labels[name]
+        variables[name] = (dims, values)
+    return xr.Dataset(variables, coords)
+
+
+def summarise(fit: "Fit", level: float) -> pd.DataFrame:
+    """From the closed form where the fit is exact, and from the draws, with their convergence, where it is not."""
+    draws, tails = reported(fit), [(1 - level) / 2, (1 + level) / 2]
+    columns = ["mean", "sd", "lower", "upper"]
+    if not draws:
+        return _estimates(fit.estimate, fit.labels).reindex(columns=columns)
+    exact = fit.posterior.marginals() if fit.sampler == "exact" else {}
+    parts = []
+    for name, values in draws.items():
+        x = values.reshape(values.shape[0] * values.shape[1], -1)
+        if name in exact:
+            found = [exact[name].mean(), exact[name].std(), *map(exact[name].ppf, tails)]
+        else:
+            found = [x.mean(axis=0), x.std(axis=0, ddof=1), *np.quantile(x, tails, axis=0)]
+        parts.append(pd.DataFrame(np.column_stack(found), element_names(name, values.shape[2:], fit.labels), columns))
+    table = pd.concat(parts)
+    return table if fit.sample.independent else table.join(convergence(draws, fit.labels))
+
+
+def _estimates(estimate: dict[str, Array], labels: Labels) -> pd.DataFrame:
+    values = {
+        element: value
+        for name, array in estimate.items()
+        if not name.endswith("_se")
+        for element, value in zip(element_names(name, np.shape(array), labels), np.ravel(array), strict=True)
+    }
+    return pd.DataFrame({"mean": values}, dtype=float)
+
+
+def describe(fit: "Fit") -> str:
+    data, table = fit.data, fit.summary()
+    inputs = ", ".join(data.features) if len(data.features) <= 6 else f"{len(data.features):,} inputs"
+    size = len(next(iter(fit.sample.flat.values()), ()))
+    formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
+    lines = [
+        f"{fit.given!r:.200} for {data.target} on {inputs}, {fit.posterior.total_rows:,} rows",
+        f"Sampler: {fit.sampler}, {fit.form} form, {size:,} draws, seed {fit.seed}",
+        *data.notes,
+        "",
+        *([table.head(SHOWN).to_string(formatters=formats, na_rep="")] if len(table) else []),
+        *([f"… and {len(table) - SHOWN:,} more in summary()"] if len(table) > SHOWN else []),
+        "",
+        *([f"Log evidence: {fit.evidence.value:.2f} ({fit.evidence.kind})"] if fit.evidence else []),
+        *(textwrap.fill(line, 100) for line in f"Diagnosis: {fit.diagnosis}".splitlines()),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Matplotlib figures, each with the caption that reads it."""

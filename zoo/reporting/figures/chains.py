@@ -1,0 +1,206 @@
+"""Convergence: R-hat and ESS, and ArviZ's trace, rank and energy plots."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from zoo.diagnostics.diagnosis import APPROXIMATIONS, LEAST_BFMI, LEAST_ESS, R_HAT_DOUBT, Diagnosis, bfmi, listed
+from zoo.models import Array, spaced
+from zoo.reporting.html.blocks import Block, badge, bullets, figure, join, notice, table
+from zoo.reporting.html.page import Section
+from zoo.reporting.style import BLUE, ORANGE, PALETTE, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.words import rounded
+from zoo.tables.names import counted
+
+from .arviz_axes import on_axes
+from .run import Run, Source, as_run, by_interest
+
+MOST_PANELS, MOST_ROWS, MOST_CHAINS = 6, 12, 8
+MOST_STEPS, MOST_RANKED = 1000, 250  # draws of each chain
+MOST_NOTES = 4
+HEADLINES = {
+    "pass": "The draws can be trusted",
+    "inconclusive": "The draws cannot be vouched for",
+    "fail": "Do not trust these draws as the posterior",
+}
+
+
+def convergence_section(run: Run) -> Section:
+    diagnosis, sampler = run.diagnosis, run.sample.sampler
+    notes = bullets(join(badge(n.verdict), " ", n.text) if n.verdict != "pass" else n.text for n in diagnosis.notes)
+    if diagnosis.table is None:
+        why = "there are too few draws"
+        if sampler in APPROXIMATIONS:
+            why = "these are independent draws from an approximation, which would pass them however wrong it was"
+        elif run.sample.independent and run.watched:
+            why = "the draws are independent, so each counts in full and there is no chain to converge"
+        text = f"R-hat, ESS, trace and rank plots, divergences and energy do not apply: {why}."
+        return Section("Convergence", [notice(text)] if diagnosis.verdict == "pass" else [notes, notice(text)])
+    blocks: list[Block] = [notes]
+    if run.monitored.keys() != run.draws.keys():
+        blocks.append(f"Convergence is judged on {listed(list(run.monitored), 6)}.")
+    blocks.append(_table(run))
+    names = _shown(run, None)
+    if names:
+        blocks += [_trace_figure(run, names), _rank_figure(run, names)]
+    if "diverging" not in run.sample.stats:
+        blocks.append(notice("No divergences are recorded: only Hamiltonian samplers such as NUTS have them."))
+    blocks.append(_energy_figure(run))
+    return Section("Convergence", blocks)
+
+
+def _table(run: Run) -> Markup:
+    assert run.diagnosis.table is not None
+    frame = run.diagnosis.table
+    caption = f"R-hat should be at most {R_HAT_DOUBT}, and both effective sample sizes at least {LEAST_ESS}."
+    caption += " MCSE is the Monte Carlo error of the mean."
+    if len(frame) > MOST_ROWS:
+        caption += f" These are the {MOST_ROWS} worst of {len(frame):,}."
+        names = dict.fromkeys([*run.troubled, *frame.ess_bulk.sort_values(kind="stable").index])
+        frame = frame.loc[list(names)[:MOST_ROWS]]
+    if frame.isna().to_numpy().any():
+        caption += " A dash marks a figure that does not exist: for one chain, or for draws that never move."
+    frame = frame.set_axis(["R-hat", "bulk ESS", "tail ESS", "MCSE"], axis=1).rename_axis("quantity")
+    formats: dict[str, Any] = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f", "MCSE": rounded}
+    return table(frame, caption, formats=formats)
+
+
+def _shown(run: Run, names: Sequence[str] | None) -> list[str]:
+    if unknown := [name for name in names or () if name not in run.watched]:
+        raise ValueError(f"there are no chains of {listed(unknown)}; choose from {listed(list(run.watched), 8)}")
+    table = run.diagnosis.table
+    slowest = [] if table is None else list(table.ess_bulk.dropna().nsmallest(1).index)
+    candidates = [*run.troubled[:4], *slowest, *by_interest(run.monitored, run.labels)]
+    return list(names or list(dict.fromkeys(candidates))[:MOST_PANELS])
+
+
+def _panels(run: Run, names: Sequence[str] | None, steps: int, columns: int) -> tuple[Figure, Any, Any]:
+    names = _shown(run, names)
+    if not names:
+        raise ValueError("the posterior has no draws that vary, so there is nothing to draw")
+    fig, axes = subplots(len(names), columns=columns, height=1.5 if len(names) > columns else 2.0)
+    chains, draws = run.watched[names[0]][:MOST_CHAINS].shape
+    keep = spaced(draws, steps)
+    stats = {}
+    if "diverging" in run.sample.stats:  # thinning must not hide one
+        stats["diverging"] = np.logical_or.reduceat(run.sample.stats["diverging"][:chains], keep, axis=1)
+    panels = [run.watched[name][:chains, keep].astype(float) for name in names]
+    aes = {"color": ["chain"], "overlay": ["chain"]}
+    tree, collection = on_axes(axes, panels, ("chain", "draw"), stats, aes=aes, color=PALETTE[:chains])
+    for name, ax in zip(names, axes, strict=True):
+        ax.set_title(shortened(name))
+        few_ticks(ax.xaxis, ax.yaxis)
+    for chain in range(chains):
+        axes[0].plot([], [], color=PALETTE[chain], label=f"chain {chain}")
+    legend(axes[0])
+    return fig, tree.map_over_datasets(lambda group: group.assign_coords(draw=keep) if group else group), collection
+
+
+@styled
+def plot_trace(source: Source, names: Sequence[str] | None = None) -> Figure:
+    """Each chain's draws in order, with a tick below for each divergence. By default, the worst behaved."""
+    import arviz_plots
+
+    fig, tree, collection = _panels(as_run(source), names, MOST_STEPS, columns=2)
+    visuals = {"title": False, "xlabel": False, "ticklabels": False, "trace": {"width": 0.5, "alpha": 0.8}}
+    arviz_plots.plot_trace(tree, plot_collection=collection, sample_dims=["chain", "draw"], visuals=visuals)
+    fig.supxlabel("draw", fontsize="medium")
+    return fig
+
+
+@styled
+def plot_ranks(source: Source, names: Sequence[str] | None = None) -> Figure:
+    """How far each chain's ranks among all the draws are from uniform, as a difference of ECDFs."""
+    import arviz_plots
+
+    run = as_run(source)
+    if any(len(x) < 2 for x in run.monitored.values()):
+        raise ValueError("a rank plot compares chains, and there is only one")
+    fig, tree, collection = _panels(run, names, MOST_RANKED, columns=3)
+    hidden = dict.fromkeys(["title", "xlabel", "remove_axis"], False)
+    tree["posterior"] = tree["posterior"].to_dataset().map(lambda x: x.copy(data=_untied(x.values)))
+    visuals = {**hidden, "ecdf_lines": {"width": 1.0}}
+    arviz_plots.plot_rank(tree, plot_collection=collection, sample_dims=["chain", "draw"], visuals=visuals)
+    # ArviZ's test takes the draws to be independent, so its marks go, and R-hat gives the verdict.
+    for mark in [mark for ax in fig.axes for mark in (*ax.texts, *ax.collections)]:
+        mark.remove()
+    fig.supxlabel("rank among all draws, as a fraction", fontsize="medium")
+    return fig
+
+
+def _untied(x: Array) -> Array:
+    """Ranks, with ties broken at random, so that a discrete variable's are uniform too."""
+    order = np.lexsort([np.random.default_rng(0).random(x.size), x.ravel()])
+    return np.argsort(order).reshape(x.shape).astype(float)
+
+
+@styled
+def plot_energy(source: Source) -> Figure:
+    """The spread of the energy, against that of its change from one draw to the next."""
+    import arviz_plots
+
+    stats = as_run(source).sample.stats
+    if bfmi(stats) is None:
+        raise ValueError("the sampler recorded no energy: only Hamiltonian samplers such as NUTS have one")
+    energy = stats["energy"]
+    both = np.stack([(energy - energy.mean())[:, 1:].ravel(), np.diff(energy).ravel()])
+    fig, axes = subplots(height=2.2)
+    tree, collection = on_axes(axes, [both], ("kind", "draw"), aes={"color": ["kind"]}, color=[BLUE, ORANGE])
+    hidden = dict.fromkeys(["title", "credible_interval", "point_estimate", "point_estimate_text"], False)
+    visuals = {**hidden, "face": {"alpha": 0.3}}
+    arviz_plots.plot_dist(tree, plot_collection=collection, sample_dims=["draw"], kind="kde", visuals=visuals)
+    axes[0].plot([], [], color=BLUE, label="energy, less its mean")
+    axes[0].plot([], [], color=ORANGE, label="change from draw to draw")
+    legend(axes[0])
+    return fig
+
+
+def _trace_figure(run: Run, names: list[str]) -> Markup:
+    assert run.diagnosis.table is not None
+    ess, (chains, draws) = run.diagnosis.table.ess_bulk.dropna(), run.watched[names[0]].shape
+    caption = "No chain moves."
+    if len(ess):
+        caption = f"The slowest to mix is {ess.idxmin()}: its {chains * draws:,} draws are worth {ess.min():,.0f}"
+        caption += " independent ones, " + ("too few to trust." if ess.min() < LEAST_ESS else "which is enough.")
+    if diverged := int(np.sum(run.sample.stats.get("diverging", 0))):
+        caption += f" Ticks below mark the {counted(diverged, 'divergence')}."
+    if draws > MOST_STEPS or chains > MOST_CHAINS:
+        shown = counted(min(chains, MOST_CHAINS), "chain")
+        caption += f" Shown are {min(draws, MOST_STEPS):,} evenly spaced draws from each of {shown}."
+    return figure(plot_trace(run, names), caption, f"Trace plots of {listed(names, MOST_PANELS)}")
+
+
+def _rank_figure(run: Run, names: list[str]) -> Markup:
+    assert run.diagnosis.table is not None
+    if len(run.watched[names[0]]) < 2:
+        return notice("Rank plots and R-hat compare chains, and there is only one.")
+    r_hat = run.diagnosis.table.r_hat.dropna()
+    caption = "Chains that explore the same distribution stay near zero."
+    if len(r_hat):
+        caption += f" They differ most on {r_hat.idxmax()} (R-hat {r_hat.max():.3f}), "
+        caption += "by too much." if r_hat.max() > R_HAT_DOUBT else "which is close enough."
+    return figure(plot_ranks(run, names), caption, f"Rank plots of {listed(names, MOST_PANELS)}")
+
+
+def _energy_figure(run: Run) -> Markup:
+    fractions = bfmi(run.sample.stats)
+    if fractions is None:
+        return notice("There is no energy plot: only Hamiltonian samplers such as NUTS record an energy that varies.")
+    caption = f"The lowest BFMI of any chain is {rounded(fractions.min(), 0.1)}, "
+    if fractions.min() < LEAST_BFMI:
+        caption += f"under {LEAST_BFMI}: the steps in energy are too small to reach its tails often."
+    else:
+        caption += f"above {LEAST_BFMI}: the steps in energy are large enough to cross its range."
+    return figure(plot_energy(run), caption, "Densities of the energy and of its change between draws")
+
+
+def first_screen(diagnosis: Diagnosis) -> dict[str, Any]:
+    """A diagnosis as the fields of a `Page`. The gravest notes come first, and the rest wait for their section."""
+    grave = [note.text for note in diagnosis.notes if note.verdict != "pass"]
+    texts = grave[:MOST_NOTES] or [note.text for note in diagnosis.notes]
+    summary = [bullets(texts) if len(grave) > 1 else " ".join(texts)]
+    headline = HEADLINES[diagnosis.verdict]
+    return {"verdict": diagnosis.verdict, "headline": headline, "summary": summary, "advice": diagnosis.advice}

@@ -1,0 +1,229 @@
+"""The posterior of the parameters: a table, marginals with the analytic curve on top, and pairs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from zoo.diagnostics.convergence import element_names
+from zoo.diagnostics.diagnosis import listed
+from zoo.models import Array, Draws, Marginal, spaced
+from zoo.reporting.html.blocks import Block, figure, notice, table
+from zoo.reporting.html.page import Section
+from zoo.reporting.style import BLUE, INK, RED, SKY, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.words import rounded
+from zoo.tables.names import counted
+
+from .run import Run, Source, as_run
+
+MOST_ROWS, MOST_PANELS = 40, 12
+MOST_POINTS = 1000
+QUANTILES = (0.05, 0.5, 0.95)
+
+
+def posterior_section(run: Run) -> Section:
+    if not run.scalars:
+        return Section("Posterior", [notice("There are no posterior draws to show.")])
+    blocks: list[Block] = [posterior_table(run)]
+    if run.ranked:
+        blocks.append(marginals_figure(run))
+    if pairs := _pairs(run):
+        blocks.append(pairs_figure(run, pairs))
+    return Section("Posterior", blocks)
+
+
+def posterior_table(run: Run) -> Markup:
+    names = list(run.scalars) if len(run.scalars) <= MOST_ROWS else run.leading(MOST_ROWS)
+    exact = _exact_summaries(run) if run.sample.sampler == "exact" else {}
+    rows = {}
+    for name in names:
+        x = run.scalars[name].astype(float)
+        with np.errstate(invalid="ignore"):
+            mean, sd, low, median, high = exact.get(name, [x.mean(), x.std(), *np.quantile(x, QUANTILES)])
+            spread = min(sd, high - low) / (10 if name in exact else 1)
+        rows[name] = [rounded(value, spread) for value in (mean, sd, low, median, high)]
+    frame = pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "5%", "median", "95%"])
+    drawn, draws = [name for name in names if name not in exact], counted(run.scalars[names[0]].size, "draw")
+    caption = f"From {draws}."
+    if len(drawn) < len(names):
+        caption = f"From the closed form, but for {listed(drawn)}, from {draws}." if drawn else "From the closed form."
+    if len(names) < len(run.scalars):
+        caption += f" These are {len(names)} of {len(run.scalars):,} quantities: the scalar parameters, the elements"
+        caption += " furthest from zero and any that mixed badly."
+    return table(frame.rename_axis("parameter"), caption, numeric=frame.columns)
+
+
+def _marginals(run: Run) -> Iterator[tuple[Marginal, Array, list[str]]]:
+    """Each analytic marginal, with its variable's draws (chains joined) and its elements' names."""
+    for variable, x in run.draws.items():
+        if variable in run.exact:
+            flat = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
+            yield run.exact[variable], flat, element_names(variable, x.shape[2:], run.labels)
+
+
+def _exact_summaries(run: Run) -> Draws:
+    found: Draws = {}
+    for marginal, _, names in _marginals(run):
+        columns = [marginal.mean(), marginal.std(), *map(marginal.ppf, QUANTILES)]
+        found |= zip(names, np.column_stack([np.ravel(column) for column in columns]), strict=True)
+    return found
+
+
+@styled
+def plot_marginals(source: Source, names: Sequence[str] | None = None) -> Figure:
+    """A histogram of each named scalar's draws, under its analytic density where there is one."""
+    run = as_run(source)
+    names = chosen(run, names, MOST_PANELS)
+    fig, axes = subplots(len(names), columns=2 if len(names) == 4 else 3, height=1.6 if len(names) > 3 else 2.0)
+    grids = {name: _histogram(ax, run.scalars[name].ravel()) for name, ax in zip(names, axes, strict=True)}
+    curves = _densities(run, grids)
+    for name, ax in zip(names, axes, strict=True):
+        if name in curves:
+            logarithmic = ax.get_xscale() == "log"
+            ax.plot(grids[name], curves[name] * (grids[name] if logarithmic else 1), color=INK, label="analytic")
+        ax.set(title=shortened(name), yticks=[], ylim=(0, None))
+        ax.spines.left.set_visible(False)
+    if curves:
+        legend(axes[names.index(next(iter(curves)))])
+    return fig
+
+
+def chosen(run: Run, names: Sequence[str] | None, most: int) -> list[str]:
+    unknown = [name for name in names or () if name not in run.scalars]
+    if unknown:
+        raise ValueError(f"the posterior has no {listed(unknown)}; it has {listed(list(run.scalars), 8)}")
+    if not (names or run.ranked):
+        raise ValueError("the posterior has no draws that vary, so there is nothing to draw")
+    return list(names or run.leading(most))
+
+
+def skewed(x: Array) -> bool:
+    """Whether draws are positive and so spread out that they need a log axis."""
+    return bool(x.dtype.kind == "f" and x.min() > 0 and np.quantile(x, 0.995) > 10 * np.median(x))
+
+
+def _histogram(ax: Axes, x: Array) -> Array:
+    """Draws the histogram, and returns a grid over its range."""
+    values, counts = np.unique(x, return_counts=True)
+    if len(values) <= 40 and (x.dtype.kind != "f" or len(values) * 10 < len(x)):
+        ax.vlines(values, 0, counts / len(x), color=SKY, linewidth=min(12, 90 / len(values)), label="draws")
+        ax.margins(x=0.15)
+        few_ticks(ax.xaxis, integer=x.dtype.kind != "f")
+        return np.linspace(values[0], values[-1], 60)
+    logarithmic = skewed(x)
+    z = np.log(x) if logarithmic else x
+    low, q1, q3, high = np.quantile(z, [0.001, 0.25, 0.75, 0.999])
+    if q3 > q1:  # heavy tails would leave the bulk in one bin
+        low, high = max(low, q1 - 5 * (q3 - q1)), min(high, q3 + 5 * (q3 - q1))
+    edges = np.linspace(low, high, 36)
+    if x.dtype.kind != "f":
+        step = np.ceil((high - low + 1) / 36)
+        edges = np.arange(np.floor(low) - 0.5, high + step, step)
+    density = np.histogram(z, edges)[0] / (len(z) * ((edges[-1] - edges[0]) / (len(edges) - 1) or 1))
+    grid = np.linspace(low, high, 60)
+    if logarithmic:
+        ax.set_xscale("log")
+        edges, grid = np.exp(edges), np.exp(grid)
+    ax.fill_between(edges, np.append(density, 0), step="post", color=SKY, linewidth=0, label="draws")
+    few_ticks(ax.xaxis)
+    return grid
+
+
+def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
+    """A marginal takes one value for each of its elements, so all of a variable's curves are traced together."""
+    curves: Draws = {}
+    for marginal, draws, names in _marginals(run):
+        if any(name in grids for name in names):
+            typical = draws[0]
+            points = np.column_stack([grids.get(n, np.full(60, x)) for n, x in zip(names, typical.flat, strict=True)])
+            density = np.array([np.ravel(marginal.pdf(x.reshape(typical.shape))) for x in points])
+            curves |= {name: density[:, column] for column, name in enumerate(names) if name in grids}
+    return curves
+
+
+def marginals_figure(run: Run) -> Markup:
+    names = run.leading(MOST_PANELS)
+    caption = f"Marginal posteriors of {listed(names)}."
+    gaps: dict[str, float] = {}
+    for marginal, draws, members in _marginals(run):
+        gaps |= zip(members, np.ravel(marginal.cdf(np.median(draws, axis=0))), strict=True)
+    gaps = {name: share for name, share in gaps.items() if name in names}
+    if gaps:
+        name = max(gaps, key=lambda name: abs(gaps[name] - 0.5))
+        caption += f" The curves are analytic. The median furthest from its curve's is that of {name}, which lies at"
+        caption += f" the {gaps[name]:.1%} point."
+        if run.sample.sampler == "exact":
+            caption += " The same algebra made the draws, so this does not test it; validation does."
+    else:
+        lean = {name: _lean(run.scalars[name]) for name in names}
+        name = max(lean, key=lambda name: abs(lean[name]))
+        side = "right" if lean[name] > 0 else "left"
+        skew = f" The most skewed is {name}, with a long tail to the {side}: read its quantiles, not its sd."
+        caption += skew if abs(lean[name]) > 0.2 else " None is strongly skewed."
+        caption += " There are no analytic curves to lay over them."
+    return figure(plot_marginals(run, names), caption, f"Histograms of the posterior draws of {listed(names, 12)}")
+
+
+def _lean(x: Array) -> float:
+    low, median, high = np.quantile(x.astype(float), QUANTILES)
+    return float((high + low - 2 * median) / (high - low)) if low < median < high else 0.0
+
+
+def _pairs(run: Run) -> dict[tuple[str, str], float]:
+    """The pairs worth a look, with their rank correlations: where the sampler struggled, then the closest ties."""
+    troubled = [name for name in run.troubled if name in run.scalars][:1]
+    names, funnel = list(dict.fromkeys([*troubled, *run.ranked[:MOST_ROWS]])), run.diagnosis.funnel
+    if len(names) < 2:
+        return {}
+    keep = spaced(run.scalars[names[0]].size, 4 * MOST_POINTS)
+    ranks = pd.DataFrame({name: run.scalars[name].ravel()[keep] for name in names}).rank()
+    correlation = ranks.corr().fillna(0).to_numpy()
+    # A function of another quantity, as a precision is of an sd, shows nothing new.
+    distinct = [j for j in range(len(names)) if not (np.abs(correlation[:j, j]) > 1 - 1e-12).any()]
+    ties = {(names[i], names[j]): float(correlation[i, j]) for i, j in combinations(distinct, 2)}
+    closest = sorted(ties, key=lambda pair: -abs(ties[pair]))
+    neck = [pair for pair in closest if pair[0] in troubled]
+    neck.sort(key=lambda pair: not (funnel and pair[1].startswith(f"{funnel.members}[")))
+    return {pair: ties[pair] for pair in [*neck[:3], *[pair for pair in closest if pair not in neck[:3]][:3]]}
+
+
+@styled
+def plot_pairs(source: Source, names: Sequence[str] | None = None) -> Figure:
+    """Each pair of the named scalars, or else the pairs most worth a look, with divergences marked."""
+    run = as_run(source)
+    pairs = list(combinations(chosen(run, names, 0), 2) if names else _pairs(run))
+    if not pairs:
+        raise ValueError("a plot of pairs needs two quantities that vary")
+    values = {name: run.scalars[name].ravel() for pair in pairs for name in pair}
+    keep = spaced(values[pairs[0][0]].size, MOST_POINTS)
+    diverged = np.flatnonzero(run.sample.stats.get("diverging", False))
+    diverged = diverged[spaced(len(diverged), MOST_POINTS // 2)]
+    neck = run.diagnosis.funnel.scale if run.diagnosis.funnel else ""
+    scales = {n: "log" if skewed(x) or (n == neck and x.min() > 0) else "linear" for n, x in values.items()}
+    fig, axes = subplots(len(pairs), height=2.0 if len(pairs) > 1 else 3.0)
+    for (a, b), ax in zip(pairs, axes, strict=True):
+        ax.plot(values[a][keep], values[b][keep], ".", color=BLUE, alpha=0.3, markeredgewidth=0, label="draws")
+        if len(diverged):
+            ax.plot(values[a][diverged], values[b][diverged], "x", color=RED, markersize=3.5, label="divergences")
+        ax.set(xlabel=shortened(a, 24), ylabel=shortened(b, 20), xscale=scales[a], yscale=scales[b])
+        few_ticks(ax.xaxis, ax.yaxis)
+    if len(diverged):
+        legend(axes[0])
+    return fig
+
+
+def pairs_figure(run: Run, pairs: dict[tuple[str, str], float]) -> Markup:
+    diagnosis, closest = run.diagnosis, max(pairs, key=lambda pair: abs(pairs[pair]))
+    caption = f"The closest tie is between {listed(closest)} (rank correlation {rounded(pairs[closest], 0.1)})"
+    caption += ": the data fix a combination of them better than either." if abs(pairs[closest]) > 0.8 else "."
+    if diagnosis.funnel:
+        caption = f"The funnel: {diagnosis.funnel}. {caption}"
+    if diagnosis.gathering:
+        caption += f" The divergences (crosses) gather where {diagnosis.gathering}."
+    elif np.any(run.sample.stats.get("diverging", False)):
+        caption += " The divergences (crosses) show no clear place of gathering."
+    return figure(plot_pairs(run), caption, "Scatter plots of " + "; ".join(f"{b} against {a}" for a, b in pairs))

@@ -1,0 +1,120 @@
+"""How the rows stand against their predictions, and which inputs a model found relevant."""
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from zoo.diagnostics.diagnosis import listed
+from zoo.inference.fitting import Fit
+from zoo.models import Array
+from zoo.reporting.html.blocks import figure
+from zoo.reporting.style import BLUE, ORANGE, SKY, few_ticks, shortened, styled, subplots
+from zoo.reporting.words import rounded, share_of
+
+from .view import View, as_view
+
+GROUPS = 8  # of neighbouring rows, in which the residuals' mean and spread are compared
+MOST_INPUTS = 20
+
+
+def _scatter(ax: Axes, x: Array, y: Array) -> None:
+    size, shade = (6, 0.8) if len(x) < 250 else (4, 0.45)
+    ax.plot(x, y, ".", color=BLUE, markersize=size, alpha=shade, markeredgewidth=0)
+    ax.locator_params(axis="y", nbins=5)
+    few_ticks(ax.xaxis)
+
+
+def _against(view: View) -> tuple[Array, str]:
+    if view.is_curve:
+        return view.inputs.iloc[:, 0].to_numpy(), str(view.inputs.columns[0])
+    return view.predicted[0], "the prediction"
+
+
+@styled
+def plot_residuals(fit: Fit | View) -> Figure:
+    """Observed against predicted, and the residuals against the only input or else the prediction."""
+    view = as_view(fit)
+    predicted, (x, name) = view.predicted[0], _against(view)
+    fig, (left, right) = subplots(2, height=2.9)
+    _scatter(left, predicted, view.y)
+    ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
+    left.plot(ends, ends, color=ORANGE, linewidth=1, zorder=1)
+    left.set(title=shortened(view.fit.data.target, 40), xlabel="predicted", ylabel="observed")
+    _scatter(right, x, view.y - predicted)
+    right.axhline(0, color=ORANGE, linewidth=1, zorder=1)
+    right.set(title="Residuals", xlabel=shortened(name, 40) if view.is_curve else "predicted")
+    return fig
+
+
+def residuals_figure(view: View) -> Markup:
+    (predicted, how), (_, name) = view.predicted, _against(view)
+    error, found = np.sqrt(np.mean(np.square(view.y - predicted))), view.once(patterns)
+    caption = f"For {share_of(len(view.y), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
+    caption += f", against an sd of {rounded(view.y.std())} in {view.fit.data.target}."
+    if found is not None:
+        caption += " " + (
+            " ".join(found.values()) or f"Neither the residuals' mean nor their sd clearly moves with {name}."
+        )
+    return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
+
+
+def patterns(view: View) -> dict[str, str] | None:
+    """Whether the residuals' "mean" or "sd" differs between groups of neighbouring rows, at the 1% level.
+
+    None where there is too little to test.
+    """
+    from scipy import stats
+
+    (x, name), residuals = _against(view), view.y - view.predicted[0]
+    if len(x) < 20 or not 0 < 1e-9 * view.y.std() < residuals.std():
+        return None
+    # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
+    order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
+    groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 5))
+    sds, found = [group.std() * residuals.std() for group in groups], {}
+    # A missed season cancels within each group, but makes each residual like the next.
+    serial = view.is_curve and np.corrcoef(residuals[order][1:], residuals[order][:-1])[0, 1] * np.sqrt(len(x)) > 3.5
+    if serial or (min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01):
+        found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if stats.levene(*groups).pvalue < 0.01:
+            found["sd"] = f"The residuals' sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}."
+    return found
+
+
+def _relevance(view: View) -> pd.DataFrame:
+    """The 5%, 50% and 95% points of each input's relevance, the greatest first; empty for a model without."""
+    draws = view.fit.sample.flat.get("relevance")
+    if draws is None or draws.shape[1:] != (len(view.fit.data.features),):
+        return pd.DataFrame()
+    frame = pd.DataFrame(np.quantile(draws, [0.05, 0.5, 0.95], axis=0).T, list(view.fit.data.features))
+    return frame.sort_values(1, ascending=False)
+
+
+@styled
+def plot_relevance(fit: Fit | View) -> Figure:
+    """The posterior of each input's relevance: the scale of the weights that leave it."""
+    frame = _relevance(as_view(fit))[:MOST_INPUTS]
+    if frame.empty:
+        raise ValueError("this model has no relevance for each input")
+    fig, (ax,) = subplots(height=0.8 + 0.22 * len(frame))
+    place = np.arange(len(frame))
+    ax.hlines(place, frame[0], frame[2], color=SKY, linewidth=4)
+    ax.plot(frame[1], place, "o", color=BLUE)
+    ax.set_yticks(place, [shortened(name) for name in frame.index])
+    ax.set(xlabel="relevance", xlim=(0, None), ylim=(len(frame) - 0.5, -0.5))
+    return fig
+
+
+def relevance_figure(view: View) -> Markup:
+    frame = _relevance(view)
+    if len(frame) < 2:
+        return Markup()
+    caption = f"Each input's relevance, with its 90% interval. The model leans most on {frame.index[0]}."
+    if idle := list(frame.index[frame[1] < frame[1].iloc[0] / 10]):
+        caption += f" It nearly ignores {listed(idle, 5)}, at under a tenth of that."
+    if len(frame) > MOST_INPUTS:
+        caption += f" These are the first {MOST_INPUTS} of {len(frame):,}."
+    return figure(plot_relevance(view), caption, "The relevance of each input, with its 90% interval")

@@ -1,0 +1,1 @@
+"""The markup of a page: its frame, its blocks and its mathematics."""

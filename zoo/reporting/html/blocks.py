@@ -1,0 +1,137 @@
+"""The pieces of a page. Each takes plain text, which it escapes, or the markup that another piece returned."""
+
+import base64
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup, escape
+from matplotlib.figure import Figure
+
+from zoo.reporting.style import as_svg
+
+from .mathml import mathml
+
+type Block = Markup | str
+"""In a section, plain text is a paragraph."""
+
+MARKS = {"pass": "✓", "inconclusive": "?", "fail": "✗"}  # so that colour is never the only sign
+
+
+def join(*parts: object) -> Markup:
+    """Text and inline markup (`link`, `badge`, `inline_maths`), run together."""
+    return Markup("").join(map(escape, parts))
+
+
+def paragraph(*parts: object) -> Markup:
+    return Markup("<p>{}</p>").format(join(*parts))
+
+
+def stack(blocks: Iterable[Block]) -> Markup:
+    return Markup("\n").join(block if isinstance(block, Markup) else paragraph(block) for block in blocks if block)
+
+
+def heading(text: str) -> Markup:
+    return Markup("<h3>{}</h3>").format(text)
+
+
+def notice(*parts: object) -> Markup:
+    """A line set apart: why a diagnostic does not apply, or what was left out."""
+    return Markup('<p class="notice">{}</p>').format(join(*parts))
+
+
+def bullets(items: Iterable[Block]) -> Markup:
+    return Markup("<ul>{}</ul>").format(join(*(Markup("<li>{}</li>").format(item) for item in items)))
+
+
+def code(text: str) -> Markup:
+    return Markup("<pre><code>{}</code></pre>").format(text)
+
+
+def link(text: str, path: str) -> Markup:
+    """A link to a file beside the page, or to a `#section` of this one."""
+    return Markup('<a href="{}">{}</a>').format(path if path.startswith("#") else quote(path), text)
+
+
+def badge(verdict: str, text: str | None = None) -> Markup:
+    """A "pass", "fail" or "inconclusive", for a table's cell or a line of text."""
+    return Markup('<span class="badge {}">{} {}</span>').format(verdict, MARKS[verdict], text or verdict)
+
+
+def details(summary: str, blocks: Iterable[Block]) -> Markup:
+    """Blocks that stay folded until asked for."""
+    return Markup("<details><summary>{}</summary>{}</details>").format(summary, stack(blocks))
+
+
+def facts(values: Mapping[str, object]) -> Markup:
+    """Names beside their values."""
+    pairs = (Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(name, cell(value)) for name, value in values.items())
+    return Markup("<dl>{}</dl>").format(join(*pairs))
+
+
+def maths(*lines: str) -> Markup:
+    """Displayed equations, from a line of LaTeX each. Users' text never goes in here."""
+    return Markup('<div class="maths" tabindex="0">{}</div>').format(join(*(mathml(x, block=True) for x in lines)))
+
+
+def inline_maths(latex: str) -> Markup:
+    return mathml(latex, block=False)
+
+
+def image(drawn: Figure, alt: str) -> Markup:
+    source = Markup(base64.b64encode(as_svg(drawn).encode()).decode())
+    return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(source, alt)
+
+
+def figure(drawn: Figure, caption: Block, alt: str) -> Markup:
+    """`caption` says what this result shows; `alt` says what is drawn, for those who cannot see it."""
+    return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(image(drawn, alt), caption)
+
+
+def table(
+    frame: pd.DataFrame,
+    caption: Block = "",
+    *,
+    formats: Mapping[str, str | Callable[[Any], object]] | None = None,
+    numeric: Iterable[str] = (),
+    index: bool = True,
+    most: int = 200,
+) -> Markup:
+    """The first `most` rows. `formats` gives a column a format spec (".1%") or a function (`badge`).
+
+    `numeric` names columns of numbers already made text, to align as numbers.
+    """
+    shown = frame.head(most)
+    columns = [(shown.index.name or "", shown.index.to_series()), *shown.items()][0 if index else 1 :]
+    head, body = [], []
+    for position, (name, values) in enumerate(columns):
+        labels = index and position == 0
+        align = Markup(' class="number"' if (values.dtype.kind in "iuf" or name in numeric) and not labels else "")
+        template = Markup('<th scope="row"{}>{}</th>' if labels else "<td{}>{}</td>")
+        head.append(Markup('<th scope="col"{}>{}</th>').format(align, name))
+        body.append([template.format(align, cell(value, (formats or {}).get(str(name)))) for value in values])
+    rows = join(*(Markup("<tr>{}</tr>").format(join(*row)) for row in zip(*body, strict=True)))
+    if len(frame) > most:
+        caption = join(caption, f" The first {most:,} of {len(frame):,} rows are shown.")
+    return Markup(
+        '<div class="table" tabindex="0"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{}'
+    ).format(join(*head), rows, Markup('<p class="caption">{}</p>').format(caption) if caption else "")
+
+
+def cell(value: Any, form: str | Callable[[Any], object] | None = None) -> object:
+    """A value as a table shows it."""
+    if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return "–"
+    if callable(form):
+        return form(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, numbers.Real):
+        return value
+    whole = isinstance(value, numbers.Integral) or 1e3 <= abs(float(value)) < 1e7
+    text = format(value, form or (",.0f" if whole else ".4g"))
+    return (text if text.strip("-0.%") else text.lstrip("-")).replace("-", "−")  # a zero has no sign

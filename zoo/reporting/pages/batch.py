@@ -1,0 +1,43 @@
+"""The page of one study of several models: their verdicts first, then each one's own page as a section."""
+
+from typing import TYPE_CHECKING, Any
+
+from zoo.reporting.html.blocks import Block, badge, bullets, details, heading, join, table
+from zoo.reporting.html.page import Page, Section
+from zoo.runtime import jobs
+
+if TYPE_CHECKING:
+    from zoo.studies.batch import Batch
+
+OPEN = 2  # of each model's own sections; the others are folded
+
+
+def page(batch: "Batch") -> Page:
+    pages = dict(zip(batch.results, jobs.run(_drawn, [(each,) for each in batch.results.values()]), strict=True))
+    passed = sum(each.verdict == "pass" for each in pages.values())
+    return Page(
+        kind=next(iter(pages.values())).kind,
+        title=f"{len(pages)} models of {batch.data.target}",
+        verdict=batch.verdict,
+        headline=f"{passed} of {len(pages)} pass",
+        advice=[
+            join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
+        ],
+        facts={"Data": batch.data.source, "Rows": len(batch.data), "Seed": str(batch.seed)},
+        sections=[
+            Section("Verdicts", [table(batch.table)]),
+            *(Section(name, _folded(each)) for name, each in pages.items()),
+        ],
+    )
+
+
+def _drawn(result: Any) -> Page:
+    return result.page()
+
+
+def _folded(own: Page) -> list[Block]:
+    assert own.verdict is not None
+    shown = [block for section in own.sections[:OPEN] for block in (heading(section.title), *section.blocks)]
+    folded = [details(section.title, section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
+    verdict = badge(own.verdict, f"{own.verdict}: {own.scope}" if own.scope else None)
+    return [verdict, bullets(own.summary), *shown, *folded]

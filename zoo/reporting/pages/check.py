@@ -1,0 +1,153 @@
+"""The page of `check`: the verdict, the draws against the reference, and every test."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from zoo.diagnostics.convergence import elements
+from zoo.diagnostics.diagnosis import diagnose, listed
+from zoo.reporting.figures.chains import convergence_section
+from zoo.reporting.figures.marginals import MOST_PANELS, plot_marginals
+from zoo.reporting.figures.run import Run
+from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, heading, table
+from zoo.reporting.html.page import Page, Section
+from zoo.reporting.style import BLUE, GREY, INK, RED, legend, shortened, styled, subplots
+
+if TYPE_CHECKING:
+    from zoo.studies.check.study import Check
+
+FAMILIES = {"mean": "means", "sd": "sds", "quantile": "tail quantiles", "correlation": "correlations"}
+MOST_SHOWN = 12
+
+
+def page(result: "Check") -> Page:
+    run = tested_run(result)
+    return verdict_page(
+        "Check", result, {}, [agreement_section(result, run), tests_section(result), convergence_section(run)]
+    )
+
+
+def verdict_page(kind: str, result: "Check", facts: dict[str, object], parts: list[Section]) -> Page:
+    trial = result.trial
+    chains, draws = trial.shape
+    sampling = {"Sampler": result.sampler, "Draws": f"{chains} × {draws:,}", "Tests": trial.agreement.tests}
+    return Page(
+        kind=kind,
+        title=result.title,
+        verdict=result.verdict,
+        scope=result.scope,
+        summary=trial.summary(),
+        advice=trial.advice(),
+        facts=facts | sampling | {"Seed": str(result.seed)},
+        sections=parts,
+    )
+
+
+def tested_run(result: "Check") -> Run:
+    sample, reference = result.trial.sample, result.trial.reference
+    draws = {name: sample.draws[name] for name in reference.draws}
+    exact = {name: each for name, each in reference.marginals.items() if hasattr(each, "pdf")}
+    return Run(sample, draws, draws, result.labels, diagnose(sample, draws, result.labels), exact)
+
+
+def _shown(result: "Check", run: Run) -> list[str]:
+    """Any quantities that are off, then those that matter most."""
+    off = [name for name in result.trial.agreement.off.quantity if name in run.ranked]
+    chosen = list(dict.fromkeys([*off, *run.ranked]))[:MOST_PANELS]
+    return [name for name in run.scalars if name in chosen]
+
+
+@styled
+def plot_agreement(result: "Check") -> Figure:
+    """Histograms of the draws, under the reference's density or, where it has none, its own histogram."""
+    run, reference = tested_run(result), result.trial.reference
+    names = _shown(result, run)
+    fig = plot_marginals(run, names)
+    inexact = elements({name: x for name, x in reference.draws.items() if name not in run.exact}, result.labels)
+    for name, ax in zip(names, fig.axes, strict=True):
+        if name not in inexact:
+            continue
+        x = inexact[name].ravel()
+        if x.dtype.kind != "f":
+            values, counts = np.unique(x, return_counts=True)
+            ax.plot(values, counts / len(x), "_", color=INK, label="reference", scalex=False)
+            continue
+        scale = ax.xaxis.get_transform()
+        to_axis = np.log if ax.get_xscale() == "log" else np.asarray
+        left, right = scale.transform(ax.get_xlim())
+        edges = scale.inverted().transform(np.linspace(left, right, 41))
+        density = np.histogram(x, edges)[0] / (len(x) * np.diff(to_axis(edges)))
+        ax.plot(edges, np.append(density, density[-1]), drawstyle="steps-post", color=INK, lw=1, label="reference")
+        ax.set(xlim=edges[[0, -1]], ylim=(0, max(ax.get_ylim()[1], 1.05 * density.max())))
+    if not fig.legends:
+        legend(fig.axes[0])
+    return fig
+
+
+def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
+    blocks: list[Block] = [key]
+    if result.scope:
+        blocks.append(f"What is sampled and tested here is a reduction of the fitted model: {result.scope}.")
+    if names := _shown(result, run):
+        off = [name for name in names if name in set(result.trial.agreement.off.quantity)]
+        caption = "The draws (filled) under the reference (line). "
+        caption += f"They differ for {listed(off)}." if off else "No marginal differs by more than Monte Carlo error."
+        if len(names) < len(run.scalars):
+            caption += f" These are {len(names)} of the {len(run.scalars):,} quantities tested."
+        alt = f"Histograms of the draws of {listed(names, MOST_PANELS)}, with the reference's density on top"
+        blocks.append(figure(plot_agreement(result), caption, alt))
+    return Section("Sampled against analytic", blocks)
+
+
+@styled
+def plot_errors(result: "Check") -> Figure:
+    """Every test's error in units of its Monte Carlo error, against the limit for its family."""
+    tests = result.trial.agreement.table
+    families = [family for family in FAMILIES if family in set(tests.family)]
+    fig, (ax,) = subplots(height=1.2 + 0.5 * len(families))
+    for place, family in enumerate(families):
+        rows = tests[tests.family == family]
+        limit, heights = rows.limit.median(), place + 0.6 * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
+        ax.barh(place, 2 * limit, 0.8, -limit, color=GREY, alpha=0.2, label="within the limit")
+        for off, marker, colour, label in (False, "o", BLUE, "agrees"), (True, "X", RED, "off"):
+            if (chosen := rows.off == off).any():
+                ax.plot(rows.z[chosen], heights[chosen], marker, color=colour, ms=6 if off else 3.5, label=label)
+    reach = 1.15 * max(tests.z.abs().max(), tests.limit.median())
+    if reach > 20:
+        ax.set_xscale("symlog", linthresh=10)
+        ticks = [5, 10, *(tick for tick in (30, 100, 1e3, 1e4) if tick < reach < 300 * tick)]
+        ax.set_xticks([0, *ticks, *(-tick for tick in ticks)])
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}".replace("-", "−"))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_yticks(range(len(families)), [FAMILIES[family] for family in families])
+    ax.set(xlim=(-reach, reach), xlabel="sampled − reference, in Monte Carlo errors")
+    ax.invert_yaxis()
+    legend(ax)
+    return fig
+
+
+def tests_section(result: "Check") -> Section:
+    found = result.trial.agreement
+    tests = result.table.loc[(result.table.z.abs() / result.table.limit).sort_values(ascending=False).index]
+    first = tests.iloc[0]
+    caption = f"Past their limit: {len(found.off):,} of {found.tests:,} tests. The furthest out is the"
+    caption += (
+        f" {first.statistic} of {shortened(first.quantity, 60)}, at {abs(first.z):,.1f} against {first.limit:.1f}."
+    )
+    formats = {"sampled": ".6g", "reference": ".6g", "error": ".3f", "mcse": ".3f", "z": ",.1f", "limit": ".1f"}
+    marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
+    shown = tests.rename(columns={"off": "result"})[["quantity", "statistic", "result", *formats]]
+    units = "Errors are in sds of the reference for means and quantiles, and log ratios for sds."
+    blocks: list[Block] = [
+        "Each statistic is compared with the reference in units of its own Monte Carlo error. The limits allow for the"
+        " number of tests, so that right draws cross one in fewer than 1 run in 100.",
+        figure(plot_errors(result), caption, "The error of each test, in rows by kind, over a band of its limits"),
+        table(shown.head(MOST_SHOWN), f"The furthest out. {units}", formats={**formats, **marks}, index=False),
+    ]
+    if len(shown) > MOST_SHOWN:
+        rest = table(shown[MOST_SHOWN:], formats={**formats, **marks}, index=False)
+        blocks.append(details("The other tests", [rest]))
+    if result.trial.runs:
+        blocks += [heading("Runs"), bullets(result.trial.runs)]
+    return Section("Tests", blocks)

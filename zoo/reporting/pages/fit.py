@@ -1,0 +1,101 @@
+"""The page for a fit."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from zoo.diagnostics.convergence import elements
+from zoo.diagnostics.diagnosis import listed
+from zoo.inference.fitting import Fit
+from zoo.reporting.figures.chains import convergence_section, first_screen
+from zoo.reporting.figures.curves import curve_figure, effects_figure, parts_figure
+from zoo.reporting.figures.marginals import MOST_ROWS, posterior_section
+from zoo.reporting.figures.predictive import calibration_summary, prediction_blocks
+from zoo.reporting.figures.residuals import patterns, relevance_figure, residuals_figure
+from zoo.reporting.figures.sensitivity import sensitivity_section
+from zoo.reporting.figures.view import View, as_view
+from zoo.reporting.html.blocks import notice, table
+from zoo.reporting.html.page import Page, Section
+from zoo.reporting.words import rounded
+
+from .provenance import model_section
+
+LONG_TITLE = 48  # characters of a model's text
+
+
+def page(fit: Fit) -> Page:
+    view, data = View(fit), fit.data
+    answer, (finding, advice) = first_screen(fit.diagnosis), calibration_summary(view.checks)
+    if drift := (view.once(patterns) or {}).get("mean"):
+        finding, advice = (
+            f"{drift} {finding}",
+            "Try a more flexible model: zoo compare ranks the whole zoo on these data.",
+        )
+    answer["summary"] = [*answer["summary"], finding]
+    answer["advice"] = [*answer["advice"], *filter(None, [advice])]
+    found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
+    found |= {
+        "Rows": fit.posterior.total_rows,
+        "Inputs": view.inputs.shape[1],
+        "Sampler": fit.sampler,
+        "Seed": str(fit.seed),
+    }
+    if fit.evidence:
+        found[f"Log evidence ({fit.evidence.kind})"] = rounded(fit.evidence.value, 0.1)
+    return Page(kind="Fit", title=title(view), **answer, facts=found, sections=list(sections(view).values()))
+
+
+def title(fit: Fit | View) -> str:
+    view = as_view(fit)
+    model = repr(view.fit.given).removesuffix("()")
+    name = model if len(model) <= LONG_TITLE else type(view.fit.given).__name__
+    return f"{view.fit.data.target} from {listed(list(view.inputs.columns))}, by {name}"
+
+
+def _fit_section(view: View) -> Section:
+    main = [curve_figure(view), parts_figure(view)] if view.is_curve else [effects_figure(view), relevance_figure(view)]
+    notes = list(view.fit.data.notes)
+    if view.fit.streamed:
+        notes.append(f"All rows were fitted, but points, checks and fingerprint use the first {len(view.fit.data):,}.")
+    return Section("Fit", [*map(notice, notes), *main, residuals_figure(view)])
+
+
+def _posterior_section(view: View) -> Section:
+    section, fit = posterior_section(view.run), view.fit
+    blocks = list(section.blocks)
+    if "date" in fit.data.kinds:
+        blocks.insert(0, notice("Dates count as days since 1970, so a length along one is in days, a slope per day."))
+    if not fit.sample.draws and fit.estimate:
+        values = elements({name: np.asarray(x)[None, None] for name, x in fit.estimate.items()}, fit.labels)
+        frame = pd.DataFrame({"estimate": {name: x.item() for name, x in values.items()}}).rename_axis("parameter")
+        blocks.append(table(frame, "The point estimate alone.", formats={"estimate": _digits}, most=MOST_ROWS))
+    return Section(section.title, blocks)
+
+
+def _digits(value: float) -> str:
+    return rounded(value, abs(value) / 1e4)
+
+
+def _prediction_section(view: View) -> Section:
+    blocks, elpd = prediction_blocks(view.checks), view.checks.column("elpd")
+    if elpd is not None and np.isfinite(elpd).all():
+        blocks.append(notice("Rows are numbered from 1, in the order of the table given."))
+    return Section("Prediction", blocks)
+
+
+SECTIONS: dict[str, Callable[[View], Section]] = {
+    "fit": _fit_section,
+    "posterior": _posterior_section,
+    "convergence": lambda view: convergence_section(view.run),
+    "prediction": _prediction_section,
+    "sensitivity": lambda view: sensitivity_section(view.sensitivity),
+    "model": lambda view: model_section(view.fit),
+}
+
+
+def sections(fit: Fit | View, *keys: str) -> dict[str, Section]:
+    """The sections of a fit's page that `keys` name, or all of them, for other pages to use."""
+    view = as_view(fit)
+    return {key: SECTIONS[key](view) for key in keys or SECTIONS}

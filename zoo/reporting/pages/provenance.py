@@ -1,0 +1,112 @@
+"""The model as mathematics, and all that it takes to repeat a run."""
+
+import csv
+import dataclasses
+import io
+import platform
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from zoo.inference.fitting import Fit, Settings
+from zoo.models import Prior, Spec
+from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
+from zoo.reporting.html.page import Section
+
+LIBRARIES = ("bayes-zoo", "pymc", "nutpie", "arviz", "numpy", "scipy")
+LONG_SPEC = 400  # characters
+MOST_SHOWN = 8  # of a hyperparameter with a value for each input
+
+
+@cache
+def versions() -> str:
+    found = [f"Python {platform.python_version()}"]
+    for name in LIBRARIES:
+        try:
+            found.append(f"{name} {version(name)}")
+        except PackageNotFoundError:  # run from a checkout
+            continue
+    return ", ".join(found)
+
+
+def shell(*words: object) -> str:
+    return shlex.join(["zoo", *map(str, words)])
+
+
+def model_section(fit: Fit) -> Section:
+    blocks: list[Block] = [f"{fit.model.title}." if fit.model.title else ""]
+    if fit.model.equations:
+        blocks.append(maths(*fit.model.equations))
+    if settings := dict(_hyperparameters(fit.model)):
+        caption = "What was left out of the model has been filled in from the data."
+        if fit.tuned:
+            caption += f" Tuned on these rows: {', '.join(fit.tuned)}."
+        frame = pd.DataFrame({"prior or value": settings}, dtype=object).rename_axis("setting")
+        blocks.append(table(frame, caption if fit.given != fit.model else "", most=30))
+    resolved = repr(fit.model)
+    shown = [code(resolved)]
+    blocks += [details("The resolved model", shown)] if len(resolved) > LONG_SPEC else ["Resolved, it reads:", *shown]
+    record = {
+        "Seed": str(fit.seed),
+        "Sampler": f"{fit.sampler}, {fit.form} form",
+        "Time to fit": f"{fit.seconds:.2f} s",
+        "Data fingerprint": fit.data.fingerprint,
+        "Report written with": versions(),
+    }
+    return Section("Model", [*blocks, heading("To repeat this run"), code(command(fit)), facts(record)])
+
+
+def _hyperparameters(spec: Spec, path: str = "") -> Iterator[tuple[str, Markup | str]]:
+    """The priors and numbers in a spec and in those within it."""
+    for field in dataclasses.fields(spec):
+        value, name = getattr(spec, field.name), path + field.name
+        if field.name == "scaling":  # centres and scales, which the resolved text gives
+            continue
+        items = value if isinstance(value, tuple) else (value,)
+        if all(isinstance(item, Prior | float) for item in items) and items:
+            shown = [_latex(item) for item in (items[:1] if len(set(items)) == 1 else items[:MOST_SHOWN])]
+            shown += [r"\dots"] if len(shown) == MOST_SHOWN < len(items) else []
+            yield name, Markup(", ").join(map(inline_maths, shown))
+            continue
+        for index, item in enumerate(items):
+            if isinstance(item, Spec) and not isinstance(item, Prior):
+                place = f" {index}" if len(items) > 1 else ""
+                yield from _hyperparameters(item, f"{path}{type(item).__name__}{place} · ")
+
+
+def _latex(value: Any) -> str:
+    if not isinstance(value, Spec):
+        return re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", f"{value:.4g}")
+    arguments = ",\\ ".join(
+        rf"\text{{{field.name.replace('_', ' ')}}} = {_latex(getattr(value, field.name))}"
+        for field in dataclasses.fields(value)
+        if isinstance(getattr(value, field.name), Spec | int | float)
+    )
+    return rf"\text{{{type(value).__name__.replace('_', ' ')}}}" + (f"({arguments})" if arguments else "")
+
+
+def command(fit: Fit) -> str:
+    """For the shell where the data came from a file, and otherwise in Python."""
+    defaults = dataclasses.asdict(Settings(seed=-1))
+    given = {name: value for name, value in dataclasses.asdict(fit.settings).items() if value != defaults[name]}
+    if fit.data.source is None:
+        return f"zoo.fit({repr(fit.given)!r}, data, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
+    options = {**fit.data.options, "model": repr(fit.given), **given}
+    return shell("fit", fit.data.source, *(word for name, value in options.items() for word in option(name, value)))
+
+
+def option(name: str, value: Any) -> list[str]:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    if isinstance(value, list):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(value)
+        value = line.getvalue()
+    return [f"--{flag}", str(value)]

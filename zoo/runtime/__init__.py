@@ -1,0 +1,1 @@
+"""What any long job needs: output files, progress, processes and resuming."""

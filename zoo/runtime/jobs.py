@@ -1,0 +1,100 @@
+"""Run a study's independent jobs: on this machine by default, or on a Dask cluster or any other `Executor`."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from zoo.models import Progress, require
+
+from . import workers
+from .results import seeded
+from .resuming import Folder
+from .workers import Lost as Lost
+
+CONNECTION_SECONDS = 10
+
+
+def run(
+    function: Callable[..., Any],
+    arguments: Iterable[tuple[Any, ...]],
+    *,
+    scheduler: Any = None,
+    resume: str | Path | None = None,
+    progress: Progress = lambda fraction: None,
+    limit: float | None = None,
+) -> list[Any]:
+    """`[function(*each) for each in arguments]`, wherever they run. An exception in a job stops them all.
+
+    A job must depend on its arguments alone, its seed among them. `scheduler` is a Dask address or client, or an
+    `Executor`. `resume` is a folder that keeps finished jobs. With a `limit` in seconds every job runs in a worker
+    process, and one that overruns or crashes gives a `Lost` in place of its result.
+    """
+    jobs = {index: workers.Job(function, each) for index, each in enumerate(arguments)}
+    folder = None if resume is None else Folder(resume)
+    keys = {index: folder.key(function, job.arguments) for index, job in jobs.items()} if folder else {}
+    results = {index: folder.read(key) for index, key in keys.items() if key in folder} if folder else {}
+    lock = threading.Lock()
+
+    def deliver(index: int, result: Any) -> None:
+        with lock:
+            if folder and not isinstance(result, Lost):
+                folder.write(keys[index], result)
+            results[index] = result
+            progress(len(results) / len(jobs))
+
+    unfinished = {index: job for index, job in jobs.items() if index not in results}
+    if scheduler is None:
+        workers.run_here(unfinished, deliver, limit)
+    elif unfinished:
+        with _executor(scheduler) as executor:
+            _run_on(executor, unfinished, deliver, limit)
+    return [results[index] for index in jobs]
+
+
+def study_seed(seed: int | None, resume: str | Path | None) -> int:
+    """The seed of a study. If none is given, a resumed study takes up the one that it drew at first."""
+    if seed is not None or resume is None:
+        return seeded(seed)
+    folder = Folder(resume)
+    if "seed" not in folder:
+        folder.write("seed", seeded(None))
+    return folder.read("seed")
+
+
+def _run_on(executor: Executor, jobs: dict[int, workers.Job], deliver: workers.Deliver, limit: float | None) -> None:
+    futures = {}
+    try:
+        for index, job in jobs.items():  # as bytes, or Dask would read tuples among the arguments as its own tasks
+            futures[executor.submit(workers.run_sent, cloudpickle.dumps(job), limit)] = index
+        for future in as_completed(futures):
+            deliver(futures[future], cloudpickle.loads(future.result()))
+    except CancelledError:
+        raise ValueError("the scheduler went away, or cancelled the study") from None
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def _executor(scheduler: Any) -> Iterator[Executor]:
+    if isinstance(scheduler, Executor):
+        yield scheduler
+    elif hasattr(scheduler, "get_executor"):
+        yield scheduler.get_executor(pure=False)
+    else:
+        require(isinstance(scheduler, str) and scheduler, "scheduler", scheduler, "a Dask address or client")
+        try:
+            from distributed import Client
+
+            client = Client(scheduler, timeout=CONNECTION_SECONDS, set_as_default=False)
+        except ImportError:
+            raise ValueError("a scheduler needs Dask: install bayes-zoo[dask]") from None
+        except (OSError, ValueError) as error:
+            raise ValueError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
+        with client:
+            yield client.get_executor(pure=False)

@@ -1,0 +1,1 @@
+"""Fits and traces in netCDF files."""

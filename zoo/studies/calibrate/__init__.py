@@ -1,0 +1,1 @@
+"""Does a fit recover truths that were drawn from its prior?"""

@@ -1,0 +1,243 @@
+"""Simulation-based calibration (Talts et al., 2018), with the likelihood among the ranked (Modrák et al., 2023).
+
+If a truth comes from the prior and data from that truth, the truth is one more draw from the posterior of those data.
+So its rank among right posterior draws is uniform. No closed form is needed.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from threadpoolctl import threadpool_limits
+
+from zoo.diagnostics.convergence import element_names
+from zoo.diagnostics.diagnosis import listed
+from zoo.inference.fitting import Settings
+from zoo.models import Array, Method, Verdict, as_method, chunks, name_of, require, require_count
+from zoo.runtime import jobs
+from zoo.runtime.progress import task
+from zoo.runtime.results import Result
+from zoo.studies.check.agreement import MAX_QUANTITIES, POWER
+from zoo.tables import Data
+
+from . import uniformity
+from .simulation import LEVELS, LIKELIHOOD, Outcome, from_prior, quantities, simulate
+
+if TYPE_CHECKING:
+    from zoo.reporting import Page
+
+FALSE_ALARMS = 0.005  # in a run, shared among the quantities
+LEAST_SIMULATIONS, MAX_SIMULATIONS = 100, 20_000
+MAX_TARGETS = 50_000_000  # simulations × rows
+DOUBTFUL = 0.1  # the share of simulations that may be lost or mix badly in a pass
+BATCH = 10
+
+
+def calibrate(
+    model: Method | str,
+    data: Data,
+    *,
+    seed: int | None = None,
+    sampler: str = "auto",
+    form: str = "auto",
+    simulations: int = 200,
+    draws: int | None = None,
+    chains: int = 2,
+    rows: int = 200,
+    scheduler: Any = None,
+    resume: str | Path | None = None,
+) -> "Calibration":
+    """Test whether `fit`, with this sampler and form, recovers truths that were drawn from the prior.
+
+    The data fix the prior's scales, once, and lend at most `rows` of their inputs. `draws` counts each chain's.
+    """
+    given, settings = as_method(model), Settings(jobs.study_seed(seed, resume), sampler, form, draws or 250, chains)
+    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    require_count("simulations", simulations, 1, MAX_SIMULATIONS)
+    require_count("rows", rows, 1, MAX_TARGETS // simulations)
+    require(chains * (settings.draws or 0) >= LEVELS, "draws", draws, f"at least {LEVELS} over all chains")
+    name, start = name_of(given), time.perf_counter()
+    if not given.proper:
+        why = "its prior is improper or its likelihood is no distribution of the data, so no data can be simulated"
+        raise ValueError(f"{name} cannot be calibrated: {why}; use `validate`")
+
+    rng = np.random.default_rng(settings.seed)
+    with task(f"Calibrating {name}") as progress, threadpool_limits(1, "blas"):
+        resolved = given.resolve(data.X, data.y)
+        part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
+        posterior = resolved.condition(part.X, part.y)
+        if sampler == "exact" and (form == "textbook" or not posterior.closed_form):
+            raise ValueError(f'{name} has no exact sampler in the {form} form; use sampler="auto"')
+        truths, targets = from_prior(posterior, simulations, int(rng.integers(2**31)))
+        with np.errstate(all="ignore"):
+            ranked = quantities(posterior, {key: x[:1] for key, x in truths.items()})
+        labels = posterior.labels(data.features)
+        names = [element for key in sorted(ranked) for element in element_names(key, ranked[key].shape[1:], labels)]
+        require(len(names) <= MAX_QUANTITIES, "the number of quantities", len(names), f"at most {MAX_QUANTITIES:,}")
+        seeds = rng.integers(2**31, size=simulations)
+        batches = [
+            (resolved, part, settings, {key: x[some] for key, x in truths.items()}, targets[some], seeds[some])
+            for some in chunks(simulations, 1, BATCH)
+        ]
+        done = jobs.run(simulate, batches, scheduler=scheduler, resume=resume, progress=progress)
+    outcomes = tuple(outcome for batch in done for outcome in batch)
+    if all(outcome.ranks is None for outcome in outcomes):
+        raise ValueError(f"no simulated data could be fitted: {outcomes[0].error}")
+    scope = f"{len(part):,} of {len(data):,} rows" * (len(part) < len(data))
+    return Calibration(given, resolved, data, tuple(names), outcomes, scope, settings.seed, time.perf_counter() - start)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Result):
+    """Whether the truths' ranks among the posterior draws are uniform."""
+
+    model: Method
+    resolved: Method  # with the prior that the truths came from
+    data: Data
+    names: tuple[str, ...]
+    outcomes: tuple[Outcome, ...]
+    scope: str
+    seed: int
+    seconds: float
+
+    levels = LEVELS
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        """A row for each simulation that was fitted, and a column for each quantity."""
+        return pd.DataFrame([each.ranks for each in self.outcomes if each.ranks is not None], columns=self.names)
+
+    @cached_property
+    def band(self) -> tuple[Array, Array]:
+        """The least and greatest number of ranks ≤ 0, 1, … that any quantity may have."""
+        return uniformity.band(len(self.ranks), LEVELS, FALSE_ALARMS / len(self.names))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By quantity: where the truth lies in the posterior (`shift`, ideally 0) and how widely (`spread`, ideally 1),
+        both in posterior sds; the ECDF's p-value; and whether the ECDF leaves its band."""
+        scores = special.ndtri((np.arange(LEVELS) + 0.5) / LEVELS)
+        (low, high), rows = self.band, {}
+        for name, column in self.ranks.items():
+            ranks = column.to_numpy()
+            counts, z = uniformity.ecdf(ranks, LEVELS), scores[ranks] / scores.std()
+            outside = bool(((counts < low) | (counts > high)).any())
+            rows[name] = z.mean(), z.std(), uniformity.p_value(ranks, LEVELS), outside
+        columns = ["shift", "spread", "p_value", "off"]
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns).rename_axis("quantity")
+
+    @property
+    def lost(self) -> int:
+        return len(self.outcomes) - len(self.ranks)
+
+    @property
+    def unmixed(self) -> int:
+        return sum(not each.mixed for each in self.outcomes)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.table.off.any():
+            return "fail"
+        doubtful = self.lost + self.unmixed > DOUBTFUL * len(self.outcomes)
+        return "inconclusive" if doubtful or len(self.outcomes) < LEAST_SIMULATIONS else "pass"
+
+    @property
+    def unseen(self) -> float:
+        """A bias, in posterior sds and in every simulation, that is caught at least 95 times in 100."""
+        n, most = len(self.ranks), self.band[1][LEVELS // 2 - 1]
+        share = (most + 0.5) / n
+        return float(special.ndtri(min(share + special.ndtri(POWER) * np.sqrt(max(share * (1 - share), 0) / n), 1)))
+
+    @property
+    def route(self) -> str:
+        """The samplers and forms that ran, the most used first."""
+        used = Counter(f"{each.sampler}, {each.form} form" for each in self.outcomes if each.ranks is not None)
+        return "; ".join(name + f" ({count:,})" * (len(used) > 1) for name, count in used.most_common())
+
+    @property
+    def title(self) -> str:
+        return f"{name_of(self.model)} on {self.data.target}"
+
+    def summary(self) -> list[str]:
+        """The reasons for the verdict."""
+        return list(self._reasons())
+
+    def advice(self) -> list[str]:
+        if self.verdict == "fail":
+            return ['Calibrate another sampler, or form="textbook": what then passes was not at fault.']
+        steps = ["Run more simulations."] * (len(self.outcomes) < LEAST_SIMULATIONS)
+        steps += ["Raise the number of draws, or tighten the priors."] * bool(self.lost + self.unmixed)
+        return steps if self.verdict == "inconclusive" else []
+
+    def _reasons(self) -> Iterator[str]:
+        total, off = len(self.outcomes), self.table[self.table.off].sort_values("p_value", kind="stable")
+        if off.empty:
+            yield f"In {len(self.ranks):,} simulations, the ranks of all {len(self.names)} quantities look uniform."
+            if np.isfinite(self.unseen):
+                yield f"A bias of up to {self.unseen:.2g} posterior sd could have gone unseen."
+        else:
+            yield f"In {len(self.ranks):,} simulations, the ranks of {listed(list(off.index))} are not uniform."
+        for name, shift, spread in off.head(3)[["shift", "spread"]].itertuples():
+            if abs(shift) > np.sqrt(2) * abs(np.log(max(spread, 1e-9))) or abs(shift) > 1:
+                yield f"The draws of {name} lie {abs(shift):.2g} sd or more too {'low' if shift > 0 else 'high'}."
+            else:
+                width = "narrow" if spread > 1 else "wide"
+                yield f"The posterior of {name} is too {width}: truths scatter {spread:.2g} times as far as it says."
+        if list(off.index) == [LIKELIHOOD]:
+            yield "When only the likelihood is off, the sampler ignores some of the data or loses a dependence."
+        if total < LEAST_SIMULATIONS and off.empty:
+            yield f"A pass needs at least {LEAST_SIMULATIONS} simulations."
+        if self.lost:
+            first = next(each.error for each in self.outcomes if each.ranks is None)
+            yield f"{self.lost:,} of {total:,} simulated data sets could not be fitted; the first: {first}."
+        if self.unmixed:
+            yield f"In {self.unmixed:,} of {total:,}, even lengthened chains were worth under {LEVELS - 1} draws."
+        if diverged := sum(each.diverged for each in self.outcomes):
+            yield f"In {diverged:,} of {total:,}, some draws diverged."
+
+    def page(self) -> "Page":
+        from zoo.reporting.pages.calibration import page
+
+        return page(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": repr(self.model),
+            "resolved_model": repr(self.resolved),
+            "target": self.data.target,
+            "verdict": self.verdict,
+            "scope": self.scope,
+            "summary": self.summary(),
+            "advice": self.advice(),
+            "sampler": self.route,
+            "seed": self.seed,
+            "simulations": len(self.outcomes),
+            "lost": self.lost,
+            "unmixed": self.unmixed,
+            "unseen": self.unseen,
+            "table": self.table.to_dict(orient="index"),
+            "rank_counts": {name: np.bincount(x, minlength=LEVELS).tolist() for name, x in self.ranks.items()},
+            "seconds": self.seconds,
+        }
+
+    def __str__(self) -> str:
+        furthest = self.table.nsmallest(12, "p_value").reset_index()
+        formats = {"shift": "{:+.2f}".format, "spread": "{:.2f}".format, "p_value": "{:.2g}".format}
+        return "\n".join(
+            [
+                f"{self.title}: {self.verdict}" + f": {self.scope}" * bool(self.scope),
+                *self.summary(),
+                *self.advice(),
+                f"Fitted by {self.route}; seed {self.seed}.",
+                "",
+                "Furthest from uniform:",
+                furthest.to_string(index=False, formatters=formats),
+            ]
+        )

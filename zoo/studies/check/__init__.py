@@ -1,0 +1,1 @@
+"""Do these draws come from that posterior?"""

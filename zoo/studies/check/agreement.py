@@ -1,0 +1,200 @@
+"""Do these draws come from that distribution? The one engine behind `validate`, `check` and `race`, on bare arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from zoo.diagnostics.convergence import element_names
+from zoo.diagnostics.diagnosis import listed
+from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
+
+from .discrepancies import TAILS, Chains, Exact, Pair, Test, constant
+
+REFERENCE_DRAWS = 20_000
+MAX_QUANTITIES = 1000
+MIN_DRAWS = 8  # in each chain
+RHAT = 1.01
+POWER = 0.95
+
+FAMILY = {"mean": "mean", "median": "mean", "value": "mean", "sd": "sd", "spread": "sd", "correlation": "correlation"}
+FALSE_ALARMS = {"mean": 0.002, "sd": 0.0012, "quantile": 0.0004, "correlation": 0.0004}
+"""Each family's share of a run's chance of a false alarm, split evenly among its tests. Small errors in means and
+sds are the hardest to see, so they get the most."""
+
+MUST_SEE = {"mean": 0.1, "median": 0.1, "sd": np.log(1.1), "spread": np.log(1.07), "correlation": 0.3}
+"""What a pass rules out. Stretching a t distribution with 3 degrees of freedom by 10% stretches its scores by 7%."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The right answer: draws (chain × draw × …) of every variable to compare, and exact marginals of any."""
+
+    draws: Draws
+    marginals: Mapping[str, Marginal] = field(default_factory=dict)
+    independent: bool = True  # False for a Markov chain, whose own error is then larger
+    joint: Sequence[Sequence[str]] | None = None  # the sets of variables whose correlations hold; None: all
+
+    @classmethod
+    def of(cls, referee: Referee, rng: np.random.Generator, size: int = REFERENCE_DRAWS) -> Self:
+        return cls(in_chains(referee.draw(rng, size), 1), referee.marginals)
+
+    @cached_property
+    def exact(self) -> Exact:
+        parts = []
+        for name, draws in self.draws.items():
+            part, marginal = np.full((6, *draws.shape[2:]), np.nan), self.marginals.get(name)
+            if marginal is not None:
+                quantiles = [marginal.ppf(tail) for tail in TAILS]
+                sd = np.nan_to_num(marginal.std(), nan=np.inf, posinf=np.inf)
+                for k, values in enumerate([marginal.mean(), sd, *quantiles, *map(marginal.cdf, quantiles)]):
+                    part[k] = np.reshape(values, part[k].shape) if np.size(values) == part[k].size else values
+            parts.append(part.reshape(6, -1))
+        table = np.hstack(parts)
+        return Exact(table[0], table[1], table[2:4].T, table[4:].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """The tests made on one set of draws.
+
+    `table` has the fields of `Test`, the `limit` on |z| after correcting for the number of tests, whether the
+    statistic is `off`, and the largest error that could have gone `unseen`.
+    """
+
+    table: pd.DataFrame
+    tests: int  # more than the table's rows if there were many correlations
+    rhat: float  # the largest, the reference's included; NaN for independent draws
+
+    @property
+    def converged(self) -> bool:
+        return not self.rhat > RHAT
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size of any statistic."""
+        return float(self.table.ess.min())
+
+    @property
+    def error(self) -> float:
+        """The largest error of a mean, in sds, or of an sd, as a log ratio."""
+        return float(self.table.error[self.table.family.isin(["mean", "sd"])].abs().max())
+
+    @property
+    def off(self) -> pd.DataFrame:
+        """The tests that are past their limit, the furthest first."""
+        return self.table[self.table.off].sort_values("z", key=abs, ascending=False, kind="stable")
+
+    @property
+    def excess(self) -> float:
+        """The largest |z| as a multiple of its limit."""
+        return float((self.table.z.abs() / self.table.limit).max())
+
+    @property
+    def unseen(self) -> dict[str, float]:
+        """For means (in sds), sds (as a fraction) and correlations, the error that is caught 95 times in 100."""
+        worst = self.table.groupby("family").unseen.max()
+        found = {family: float(worst[family]) for family in ("mean", "sd", "correlation") if family in worst}
+        return {family: float(np.expm1(min(size, 700))) if family == "sd" else size for family, size in found.items()}
+
+    @property
+    def shortfall(self) -> float:
+        """How many times more draws a pass needs; at most 1 if these are enough."""
+        return float(np.square((self.table.unseen / self.table.statistic.map(MUST_SEE)).fillna(0).max()))
+
+    @property
+    def verdict(self) -> Verdict:
+        """Chains that have not converged convict nobody, unless they nearly have and are far off."""
+        if self.excess > 1 and (self.converged or (self.rhat < 1.1 and self.excess > 3)):
+            return "fail"
+        return "pass" if self.converged and self.shortfall <= 1 else "inconclusive"
+
+    def findings(self, most: int = 4) -> list[str]:
+        """Which quantities are off, and by how much: each by its worst statistic."""
+        sentences = [_finding(row) for row in self.off.drop_duplicates("quantity").head(most).itertuples()]
+        total = f"In all, {len(self.off):,} of the {self.tests:,} statistics are off."
+        return sentences + [total] * (len(self.off) > len(sentences))
+
+    def precision(self) -> str:
+        """How large an error could have gone unseen."""
+        forms = {"mean": "{:.2g} sd in a mean", "sd": "{:.1%} in an sd", "correlation": "{:.2g} in a correlation"}
+        sizes = [forms[family].format(size) for family, size in self.unseen.items()]
+        return f"Errors of up to {listed(sizes)} could have gone unseen."
+
+
+def agree(draws: Draws, reference: Reference, *, independent: bool = False, labels: Labels | None = None) -> Agreement:
+    """Compare `draws` (chain × draw × …) with the reference, on each variable that the reference has."""
+    require_comparable(draws, reference)
+    elements = {name: element_names(name, x.shape[2:], labels or {}) for name, x in reference.draws.items()}
+    names = np.array([element for each in elements.values() for element in each], dtype=object)
+    owners = np.array([name for name, each in elements.items() for _ in each])
+    ours, theirs = (_stack(each, list(elements), names) for each in (draws, reference.draws))
+
+    free = np.ptp(theirs, axis=(1, 2)) > 1e-13 * np.abs(theirs[:, 0, 0])
+    tests = [constant(names[d], ours[d].ravel(), theirs[d, 0, 0]) for d in np.flatnonzero(~free)]
+    i, j = np.triu_indices(free.sum(), 1)
+    if reference.joint is not None:
+        groups = {name: k for k, group in enumerate(reference.joint) for name in group}
+        group = np.array([groups.get(owner, np.nan) for owner in owners[free]])
+        i, j = i[group[i] == group[j]], j[group[i] == group[j]]
+    rhat = np.nan
+    if free.any():
+        sides = Chains(ours[free], independent), Chains(theirs[free], reference.independent)
+        pair = Pair(names[free], *sides, Exact(*(part[free] for part in reference.exact)))
+        tests += [*pair.locations(), *pair.widths(), *pair.tails(), *pair.correlations(i, j)]
+        rhat = np.fmax(sides[0].rhat(), sides[1].rhat()).max()
+    return _judged(tests, len(i), float(rhat), independent and reference.independent)
+
+
+def _judged(tests: list[Test], pairs: int, rhat: float, independent: bool) -> Agreement:
+    table = pd.DataFrame(tests)
+    table["family"] = table.statistic.map(FAMILY).fillna("quantile")
+    counts = table.family.value_counts().to_dict() | {"correlation": pairs}
+    level = table.family.map(FALSE_ALARMS) / table.family.map(counts)
+    # An autocorrelation time is itself an estimate, with about one degree of freedom for eight effective draws.
+    table["limit"] = -special.stdtrit(np.maximum(table.ess / (1 if independent else 8), 2), level / 2)
+    table["off"] = table.z.abs() > table.limit
+    table["unseen"] = (table.limit + special.ndtri(POWER)) * table.mcse
+    return Agreement(table, sum(counts.values()), rhat)
+
+
+def require_comparable(draws: Draws, reference: Reference) -> None:
+    size = sum(x[0, 0].size for x in reference.draws.values())
+    if not 0 < size <= MAX_QUANTITIES:
+        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {size:,}")
+    for name, theirs in reference.draws.items():
+        if name not in draws:
+            raise ValueError(f"the draws have no variable {name!r}; they have {', '.join(draws)}")
+        if draws[name].shape[2:] != theirs.shape[2:]:
+            raise ValueError(f"{name} has shape {draws[name].shape[2:]}, but its reference has {theirs.shape[2:]}")
+        if min(draws[name].shape[1], theirs.shape[1]) < MIN_DRAWS:
+            raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+
+
+def _stack(draws: Draws, variables: list[str], names: Array) -> Array:
+    """Quantity × chain × draw."""
+    columns = [draws[name].reshape(*draws[name].shape[:2], -1) for name in variables]
+    values = np.ascontiguousarray(np.concatenate(columns, axis=2, dtype=float).transpose(2, 0, 1))
+    finite = np.isfinite(values).all(axis=(1, 2))
+    if not finite.all():
+        raise ValueError(f"some draws of {names[~finite][0]} are not finite")
+    return values
+
+
+def _finding(row: Any) -> str:
+    side = "high" if row.error > 0 else "low"
+    gap = abs(row.sampled - row.reference) or 1.0
+    digits = int(np.clip(np.log10(max(abs(row.reference), gap) / gap) + 3, 3, 16))
+    values = f"{row.sampled:.{digits}g} against {row.reference:.{digits}g}"
+    if row.statistic == "value":
+        return f"{row.quantity} should be constant: {values}."
+    if row.family == "sd":
+        ratio = row.sampled / row.reference if row.reference else np.exp(row.error)
+        size = f"{abs(ratio - 1):.0%} too {side}" if 0.1 < ratio < 3 else f"{ratio:.3g} times what it should be"
+    else:
+        size = f"{abs(row.error):.3g}{'' if row.family == 'correlation' else ' sd'} too {side}"
+    return f"The {row.statistic} of {row.quantity} is {size}: {values}, or {abs(row.z):,.1f} Monte Carlo errors."

@@ -1,0 +1,96 @@
+"""One model's part in a comparison: fit it, and score it on rows that it has not seen."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from zoo.diagnostics.diagnosis import worst
+from zoo.diagnostics.scores import scores
+from zoo.inference.fitting import Fit, fit
+from zoo.inference.loo import held_out_mixtures
+from zoo.models import Array, Evidence, Method, Note, Verdict
+from zoo.studies.terminal import reason
+from zoo.tables import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """`rows` has the columns of `scores`; it is None for a model that could not be scored, and `notes` say why."""
+
+    rows: pd.DataFrame | None
+    scoring: str = ""  # how the rows were held out, in words
+    evidence: Evidence | None = None
+    notes: tuple[Note, ...] = ()  # only what casts doubt
+    seconds: float = np.nan  # CPU
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(note.verdict for note in self.notes)
+
+
+def _guarded[**P](work: Callable[P, Trial]) -> Callable[P, Trial]:
+    """Times the work, and lets one model fail without stopping the others."""
+
+    @functools.wraps(work)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> Trial:
+        start = time.process_time()
+        try:
+            trial = work(*args, **kwargs)
+        except Exception as error:
+            trial = Trial(None, notes=(Note(reason(error), "fail"),))
+        return Trial(trial.rows, trial.scoring, trial.evidence, trial.notes, time.process_time() - start)
+
+    return guarded
+
+
+@_guarded
+def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -> Trial:
+    """Score on a test set, on the rows of one fold, or, with nothing `held`, on each row left out in turn."""
+    if held is None:
+        return _leave_one_out(fit(model, data, seed=seed))
+    if isinstance(held, Data):
+        fitted, test, positions = fit(model, data, seed=seed), held, np.arange(len(held))
+    else:
+        fitted = fit(model, data.take(np.delete(np.arange(len(data)), held)), seed=seed)
+        test, positions = data.take(held), held
+    parts = (scores(mixture, test, rows) for rows, mixture in fitted.mixtures(test.X))
+    rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
+    return Trial(rows, "test set", fitted.evidence if len(fitted.data) == len(data) else None, _doubts(fitted))
+
+
+def _leave_one_out(fitted: Fit) -> Trial:
+    rows = _checked(
+        scores(piece.mixture, fitted.data, piece.rows).assign(pareto_k=piece.pareto_k, refitted=piece.refitted)
+        for piece in held_out_mixtures(fitted)
+    )
+    redone = "retuned" if fitted.tuned else f"{rows.refitted.sum():,} refitted" if rows.refitted.any() else ""
+    scoring = ", ".join(filter(None, ["PSIS" if rows.pareto_k.notna().any() else "closed form", redone]))
+    return Trial(rows, scoring, fitted.evidence, _doubts(fitted))
+
+
+def _checked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    rows = pd.concat(parts)
+    if not np.isfinite(rows.elpd).all():
+        bad = int((~np.isfinite(rows.elpd)).sum())
+        raise ValueError(f"It has no finite density at {bad:,} of the rows: its noise is zero or cannot be estimated")
+    return rows.sort_index()
+
+
+def _doubts(fitted: Fit) -> tuple[Note, ...]:
+    return tuple(note for note in fitted.diagnosis.notes if note.verdict != "pass")
+
+
+def joined(folds: Sequence[Trial]) -> Trial:
+    """One trial from those of the folds, and from that of all the rows, which gives the evidence."""
+    seconds = sum(fold.seconds for fold in folds)
+    failed = [fold for fold in folds if fold.rows is None]
+    if failed:
+        return Trial(None, notes=failed[0].notes, seconds=seconds)
+    parts = [fold.rows for fold in folds if fold.rows is not None and len(fold.rows)]
+    evidence = next((fold.evidence for fold in folds if fold.evidence), None)
+    doubts = max(folds, key=lambda fold: (fold.verdict == "fail", len(fold.notes))).notes
+    return Trial(pd.concat(parts).sort_index(), f"{len(parts)} folds", evidence, doubts, seconds)

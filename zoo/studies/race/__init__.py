@@ -1,0 +1,1 @@
+"""Which sampler gets the right answer soonest?"""
