@@ -1,4 +1,4 @@
-"""The mathematics: bases, kernels, priors and one file for each method. Installed as `zoo.models`."""
+"""The mathematics: one file for each method, and the parts that they are made of. Installed as `zoo.models`."""
 
 # ruff: noqa: I001 (the methods stand in the order that `zoo list` shows)
 from .least_squares import LeastSquares as LeastSquares
@@ -13,7 +13,9 @@ from .neural_net import NeuralNet as NeuralNet
 from .horseshoe import Horseshoe as Horseshoe
 from .robust import Robust as Robust
 
-from .bases import (
+from . import engines as engines
+
+from .parts.bases import (
     Basis as Basis,
     Fourier as Fourier,
     Polynomial as Polynomial,
@@ -21,7 +23,8 @@ from .bases import (
     Sigmoid as Sigmoid,
     Spline as Spline,
 )
-from .kernels import (
+from .parts.kernels.composition import Kernel as Kernel
+from .parts.kernels.library import (
     SE as SE,
     Exponential as Exponential,
     Linear as Linear,
@@ -32,8 +35,7 @@ from .kernels import (
     PolynomialKernel as PolynomialKernel,
     RationalQuadratic as RationalQuadratic,
 )
-from .process.composition import Kernel as Kernel
-from .priors import (
+from .parts.priors import (
     Above as Above,
     Flat as Flat,
     Gamma as Gamma,
@@ -45,41 +47,57 @@ from .priors import (
     Normal as Normal,
     OnSquare as OnSquare,
     Prior as Prior,
+    prior as prior,
 )
 
 # For the workbench, and for writing a method of your own.
-from .arrays import (
+from .core.arrays import (
     Array as Array,
     Draws as Draws,
     as_arrays as as_arrays,
     as_inputs as as_inputs,
     centre_and_scale as centre_and_scale,
     chunks as chunks,
+    count as count,
     spaced as spaced,
+    spread_rows as spread_rows,
     thin as thin,
 )
-from .method import (
-    Evidence as Evidence,
+from .core.lazy import Model as Model
+from .core.method import (
     Labels as Labels,
-    Marginal as Marginal,
     Method as Method,
-    Note as Note,
     Posterior as Posterior,
-    Progress as Progress,
+    Problem as Problem,
     Referee as Referee,
+    as_method as as_method,
+    methods as methods,
+    name_of as name_of,
+)
+from .core.mixture import Mixture as Mixture
+from .core.observations import Observations as Observations
+from .core.protocols import (
+    Additive as Additive,
+    Estimates as Estimates,
+    Evidence as Evidence,
+    FastForm as FastForm,
+    HasEvidence as HasEvidence,
+    HasMarginals as HasMarginals,
+    Marginal as Marginal,
+    OwnSampler as OwnSampler,
+    PointEstimate as PointEstimate,
+    SuggestsCoordinates as SuggestsCoordinates,
+    Whitening as Whitening,
+)
+from .core.sample import (
+    Note as Note,
+    Progress as Progress,
     Sample as Sample,
     Verdict as Verdict,
-    as_method as as_method,
-    name_of as name_of,
     in_chains as in_chains,
-    methods as methods,
 )
-from .linear.design import Scaling as Scaling
-from .mixture import Mixture as Mixture
-from .quadrature import Quadrature as Quadrature
-from .spec import (
-    Spec as Spec,
-    require as require,
-    require_count as require_count,
-    suggestion as suggestion,
-)
+from .core.spec import Spec as Spec, require as require, require_count as require_count, suggestion as suggestion
+from .parts.families import Family as Family
+from .parts.linear import LinearMethod as LinearMethod
+from .parts.scaling import Scaling as Scaling
+from .referees.quadrature import Quadrature as Quadrature

@@ -7,25 +7,25 @@
 A precision that is left out maximises the evidence, p(t) = N(t | 0, ΦΦ'/α + I/β).
 """
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, as_arrays
-from .bases import Basis
-from .lazy import pm
-from .linear.design import Blocks
-from .linear.gaussian import Spectrum
-from .linear.hierarchy import GaussianLinear, GaussianPosterior
-from .priors import Flat, Hyper, Normal, Prior, require_hyper
-from .quadrature import maximise
-from .spec import require
+from .core.arrays import Array, as_arrays
+from .core.lazy import Model, Tensor, pm
+from .core.spec import require
+from .parts.bases import Basis
+from .parts.priors import Flat, Hyper, Normal, Prior, prior, require_hyper
+from .referees.gaussian import GaussianLinear
 
 
 class BayesianLinear(GaussianLinear):
+    """`alpha` is the precision of the weights, and `beta` that of the noise.
+
+    >>> zoo.fit(BayesianLinear(alpha=0.005, beta=11.1, basis=Polynomial(9)), data)
+    """
+
     alpha: float | None = None
     beta: float | None = None
     basis: Basis | None = None
@@ -39,56 +39,33 @@ class BayesianLinear(GaussianLinear):
         r"S_N^{-1} = \alpha I + \beta \Phi^\top \Phi, \quad m_N = \beta S_N \Phi^\top t",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        given = self.condition(*as_arrays(X, y))
-        with pm.Model() as model:
-            alpha, beta = pm.Data("alpha", float(given.model.alpha)), pm.Data("beta", float(given.model.beta))
-            f = given.gaussian_function(alpha)
-            pm.Normal("y", f, beta**-0.5, observed=pm.Data("t", given.y))
+    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+        spec = self.resolve(*as_arrays(X, y))
+        with pm.Model(coords=spec.coords(X)) as model:
+            Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
+            alpha, beta = prior("alpha", spec.alpha), prior("beta", spec.beta)
+            w = spec.terms.prior("w", pm.Normal, alpha**-0.5)
+            b = spec.intercept_variable(w)
+            pm.Normal("y", b + Phi @ w, tau=beta, observed=t, dims="row")
         return model
+
+    def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
+        return h["alpha"], h["beta"]
+
+    @property
+    def hypers(self) -> Mapping[str, Hyper]:
+        return {"alpha": self.alpha, "beta": self.beta}
+
+    @property
+    def standardises(self) -> bool:
+        return self.alpha is None
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return tuple(name for name, value in self.hypers.items() if value is None)
 
     def check(self) -> None:
         super().check()
         for name, value in self.hypers.items():
             require(not isinstance(value, Prior), name, value, "a number (FullBayes takes priors)")
             require_hyper(name, value)
-
-    @property
-    def proper(self) -> bool:
-        return self.proper_intercept
-
-    @property
-    def tuned(self) -> tuple[str, ...]:
-        return tuple(name for name, value in self.hypers.items() if value is None)
-
-    @property
-    def hypers(self) -> dict[str, Hyper]:
-        return {"alpha": self.alpha, "beta": self.beta}
-
-    def precisions(self, h: Mapping[str, Any]) -> tuple[Any, Any]:
-        return h["alpha"], h["beta"]
-
-    def reduce(self, blocks: Blocks, X: Array, y: Array) -> GaussianPosterior:
-        spec, design = self.designed(blocks, standardised=self.alpha is None)
-        spectrum = Spectrum.of(design, spec.intercept_prior(design), flat=False)
-        return GaussianPosterior(dataclasses.replace(spec, **self._best(spectrum)), X, y, spectrum)
-
-    def _best(self, spectrum: Spectrum) -> dict[str, Any]:
-        if not self.tuned:
-            return {}
-        rows, variance = spectrum.design.rows, spectrum.design.scaling.y_scale**2
-        if self.beta is None and rows <= spectrum.design.intercept:
-            raise ValueError("one row cannot tell the noise: give beta, or use full-bayes")
-        s = spectrum.s[spectrum.s > 0] if spectrum.s.any() else np.ones(1)
-        # The evidence can rise for ever (α with no signal, β with no noise); at these bounds nothing changes any more.
-        bounds = {
-            "alpha": (s.min() ** 2 / (1e3 * rows * variance), 1e6 * s.max() ** 2 / variance),
-            "beta": (1e-3 / variance, 10 * rows / spectrum.rss),
-        }
-
-        def log_evidence(logs: Array) -> Array:
-            h = self.hypers | dict(zip(self.tuned, np.exp(logs.T), strict=True))
-            return spectrum.log_marginal(*np.broadcast_arrays(*self.precisions(h)))
-
-        best = maximise(log_evidence, *np.log([bounds[name] for name in self.tuned]).T)
-        return dict(zip(self.tuned, np.exp(best).tolist(), strict=True))

@@ -6,28 +6,28 @@ Given α and β everything is Gaussian, so all that is left is an integral in tw
 
     p(α, β | t) ∝ p(α) p(β) N(t | 0, ΦΦ'/α + I/β)
 
-Quadrature gives its moments, marginals, predictive and evidence, and rejection gives exact independent draws.
+Quadrature gives its moments, marginals, predictive and evidence.
 """
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, as_arrays
-from .bases import Basis, Polynomial, Spline
-from .lazy import pm
-from .linear.design import Blocks
-from .linear.gaussian import Spectrum
-from .linear.hierarchy import GaussianLinear, GaussianPosterior
-from .method import Method
-from .priors import Flat, Hyper, LogNormal, Normal, require_hyper
+from .core.arrays import Array, as_arrays
+from .core.lazy import Model, Tensor, pm
+from .core.method import Method
+from .parts.bases import Basis, Polynomial, Spline
+from .parts.priors import Flat, Hyper, LogNormal, Normal, prior, require_hyper
+from .referees.gaussian import GaussianLinear
 
 
 class FullBayes(GaussianLinear):
-    """State the noise by its precision `beta` or by its sd `sigma`. `alpha=0` is a flat prior on the weights."""
+    """State the noise by its precision `beta` or by its sd `sigma`. `alpha=0` is a flat prior on the weights.
+
+    >>> zoo.fit(FullBayes(alpha=Gamma(1, 100), basis=Polynomial(3)), data)
+    """
 
     alpha: Hyper = None
     beta: Hyper = None
@@ -43,17 +43,45 @@ class FullBayes(GaussianLinear):
         r"p(\alpha, \beta \mid t) \propto p(\alpha) p(\beta) \mathcal{N}(t \mid b, \Phi\Phi^\top / \alpha + I / \beta)",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        given = self.condition(*as_arrays(X, y))
-        with pm.Model() as model:
-            alpha = given.hyper_variable("alpha")
-            if self.sigma is None:
-                sigma = pm.Deterministic("sigma", given.hyper_variable("beta") ** -0.5)
+    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+        spec = self.resolve(*as_arrays(X, y))
+        with pm.Model(coords=spec.coords(X)) as model:
+            Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
+            alpha = prior("alpha", spec.alpha)
+            if spec.sigma is None:
+                sigma = pm.Deterministic("sigma", prior("beta", spec.beta) ** -0.5)
             else:
-                sigma = given.hyper_variable("sigma")
-            f = given.gaussian_function(None if self.alpha == 0 else alpha)
-            pm.Normal("y", f, sigma, observed=pm.Data("t", given.y))
+                sigma = prior("sigma", spec.sigma)
+            if spec.flat_weights:
+                w = spec.terms.prior("w", pm.Flat)
+            else:
+                w = spec.terms.prior("w", pm.Normal, alpha**-0.5)
+            b = spec.intercept_variable(w)
+            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
         return model
+
+    def with_defaults(self, y: Array) -> Self:
+        spec, variance = self, self.terms.scaling.y_scale**2
+        if self.alpha is None:  # weights of about the target's sd, give or take a factor of 7
+            spec = spec.replaced(alpha=LogNormal(float(np.log(1 / variance)), 2.0))
+        if self.beta is None and self.sigma is None:  # noise of about a third of it, give or take a factor of 20
+            spec = spec.replaced(beta=LogNormal(float(np.log(10 / variance)), 3.0))
+        return spec
+
+    def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
+        return h["alpha"], h["beta"] if self.sigma is None else h["sigma"] ** -2.0
+
+    @property
+    def hypers(self) -> Mapping[str, Hyper]:
+        return {"alpha": self.alpha} | ({"beta": self.beta} if self.sigma is None else {"sigma": self.sigma})
+
+    @property
+    def flat_weights(self) -> bool:
+        return self.alpha == 0
+
+    @property
+    def standardises(self) -> bool:
+        return self.alpha is None
 
     def check(self) -> None:
         super().check()
@@ -61,26 +89,6 @@ class FullBayes(GaussianLinear):
             require_hyper(name, value, zero=name == "alpha")
         if self.beta is not None and self.sigma is not None:
             raise ValueError("give beta or sigma, not both: beta is 1/sigma²")
-
-    @property
-    def proper(self) -> bool:
-        return self.proper_intercept and self.alpha != 0 and all(getattr(h, "proper", 1) for h in self.hypers.values())
-
-    @property
-    def hypers(self) -> dict[str, Hyper]:
-        return {"alpha": self.alpha} | ({"beta": self.beta} if self.sigma is None else {"sigma": self.sigma})
-
-    def precisions(self, h: Mapping[str, Any]) -> tuple[Any, Any]:
-        return h["alpha"], h["beta"] if self.sigma is None else h["sigma"] ** -2.0
-
-    def reduce(self, blocks: Blocks, X: Array, y: Array) -> GaussianPosterior:
-        spec, design = self.designed(blocks, standardised=self.alpha is None)
-        variance = design.scaling.y_scale**2
-        if self.alpha is None:  # weights of about the target's sd, give or take a factor of 7
-            spec = dataclasses.replace(spec, alpha=LogNormal(float(np.log(1 / variance)), 2.0))
-        if self.beta is None and self.sigma is None:  # noise of about a third of it, give or take a factor of 20
-            spec = dataclasses.replace(spec, beta=LogNormal(float(np.log(10 / variance)), 3.0))
-        return GaussianPosterior(spec, X, y, Spectrum.of(design, spec.intercept_prior(design), flat=self.alpha == 0))
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:

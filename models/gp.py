@@ -7,40 +7,43 @@
 The PyMC model is the definition. The default fit reaches the same posterior through a solver that suits the data.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, as_arrays, as_inputs, centre_and_scale
-from .kernels import Matern52, MaternBlend
-from .lazy import pm, pt
-from .method import Method
-from .priors import Flat, Hyper, LogNormal, require_hyper
-from .process.composition import Kernel
-from .process.covariance import Covariance
-from .process.defaults import filled
-from .process.latent import latent_function, mean_function, mean_weights, require_textbook
-from .process.means import Mean, MeanSetting, require_mean, resolved_mean
-from .process.posterior import FixedPosterior, HyperPosterior, KernelPosterior
-from .process.referee import conditional
-from .solvers.choice import CHOICES, Choice, require_size, settled
-from .solvers.dense import require_dense
-from .solvers.low_rank import InducingPoints
-from .spec import require
+from .core.arrays import Array, as_arrays, centre_and_scale
+from .core.lazy import Model, pm, pt
+from .core.method import ENGINES, Method, Problem, Referee
+from .core.observations import Observations
+from .core.spec import require
+from .parts.inducing import InducingPoints
+from .parts.kernels.composition import Kernel
+from .parts.kernels.covariance import Covariance
+from .parts.kernels.defaults import filled
+from .parts.kernels.library import Matern52, MaternBlend
+from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
+from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
+from .referees import marginal_gp
+from .referees.process import KernelMethod
 
+SOLVERS = ("auto", "dense", "state-space", "low-rank")
 BLENDED_ROWS = 2000  # past this the solver is low-rank, and needs a smooth kernel
 
 
-class GP(Method):
-    """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness."""
+class GP(KernelMethod):
+    """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
+
+    `sigma` is the sd of the noise. `mean` is a number, a prior or a basis.
+
+    >>> zoo.fit(GP(SE() + Periodic()), data)
+    """
 
     kernel: Kernel | None = None
     sigma: Hyper = None
     mean: MeanSetting = None
-    solver: Choice = "auto"
+    solver: str | InducingPoints = "auto"
 
     name = "gp"
     title = "Gaussian process, with priors on its hyperparameters"
@@ -51,35 +54,49 @@ class GP(Method):
         r"f(x) \mid t, \theta, \sigma \sim \mathcal{N}(m(x) + k^\top C^{-1}(t - m),\ k(x, x) - k^\top C^{-1} k)",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike, X_new: ArrayLike | None = None) -> Any:
-        """With priors, the marginal model, and `f` at `X_new` if given. With none, the latent `f` at X."""
-        X, y = as_arrays(X, y)
-        require_textbook(len(y))
-        covariance, mean = self._with_priors(X, y)._pieces(X, y)
-        origin = X.mean(axis=0)  # pm.gp expands ‖x − z‖², which cancels far from zero
-        with pm.Model() as model:
-            t = pm.Data("t", y)
-            if not covariance.priors:
-                f = latent_function(covariance, mean, X)
-                pm.Normal("y", f, pm.Data("sigma", covariance.noise(covariance.fixed) ** 0.5), observed=t)
-                return model
-            theta, beta, inputs = covariance.variables(), mean_weights(mean), pm.Data("X", X - origin)
-            m, k, sigma = mean_function(mean, beta, X), covariance.pymc(theta, origin), pt.sqrt(covariance.noise(theta))
-            gp = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(m), cov_func=k)
-            gp.marginal_likelihood("y", inputs, t, sigma=sigma, jitter=0.0)
-            if X_new is not None:
-                new, given = as_inputs(X_new), {"X": inputs, "y": t - m, "sigma": sigma}
-                rest = conditional(k, given, pm.Data("X_new", new - origin), covariance.floor(theta))
-                trend = pm.Data("H_new", mean.columns(new)) @ beta if mean.size else 0
-                pm.Deterministic("f", model["y_centre"] + trend + rest)
+    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+        """`model.gp` is the `pm.gp` object, whose `conditional` predicts."""
+        inputs, y = as_arrays(X, y)
+        spec = self.with_defaults(inputs, y)
+        assert spec.kernel
+        with pm.Model(coords=spec.coords(X)) as model:
+            X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
+            mean, cov = mean_func(spec.mean), spec.kernel.cov_func(inputs)
+            noise = spec.above_rounding(prior("sigma", spec.sigma) ** 2, cov, X)
+            if spec.is_latent(inputs):
+                share = spec.jitter_share(inputs)
+                model.gp = pm.gp.Latent(mean_func=mean, cov_func=cov + pm.gp.cov.WhiteNoise(pt.sqrt(share * noise)))
+                f = model.gp.prior("f", X, reparameterize=False, jitter=0.0, dims="row")
+                pm.Normal("y", f, pt.sqrt((1 - share) * noise), observed=t, dims="row")
+            else:
+                model.gp = pm.gp.Marginal(mean_func=mean, cov_func=cov)
+                model.gp.marginal_likelihood("y", X, t, sigma=pt.sqrt(noise), jitter=0.0, dims="row")
         return model
+
+    def with_defaults(self, X: Array, y: Array) -> Self:
+        """With a prior for all that was left out."""
+        kernel = self.kernel or (MaternBlend() if X.shape[1] > 1 and len(X) <= BLENDED_ROWS else Matern52())
+        level = self.mean if isinstance(self.mean, int | float) else None
+        centre, sd = centre_and_scale(y)
+        size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
+        # The terms of a sum differ in size by orders of magnitude.
+        amplitude = LogNormal(float(size), 1.5) if len(kernel.terms()) == 1 else LogNormal(float(size - 1), 2.0)
+        return self.replaced(
+            kernel=filled(kernel, X, y, amplitude=amplitude),
+            sigma=LogNormal(float(np.log(sd / 5)), 1.5) if self.sigma is None else self.sigma,
+            mean=resolved_mean(self.mean, X, y),
+        )
+
+    def resolve(self, X: Array, y: Array) -> Self:
+        """The engine settles the solver too."""
+        return self.resolved_by_engine(X, y) if GP in ENGINES else self.with_defaults(X, y)
 
     def check(self) -> None:
         require(isinstance(self.kernel, Kernel | None), "kernel", self.kernel, "a kernel such as SE()")
         require_hyper("sigma", self.sigma, zero=True)
         require_mean(self.mean)
-        known = isinstance(self.solver, InducingPoints) or self.solver in CHOICES
-        require(known, "solver", self.solver, f"one of {', '.join(CHOICES)}")
+        known = isinstance(self.solver, InducingPoints) or self.solver in SOLVERS
+        require(known, "solver", self.solver, f"one of {', '.join(SOLVERS)}")
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
@@ -89,43 +106,32 @@ class GP(Method):
     def proper(self) -> bool:
         return not isinstance(self.mean, Flat)
 
-    @property
-    def durations(self) -> tuple[str, ...]:
-        return self.kernel.durations if self.kernel else ()
-
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
         return [cls()] if len(X) <= 2000 or X.shape[1] == 1 else []
 
-    def dense(self) -> Self:
-        return dataclasses.replace(self, solver="dense")
+    # The closed form
 
-    def resolve(self, X: Array, y: Array) -> Self:
-        require_size(X)
-        if self.solver == "dense":
-            require_dense(X, 'use solver="auto"')
-        model = self._with_priors(X, y)
-        return dataclasses.replace(model, solver=settled(self.solver, *model._pieces(X, y), X, y))
-
-    def condition(self, X: Array, y: Array) -> KernelPosterior:
-        model = self.resolve(X, y)
-        covariance, mean = model._pieces(X, y)
-        return (HyperPosterior if covariance.priors else FixedPosterior)(model, X, y, covariance, mean, model.solver)
-
-    def _with_priors(self, X: Array, y: Array) -> Self:
-        kernel = self.kernel or (MaternBlend() if X.shape[1] > 1 and len(X) <= BLENDED_ROWS else Matern52())
-        level = self.mean if isinstance(self.mean, int | float) else None
-        centre, sd = centre_and_scale(y)
-        size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
-        # The terms of a sum differ in size by orders of magnitude.
-        amplitude = LogNormal(float(size), 1.5) if len(kernel.terms()) == 1 else LogNormal(float(size - 1), 2.0)
-        return dataclasses.replace(
-            self,
-            kernel=filled(kernel, X, y, amplitude=amplitude),
-            sigma=LogNormal(float(np.log(sd / 5)), 1.5) if self.sigma is None else self.sigma,
-            mean=resolved_mean(self.mean, X, y),
-        )
-
-    def _pieces(self, X: Array, y: Array) -> tuple[Covariance, Mean]:
+    def covariance(self, X: Array) -> Covariance:
         assert self.kernel, "the GP is not resolved"
-        return Covariance(self.kernel, self.sigma, X), Mean.of(self.mean, y)
+        return Covariance(self.kernel, self.sigma, X)
+
+    def solvable(self, problem: Problem[Self]) -> Problem[Self]:
+        """Quadrature takes three hyperparameters: the noise and an amplitude first."""
+        problem = Problem(self.replaced(solver="dense"), problem.data, problem.reductions)
+        if not self.covariance(problem.data.X).hypers:
+            return super().solvable(problem)
+        problem = problem.on_at_most(marginal_gp.MOST_ROWS)
+        integral = marginal_gp.MarginalGP(self, problem.data)
+        covariance, free = integral.covariance, integral.covariance.free.tolist()
+        if len(free) <= marginal_gp.MOST_FREE:
+            return problem
+        assert self.kernel
+        first = [covariance.names["sigma"].start, covariance.slots[0]["amplitude"].start]
+        kept = list(dict.fromkeys(index for index in (*first, *free) if index in free))[: marginal_gp.MOST_FREE]
+        kernel, sigma = covariance.pinned(self.kernel, covariance.at(integral.mode()), kept)
+        words = f"with {len(free) - len(kept)} of the {len(free)} hyperparameters fixed"
+        return problem.reduced(words, problem.method.replaced(kernel=kernel, sigma=sigma))
+
+    def referee(self, data: Observations) -> Referee | None:
+        return super().referee(data) if self.is_latent(data.X) else marginal_gp.MarginalGP(self, data).referee()

@@ -7,30 +7,52 @@ for each input (its relevance), one for each later layer, one for each layer's b
 The last lets the noise be constant where the data show nothing else. All this is on standardised x and t.
 """
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
-from .arrays import Array, as_arrays, centre_and_scale
-from .lazy import pm, pt
-from .method import Method, Posterior
-from .network.layout import ACTIVATIONS, FEW_ROWS, LEAST_DF, LOG_NORMAL, Layout
-from .network.posterior import NetPosterior
-from .spec import is_number, require, require_count
+from .core.arrays import Array, Draws, as_arrays, centre_and_scale, chunks, count, feature_names
+from .core.lazy import Model, Tensor, pm, pt
+from .core.method import Labels, Method, Problem, Referee
+from .core.mixture import Mixture
+from .core.observations import Observations
+from .core.protocols import Whitening
+from .core.spec import is_number, require, require_count
+from .parts.families import Family, Gaussian, Student
+from .parts.priors import Above, LogNormal, prior
 
 NOISES = ("gaussian", "student", "varying", "varying-student")
 MAX_LAYERS, MAX_UNITS, MAX_WEIGHTS = 8, 10_000, 100_000
 MAX_WORK = 2_000_000_000  # rows × weights
 LEAST_NOISE = 1e-3  # in sds of the target: single precision resolves no less
+FEW_ROWS = 200  # up to here the default is a small net, whose chains can converge in seconds
+LEAST_DF = 4.0  # heavier tails let the net write off rows that are merely hard to fit
+LARGEST_LOG_NOISE = 20.0  # against overflow: with ReLUs it grows without bound, far from the data
+PROBES = 12  # rows at which the function is monitored
+VALIDATED_ROWS, VALIDATED_WORK, REFEREED_ROWS = 10_000, 10_000_000, 500
+
+ACTIVATIONS = {"tanh": np.tanh, "relu": lambda a: np.maximum(a, 0), "sigmoid": special.expit}
+PRIORS = {
+    "relevance": LogNormal(0.0, 1.0),
+    "bias_scale": LogNormal(0.0, 0.7),
+    "layer_scale": LogNormal(0.0, 0.5),
+    "output_scale": LogNormal(1.2, 0.5),
+    "noise_variation": LogNormal(-1.2, 0.2),
+    "noise_level": LogNormal(-1.5, 1.2),
+    "df": Above(LEAST_DF, LogNormal(2.5, 1.0)),
+}
 
 
 class NeuralNet(Method):
     """`hidden` is the width of one layer or of each. `noise` has a constant scale unless it is "varying".
 
     `centre` and `scale` standardise each input and, last, the target. `floor` bounds the noise's scale from below.
+
+    >>> zoo.fit(NeuralNet(hidden=(20, 20), activation="relu"), data)
     """
 
     hidden: int | tuple[int, ...] | None = None
@@ -42,66 +64,49 @@ class NeuralNet(Method):
 
     name = "neural-net"
     title = "A neural network with hierarchical priors on all its weights"
-    refereed_by = "frozen hidden layer, wide limit, calibration"
+    refereed_by = "the output layer given the rest"
     equations = (
         r"h_0 = x, \quad h_k = \phi(W_k h_{k-1} + b_k), \quad f(x) = c + v^\top h_L",
         r"W_{1,jd} \sim \mathcal{N}(0, r_d^2 / D), \quad v_j \sim \mathcal{N}(0, a^2 / H)",
         r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)",
     )
+    identified = False
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        X, y = as_arrays(X, y)
-        net = self.resolve(X, y)
-        with pm.Model() as model:
-            p = {
-                name: pm.LogNormal(name, *LOG_NORMAL[name], shape=shape)
-                if name in LOG_NORMAL
-                else pm.Normal(name, 0, 1, shape=shape)
-                for name, shape in net.layout.shapes.items()
-            }
-            h = net.hidden_layers(p, pm.Data("x", net.standardised(X)))
-            f, noise, t = net.output_layer(p, h), net.noise_scale(p, h), pm.Data("t", y)
-            pm.Deterministic("sigma", noise.mean())
-            if net.layout.student:
-                df = pm.Deterministic("df", LEAST_DF + p["df_excess"])
-                pm.StudentT("y", df, mu=f, sigma=noise, observed=t, shape=f.shape)
-            else:
-                pm.Normal("y", f, noise, observed=t, shape=f.shape)
+    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+        names, (inputs, y) = feature_names(X), as_arrays(X, y)
+        net = self.resolve(inputs, y)
+        phi = {"tanh": pt.tanh, "relu": lambda a: pt.maximum(a, 0), "sigmoid": pt.sigmoid}[net.activation]
+        (y_centre, y_scale), depth, last = net.units, len(net.layers), net.layers[-1]
+        with pm.Model(coords={"input": names} if names else {}) as model:
+            X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
+            scales = [prior("relevance", PRIORS["relevance"], dims="input")]
+            if depth > 1:
+                scales += list(prior("layer_scale", PRIORS["layer_scale"], shape=depth - 1))
+            bias_scale = prior("bias_scale", PRIORS["bias_scale"], shape=depth)
+
+            h = net.standardised(X)
+            for k, (fan_in, units) in enumerate(pairwise(net.widths)):
+                W = pm.Normal(f"weights{k}", 0, scales[k] / fan_in**0.5, shape=(units, fan_in))
+                b = pm.Normal(f"biases{k}", 0, bias_scale[k], shape=units)
+                h = phi(h @ W.T + b)
+
+            v = pm.Normal("output_weights", 0, prior("output_scale", PRIORS["output_scale"]) / last**0.5, shape=last)
+            f = y_centre + y_scale * (pm.Normal("output_bias") + h @ v)
+
+            level = y_scale * prior("noise_level", PRIORS["noise_level"])
+            if net.varying:
+                variation = prior("noise_variation", PRIORS["noise_variation"])
+                level *= pt.exp(h @ pm.Normal("noise_weights", 0, variation / last**0.5, shape=last))
+            noise = {"sigma": pt.sqrt(np.square(net.floor or 0) + level**2)}
+            pm.Deterministic("sigma", noise["sigma"].mean())
+            if "df" in net.family.parameters:
+                noise["df"] = prior("df", PRIORS["df"])
+            net.family.likelihood("y", f, noise, observed=t, dims="row")
         return model
-
-    def hidden_layers(self, p: Mapping[str, Any], h: Any) -> Any:
-        """The last layer's units over the root of their number. Each z is weights of variance 1, biases last."""
-        phi = {"tanh": pt.tanh, "relu": lambda a: pt.maximum(a, 0), "sigmoid": pt.sigmoid}[self.activation]
-        for k, fan_in in enumerate(self.layout.widths[:-1]):
-            z, scale = p[f"z{k}"], p["layer_scale"][k - 1] if k else p["relevance"]
-            h = phi(h @ (z[:, :-1] * scale / np.sqrt(fan_in)).T + z[:, -1] * p["bias_scale"][k])
-        return h / np.sqrt(self.layers[-1])
-
-    def output_layer(self, p: Mapping[str, Any], h: Any) -> Any:
-        centre, scale = pm.Data("y_centre", self.units[0]), pm.Data("y_scale", self.units[1])
-        return centre + scale * (p["output_bias"] + p["output_scale"] * (h @ p["z_output"]))
-
-    def noise_scale(self, p: Mapping[str, Any], h: Any) -> Any:
-        variation = pt.exp(p["noise_variation"] * (h @ p["z_noise"])) if self.layout.varying else 1
-        floor, unit = pm.Data("floor", self.layout.floor), pm.Data("noise_unit", self.units[1])
-        return unit * pt.sqrt(floor**2 + (p["noise_level"] * variation) ** 2)
-
-    def check(self) -> None:
-        if self.hidden is not None:
-            require(1 <= len(self.layers) <= MAX_LAYERS, "hidden", self.hidden, f"1 to {MAX_LAYERS} widths")
-            for units in self.layers:
-                require_count("each width in hidden", units, 1, MAX_UNITS)
-        for name, choices in ("activation", tuple(ACTIVATIONS)), ("noise", NOISES):
-            require(getattr(self, name) in choices, name, getattr(self, name), f"one of {', '.join(choices)}")
-        require(self.floor is None or (is_number(self.floor) and self.floor > 0), "floor", self.floor, "positive")
-        for name, least, what in ("centre", -np.inf, "numbers"), ("scale", 0, "positive numbers"):
-            values = getattr(self, name)
-            usable = isinstance(values, tuple) and all(is_number(value) and value > least for value in values)
-            require(values is None or usable, name, values, f"a list of {what}")
 
     def resolve(self, X: Array, y: Array) -> Self:
         if self.hidden is None:
-            return dataclasses.replace(self, hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y)
+            return self.replaced(hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y)
         columns = X.shape[1] + 1
         require(columns > 1, "the number of inputs to a neural net", 0, "at least 1")
         for name, values in ("centre", self.centre), ("scale", self.scale):
@@ -116,10 +121,20 @@ class NeuralNet(Method):
         centre, scale = (tuple(np.append(*pair)) for pair in zip(centre_and_scale(X), centre_and_scale(y), strict=True))
         centre, scale = self.centre or centre, self.scale or scale
         floor = self.floor or max(LEAST_NOISE * scale[-1], _rounding(y))
-        return dataclasses.replace(self, floor=floor, centre=centre, scale=scale)
+        return self.replaced(floor=floor, centre=centre, scale=scale)
 
-    def condition(self, X: Array, y: Array) -> Posterior:
-        return NetPosterior(self.resolve(X, y), X, y)
+    def check(self) -> None:
+        if self.hidden is not None:
+            require(1 <= len(self.layers) <= MAX_LAYERS, "hidden", self.hidden, f"1 to {MAX_LAYERS} widths")
+            for units in self.layers:
+                require_count("each width in hidden", units, 1, MAX_UNITS)
+        for name, choices in ("activation", tuple(ACTIVATIONS)), ("noise", NOISES):
+            require(getattr(self, name) in choices, name, getattr(self, name), f"one of {', '.join(choices)}")
+        require(self.floor is None or (is_number(self.floor) and self.floor > 0), "floor", self.floor, "positive")
+        for name, least, what in ("centre", -np.inf, "numbers"), ("scale", 0, "positive numbers"):
+            values = getattr(self, name)
+            usable = isinstance(values, tuple) and all(is_number(value) and value > least for value in values)
+            require(values is None or usable, name, values, f"a list of {what}")
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
@@ -137,16 +152,129 @@ class NeuralNet(Method):
         return float(self.centre[-1]), float(self.scale[-1])
 
     @property
-    def layout(self) -> Layout:
-        assert self.centre and self.floor, "the net is not resolved"
-        widths = (len(self.centre) - 1, *self.layers)
-        return Layout(
-            widths, self.activation, "varying" in self.noise, "student" in self.noise, self.floor / self.units[1]
-        )
+    def widths(self) -> tuple[int, ...]:
+        """Of the inputs, then of each hidden layer."""
+        assert self.centre, "the net is not resolved"
+        return (len(self.centre) - 1, *self.layers)
 
-    def standardised(self, X: Array) -> Array:
+    @property
+    def varying(self) -> bool:
+        """Whether the noise's scale depends on the inputs."""
+        return "varying" in self.noise
+
+    @property
+    def family(self) -> Family:
+        return Student() if "student" in self.noise else Gaussian()
+
+    def standardised[T: (Array, Tensor)](self, X: T) -> T:
         assert self.centre and self.scale, "the net is not resolved"
-        return (X - self.centre[:-1]) / self.scale[:-1]
+        return (X - np.array(self.centre[:-1])) / np.array(self.scale[:-1])
+
+    # The closed form
+
+    def features(self, X: Array, draws: Draws) -> Array:
+        """The last hidden layer: draws × units × rows."""
+        h = self.standardised(X).T
+        for k in range(len(self.layers)):
+            h = ACTIVATIONS[self.activation](draws[f"weights{k}"] @ h + draws[f"biases{k}"][..., None])
+        return h
+
+    def predictive(self, X_new: Array, draws: Draws) -> Mixture:
+        (y_centre, y_scale), width = self.units, max(self.widths)
+        f, g = np.zeros((2, count(draws), len(X_new)))
+        for some in chunks(len(f), len(X_new) * width, 100_000):  # in blocks that stay in the processor's cache
+            own = {name: values[some] for name, values in draws.items()}
+            for rows in chunks(len(X_new), width):
+                h = self.features(X_new[rows], own)
+                f[some, rows] = np.vecmat(own["output_weights"], h) + own["output_bias"][:, None]
+                if self.varying:
+                    g[some, rows] = np.vecmat(own["noise_weights"], h)
+        level = y_scale * np.exp(np.minimum(np.log(draws["noise_level"])[:, None] + g, LARGEST_LOG_NOISE))
+        noise = {"sigma": np.hypot(self.floor or 0, level)} | ({"df": draws["df"][:, None]} if "df" in draws else {})
+        return self.family.predictive(y_centre + y_scale * f, noise)
+
+    def from_prior(self, rng: np.random.Generator, size: int) -> Draws:
+        """Draws of every free variable."""
+        depth, last = len(self.layers), self.layers[-1]
+        shapes = {"relevance": (self.widths[0],), "bias_scale": (depth,), "layer_scale": (depth - 1,)}
+        drawn = {name: own.draw(rng, (size, *shapes.get(name, ()))) for name, own in PRIORS.items()}
+        for k, (fan_in, units) in enumerate(pairwise(self.widths)):
+            scale = drawn["layer_scale"][:, [k - 1]] if k else drawn["relevance"]
+            drawn[f"weights{k}"] = rng.normal(size=(size, units, fan_in)) * scale[:, None] / fan_in**0.5
+            drawn[f"biases{k}"] = rng.normal(size=(size, units)) * drawn["bias_scale"][:, [k]]
+        for name, own_scale in ("output_weights", "output_scale"), ("noise_weights", "noise_variation"):
+            drawn[name] = rng.normal(size=(size, last)) * drawn[own_scale][:, None] / last**0.5
+        drawn["output_bias"] = rng.normal(size=size)
+        present = {"layer_scale": depth > 1, "df": "df" in self.family.parameters}
+        present |= dict.fromkeys(["noise_weights", "noise_variation"], self.varying)
+        return {name: values for name, values in drawn.items() if present.get(name, True)}
+
+    def prior_functions(
+        self, X_new: Array, size: int, rng: np.random.Generator, data: Observations
+    ) -> tuple[Array, Array]:
+        y = self.predictive(X_new, self.from_prior(rng, size))
+        return y.loc, np.sqrt(y.component_variance())
+
+    def log_prior(self, draws: Draws, data: Observations) -> Array:
+        return np.column_stack([own.logpdf(draws[name]) for name, own in PRIORS.items() if name in draws]).sum(axis=1)
+
+    def affordable(self, problem: Problem[Self]) -> Problem[Self]:
+        weights = sum((fan_in + 1) * units for fan_in, units in pairwise(self.widths))
+        return problem.on_at_most(min(VALIDATED_ROWS, VALIDATED_WORK // weights))
+
+    def solvable(self, problem: Problem[Self]) -> Problem[Self]:
+        if "df" in self.family.parameters:
+            problem = problem.reduced(
+                "with Gaussian noise", self.replaced(noise="varying" if self.varying else "gaussian")
+            )
+        return problem.on_at_most(REFEREED_ROWS)
+
+    def referee(self, data: Observations) -> Referee:
+        """With all else held at a draw from the prior, the output layer is Bayesian linear regression:
+
+        S⁻¹ = A + Φ'BΦ,   m = SΦ'Bt,   with A the prior's precisions and B = diag(1/s²).
+        """
+        (y_centre, y_scale), drawn = self.units, self.from_prior(np.random.default_rng(0), 1)
+        Phi = np.column_stack([self.features(data.X, drawn)[0].T, np.ones(len(data))])
+        B = (y_scale / np.ravel(self.predictive(data.X, drawn).scale)) ** 2
+        A = np.append(np.full(self.layers[-1], self.layers[-1] / drawn["output_scale"][0] ** 2), 1)
+        precision = np.diag(A) + Phi.T * B @ Phi
+        m = np.linalg.solve(precision, Phi.T * B @ (data.y - y_centre) / y_scale)
+        root = np.linalg.solve(np.linalg.cholesky(precision).T, np.eye(len(m)))
+        sd = np.linalg.norm(root, axis=1)
+        free: dict[str, slice | int] = {"output_weights": slice(-1), "output_bias": -1}
+
+        def draw(rng: np.random.Generator, size: int) -> Draws:
+            both = m + rng.normal(size=(size, len(m))) @ root.T
+            return {name: both[:, at] for name, at in free.items()}
+
+        model = pm.do(self.build(data.X, data.y), {name: x[0] for name, x in drawn.items() if name not in free})
+        marginals = {name: Mixture(np.atleast_2d(m[at]), np.atleast_2d(sd[at])) for name, at in free.items()}
+        scope = "on the output layer, with the rest held fixed"
+        return Referee(model, draw, marginals, scope, coordinates=[Whitening(tuple(free), m, root)])
+
+    # What users see
+
+    def reported(self, draws: Draws) -> list[str]:
+        return [name for name in ("sigma", "df", "relevance") if name in draws]
+
+    def probes(self, X: Array) -> Array:
+        """Rows spread over the inputs: the most central, then each time the farthest from those chosen."""
+        x = self.standardised(X)
+        chosen, distance = [int(np.square(x).sum(axis=1).argmin())], np.full(len(x), np.inf)
+        while True:
+            distance = np.minimum(distance, np.square(x - x[chosen[-1]]).sum(axis=1))
+            if len(chosen) == PROBES or not distance.any():
+                return np.sort(chosen)
+            chosen.append(int(distance.argmax()))
+
+    def monitored(self, draws: Draws, data: Observations) -> Draws:
+        """Units can be swapped or flipped, so convergence is judged on the function and not on the weights."""
+        f = self.predictive(data.X[self.probes(data.X)], draws).loc
+        return {"f": f, "sigma": draws["sigma"], "log_likelihood": self.plain(data).log_likelihood(draws)}
+
+    def labels(self, features: Sequence[str], X: Array) -> Labels:
+        return {"relevance": ("input", list(features)), "f": ("probe", [f"row {row}" for row in self.probes(X)])}
 
 
 def _rounding(y: Array) -> float:

@@ -6,27 +6,43 @@ The mode is least squares with each row weighted by (ν + 1)/(ν + (residual/σ)
 """
 
 import dataclasses
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, Draws, as_arrays, spaced
-from .bases import Basis
-from .lazy import pm
-from .linear.base import LinearMethod, LinearPosterior
-from .method import Posterior, Referee
-from .mixture import Mixture
-from .priors import Above, Flat, Gamma, Hyper, LogNormal, Normal, Prior, hyper_variable, require_hyper
-from .quadrature import Quadrature
-from .spec import require
+from .core.arrays import Array, Draws, as_arrays, count
+from .core.lazy import Model, pm
+from .core.method import Problem, Referee
+from .core.observations import Observations
+from .core.spec import require
+from .parts.bases import Basis
+from .parts.families import Student
+from .parts.linear import LinearMethod, as_inputs_of
+from .parts.priors import (
+    Above,
+    Flat,
+    Gamma,
+    Hyper,
+    LogNormal,
+    Normal,
+    Prior,
+    normal_logpdf,
+    prior,
+    require_hyper,
+)
+from .referees.quadrature import Quadrature
 
 REFEREED_ROWS = 150
+REFEREED_NU = 4.0
 
 
 class Robust(LinearMethod):
-    """`sigma` is the noise's scale; its sd is σ√(ν/(ν − 2))."""
+    """`sigma` is the noise's scale; its sd is σ√(ν/(ν − 2)).
+
+    >>> zoo.fit(Robust(nu=4), data)
+    """
 
     nu: Hyper = None
     sigma: Hyper = None
@@ -41,15 +57,35 @@ class Robust(LinearMethod):
         r"t_n \sim \mathrm{StudentT}(\nu,\ b + w^\top \phi(x_n),\ \sigma)",
         r"w \sim \mathcal{N}(0,\ \alpha^{-1} I)",
     )
+    family = Student()
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Any:
-        given = self.condition(*as_arrays(X, y))
-        to_theta, prior_sd = given.axes
-        with pm.Model() as model:
-            nu, sigma = hyper_variable("nu", given.model.nu), hyper_variable("sigma", given.model.sigma)
-            eta = pm.Normal("eta", 0, pm.Data("eta_sd", prior_sd), shape=len(prior_sd))
-            pm.StudentT("y", nu, mu=given.function_variable(eta, to_theta), sigma=sigma, observed=pm.Data("t", given.y))
+    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+        spec = self.resolve(*as_arrays(X, y))
+        with pm.Model(coords=spec.coords(X)) as model:
+            Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
+            nu, sigma, alpha = prior("nu", spec.nu), prior("sigma", spec.sigma), prior("alpha", spec.alpha)
+            w = spec.terms.prior("w", pm.Normal, alpha**-0.5)
+            b = spec.intercept_variable(w)
+            pm.StudentT("y", nu, mu=b + Phi @ w, sigma=sigma, observed=t, dims="row")
         return model
+
+    def with_defaults(self, y: Array) -> Self:
+        require(self.terms.size, "the number of terms", 0, "1 or more for robust regression")
+        sd = self.terms.scaling.y_scale
+        bulk = float(np.median(np.abs(y - np.median(y)))) or sd  # a spread that outliers do not inflate
+        return self.replaced(
+            nu=self.nu or Above(2.0, Gamma(2.0, 0.1)),  # above 2, so that predictions have an sd
+            sigma=self.sigma or Above(1e-6 * bulk, LogNormal(float(np.log(bulk / 2)), 1.5)),
+            alpha=self.alpha or (10 * sd) ** -2,
+        )
+
+    @property
+    def hypers(self) -> Mapping[str, Hyper]:
+        return {"alpha": self.alpha, "nu": self.nu, "sigma": self.sigma}
+
+    @property
+    def standardises(self) -> bool:
+        return self.alpha is None
 
     def check(self) -> None:
         super().check()
@@ -58,145 +94,62 @@ class Robust(LinearMethod):
             require_hyper(name, value)
             require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 
-    @property
-    def proper(self) -> bool:
-        return self.proper_intercept
+    # The closed form
 
-    def condition(self, X: Array, y: Array) -> "RobustPosterior":
-        spec, design = self.designed([(X, y)], standardised=self.alpha is None)
-        require(design.size, "the number of terms", 0, "1 or more for robust regression")
-        sd = design.scaling.y_scale
-        bulk = float(np.median(np.abs(y - np.median(y)))) or sd  # a spread that outliers do not inflate
-        spec = dataclasses.replace(
-            spec,
-            nu=spec.nu or Above(2.0, Gamma(2.0, 0.1)),  # above 2, so that predictions have an sd
-            sigma=spec.sigma or Above(1e-6 * bulk, LogNormal(float(np.log(bulk / 2)), 1.5)),
-            alpha=spec.alpha or (10 * sd) ** -2,
-        )
-        return RobustPosterior(spec, X, y, design)
+    def noise(self, h: Draws) -> dict[str, Array]:
+        return {"sigma": h["sigma"], "df": h["nu"]}
 
+    def prior_weights(self, h: Draws, rows: int, rng: np.random.Generator) -> Array:
+        return rng.normal(size=(count(h), self.terms.size)) / np.sqrt(h["alpha"])[:, None]
 
-class RobustPosterior(LinearPosterior):
-    coordinates = (*LinearPosterior.coordinates, "nu_excess", "sigma_excess")
+    def log_prior(self, draws: Draws, data: Observations) -> Array:
+        """α is a number, so the prior of the weights is at the top level too."""
+        top, alpha = super().log_prior(draws, data), self.hyperparameters.filled(draws, count(draws))["alpha"]
+        return (0 if top is None else top) - alpha * np.square(draws["w"] @ self.terms.to_prior.T).sum(axis=1) / 2
 
-    @cached_property
-    def priors(self) -> dict[str, Prior]:
-        return {name: h for name in ("nu", "sigma") if isinstance(h := getattr(self.model, name), Prior)}
-
-    @cached_property
-    def axes(self) -> tuple[Array, Array]:
-        """θ₁: = to_theta·eta, and the prior sd of eta: w along the principal axes of Φ, each in its natural unit."""
-        design, alpha = self.design, self.model.alpha
-        _, s, rotation = np.linalg.svd(design.factor @ design.from_prior)
-        s = np.append(s, np.zeros(design.size - len(s)))
-        unit = (s**2 / (design.rows * design.scaling.y_scale**2) + alpha) ** -0.5
-        return design.from_prior @ rotation.T * unit, alpha**-0.5 / unit
-
-    def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
-        assert draws is not None
-        nu = draws["nu"][:, None] if "nu" in draws else self.model.nu
-        return Mixture(self.design.function(X_new, draws["theta"]), self.noise(draws)[:, None], df=nu)
-
-    log_likelihood = Posterior.log_likelihood  # row by row, since the noise is not Gaussian
-
-    def log_prior(self, draws: Draws) -> Array:
-        weights = draws["theta"][:, 1:] if self.design.scaling.standardised else draws["w"]
-        top = sum(prior.logpdf(draws[name]) for name, prior in self.priors.items())
-        return top - self.model.alpha * np.square(weights).sum(axis=1) / 2
-
-    @cached_property
-    def _system(self) -> tuple[Array, Array, Array]:
-        """Over (θ₀, eta): the columns, and the prior as rows of a least-squares problem with their targets."""
-        design, (to_theta, prior_sd) = self.design, self.axes
-        columns = np.column_stack([np.full(len(self.y), design.intercept), design.columns(self.X) @ to_theta])
-        rows, targets = np.diag(np.append(not design.intercept, 1 / prior_sd)), np.zeros(design.size + 1)
-        if prior := self.model.intercept_prior(design):
-            rows[0], targets[0] = np.append(1, prior[2] @ to_theta) / prior[1], prior[0] / prior[1]
-        return columns, rows, targets
-
-    @cached_property
-    def mode(self) -> tuple[Array, dict[str, float]]:
-        """(θ₀, eta) by reweighted least squares, in turn with the most probable log σ and log ν."""
-        from scipy.optimize import minimize_scalar
-
-        (columns, rows, targets), t = self._system, self.y - self.design.scaling.y_centre
-        h = {name: getattr(self.model, name) for name in ("nu", "sigma")}
-        h |= {name: float(prior.ppf(0.5)) for name, prior in self.priors.items()}
-        residual = t - np.median(t)
-
-        def loss(u: float, name: str) -> float:
-            x = getattr(self.priors[name], "floor", 0) + np.exp(u)
-            new = h | {name: x}
-            fit = Mixture(residual, new["sigma"], df=new["nu"]).component_logpdf(np.zeros(1)).sum()
-            return -(fit + self.priors[name].logpdf(x) + u)
-
-        for _ in range(200):
-            root = np.sqrt((h["nu"] + 1) / (h["nu"] * h["sigma"] ** 2 + residual**2))
-            best = np.linalg.lstsq(np.vstack([columns * root[:, None], rows]), np.append(t * root, targets))[0]
-            before, residual = residual, t - columns @ best
-            for name, prior in self.priors.items():
-                floor = getattr(prior, "floor", 0)
-                u = np.log(prior.ppf(0.5) - floor) + np.array([-18, 12])
-                h[name] = floor + float(np.exp(minimize_scalar(loss, bounds=u, args=(name,)).x))
-            if np.abs(residual - before).max() < 1e-6 * h["sigma"]:
-                break
-        return best, h
-
-    def _theta(self, both: Array) -> Array:
-        return np.concatenate([both[..., :1] * self.design.intercept, both[..., 1:] @ self.axes[0].T], axis=-1)
-
-    def estimate(self) -> dict[str, Any]:
-        return self.design.in_units(self._theta(self.mode[0])) | self.mode[1]
-
-    def point(self, X_new: Array) -> Array:
-        return self.design.function(X_new, self._theta(self.mode[0]))
-
-    def prior_functions(self, X_new: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array] | None:
-        if not self.model.proper:
-            return None
-        _, rows, targets = self._system
-        theta = self._theta(np.linalg.solve(rows, (targets + rng.normal(size=(size, len(rows)))).T).T)
-        draws = {name: prior.draw(rng, size) for name, prior in self.priors.items()} | {"theta": theta}
-        return self.design.function(X_new, theta), self.noise(draws)[:, None]
-
-    def referee(self) -> Referee | None:
+    def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         """With one term and ν fixed there are three unknowns, few enough for quadrature."""
-        design, rows = self.design, spaced(len(self.y), REFEREED_ROWS)
-        spec, X = dataclasses.replace(self.model, nu=self.mode[1]["nu"]), self.X[rows]
-        if design.size > 1:
-            strongest = np.abs(design.target @ design.factor).argmax()
-            spec = dataclasses.replace(spec, basis=None, scaling=None)
-            X = (design.columns(X) @ design.from_prior)[:, [strongest]]
-        part = spec.condition(X, self.y[rows])
-        scope = ["one term"] * (design.size > 1) + ["nu fixed"] * ("nu" in self.priors)
-        scope += [f"{len(rows)} of the rows"] * (len(rows) < len(self.y))
-        (columns, prior_rows, targets), (best, h) = part._system, part.mode
-        t, free = part.y - part.design.scaling.y_centre, slice(not design.intercept, 2)
-        se = (np.square(columns).sum(axis=0) / h["sigma"] ** 2 + np.square(prior_rows).sum(axis=0)) ** -0.5
-        noise = part.priors.get("sigma")
-        floor = getattr(noise, "floor", 0.0)
+        if isinstance(self.nu, Prior):
+            problem = problem.reduced(f"with nu fixed at {REFEREED_NU:g}", self.replaced(nu=REFEREED_NU))
+        problem = problem.on_at_most(REFEREED_ROWS)
+        if self.terms.size == 1:
+            return problem
+        Z, y = self.terms.columns(problem.data.X), problem.data.y
+        strongest = np.abs((y - y.mean()) @ Z).argmax()
+        unit = self.terms.to_standard[strongest + 1, strongest + 1] / self.terms.to_prior[strongest, strongest]
+        return as_inputs_of(problem, dataclasses.replace(problem.data, X=unit * Z[:, [strongest]]), "on one term")
 
-        def unknowns(points: Array) -> tuple[Array, Array]:
-            """The weights are in standard errors from the mode, through a sinh that draws their long tails in."""
-            both = np.tile(best, (len(points), 1))
-            both[:, free] += se[free] * 3 * np.sinh(points[:, : 1 + design.intercept] / 3)
-            return both, floor + np.exp(points[:, -1]) if noise else np.full(len(points), spec.sigma)
+    def referee(self, data: Observations) -> Referee:
+        terms, hypers, (model, probes) = self.terms, self.hyperparameters, self.probed(data)
+        size, Z = 1 + terms.intercept, terms.columns(data.X)[:, 0]
+        spread = float(np.median(np.abs(data.y - np.median(data.y)))) or terms.scaling.y_scale
 
-        def log_posterior(points: Array) -> Array:
-            both, sigma = unknowns(points)
-            total = Mixture(both @ columns.T, sigma[:, None], df=spec.nu).component_logpdf(t).sum(axis=1)
-            total += np.log(np.cosh(points[:, : 1 + design.intercept] / 3)).sum(axis=1)
-            total -= np.square(both @ prior_rows.T - targets).sum(axis=1) / 2
-            return total + (noise.logpdf(sigma) + points[:, -1] if noise else 0)
+        def unknowns(points: Array, origin: Array, unit: float) -> Draws:
+            """The weights are counted from `origin`, through a sinh that draws their long tails in."""
+            theta = origin + unit * np.pad(3 * np.sinh(points[:, :size] / 3), ((0, 0), (2 - size, 0)))
+            return terms.in_units(theta) | hypers.free(points[:, size:])
 
-        centre = np.array([0.0] * (1 + design.intercept) + [np.log(h["sigma"] - floor)] * bool(noise))
-        reach = np.array([8.0] * (1 + design.intercept) + [1.0] * bool(noise))
-        grid = Quadrature.over(log_posterior, centre - reach, centre + reach, tolerance=1e-4)
+        def log_posterior(points: Array, origin: Array, unit: float) -> Array:
+            made = unknowns(points, origin, unit)
+            total = self.predictive(data.X, made).component_logpdf(data.y).sum(axis=1)
+            total += normal_logpdf(made["w"] @ terms.to_prior[0], hypers.at(points[:, size:])["alpha"] ** -0.5)
+            if stated := self.intercept_prior():
+                total += normal_logpdf(made["intercept"] + made["w"] @ stated[2] - stated[0], stated[1])
+            return total + hypers.log_prior(points[:, size:]) + np.log(np.cosh(points[:, :size] / 3)).sum(axis=1)
+
+        # The grid is centred on the mode, and reaches eight standard errors each way.
+        from scipy.optimize import minimize
+
+        start = np.array([terms.intercept * (np.median(data.y) - terms.scaling.y_centre), 0.0])
+        first = np.append(np.zeros(size), hypers.coordinates(hypers.typical({"sigma": spread})))
+        best = minimize(lambda point: -log_posterior(point[None], start, spread)[0], first, method="Powell").x
+        origin = start + spread * np.pad(3 * np.sinh(best[:size] / 3), (2 - size, 0))
+        se = hypers.at(best[None, size:])["sigma"][0] / max(float(Z @ Z), 1) ** 0.5
+        centre, reach = np.append(np.zeros(size), best[size:]), np.append(np.full(size, 8.0), np.ones(len(hypers)))
+        grid = Quadrature.over(lambda points: log_posterior(points, origin, se), centre - reach, centre + reach, 1e-4)
 
         def draw(rng: np.random.Generator, size: int) -> Draws:
-            both, sigma = unknowns(grid.draw(rng, size))
-            theta = part._theta(both)
-            made = part.design.in_units(theta) | {"f": part.design.function(part.probes, theta)}
-            return made | ({"sigma": sigma} if noise else {})
+            made = unknowns(grid.draw(rng, size), origin, se)
+            return made | {"f": self.function(probes, made)}
 
-        return Referee(part.probed(part.textbook()), draw, scope=", ".join(scope))
+        return Referee(model, draw)

@@ -12,7 +12,7 @@ _HOMES = {
     "fit": "inference.fitting",
     "estimate": "inference.estimate",
     "prior_functions": "inference.fitting",
-    "load": "storage.saving",
+    "load": "inference.fitting",
     "validate": "studies.validate.study",
     "check": "studies.check.study",
     "calibrate": "studies.calibrate.study",

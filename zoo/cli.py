@@ -52,7 +52,7 @@ _OUT = click.option("--out", metavar="PAGE.html", type=Path, help="Where to writ
 _MODEL = click.option("--model", metavar="SPEC", required=True, help='A short name, or "GP(kernel=SE()+Linear())".')
 _MODELS = click.option("--model", "models", metavar="SPEC", multiple=True, help="Repeatable. [default: the whole zoo]")
 _SAMPLER = click.option("--sampler", help="auto, exact, nuts, or another that `zoo list` names.")
-_FORM = click.option("--form", help="textbook samples the plain PyMC model.")
+_FORM = click.option("--form", help="textbook samples the PyMC model as built; whitened, in better coordinates.")
 _CHAINS = _options(click.option("--draws", type=int, help="In each chain."), click.option("--chains", type=int))
 _TABLE = _options(click.argument("file"), *_COLUMNS.values(), *_DIALECT.values())
 _STUDY = _options(
@@ -174,7 +174,7 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
 @cli.command()
 @_options(_TABLE, _MODEL)
 @click.option("--sampler", "samplers", multiple=True, help="Repeatable. [default: all]")
-@click.option("--form", help="both, textbook or fast. [default: both]")
+@click.option("--form", help="both, textbook, whitened or fast. [default: both]")
 @click.option("--budget", type=float, help="Seconds for each entry. [default: 30]")
 @_STUDY
 def race(model: str, samplers: tuple[str, ...], **options: Any) -> int:

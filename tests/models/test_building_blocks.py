@@ -106,7 +106,7 @@ def test_a_mixture_in_blocks_is_the_whole_mixture(seed, rows):
 
 @pytest.mark.parametrize("df", [1, 2, 3, 40])
 def test_the_noise_of_least_squares_has_scipys_distribution(df):
-    from zoo.models.linear.student import ScaledInverseChi
+    from zoo.models.engines.linear.student import ScaledInverseChi
 
     ours, peer, x = ScaledInverseChi(df, 7.0), stats.gengamma(df / 2, -2, scale=3.5**0.5), np.array([0.4, 3.0])
     np.testing.assert_allclose([*ours.pdf(x), *ours.cdf(x), ours.ppf(0.2)], [*peer.pdf(x), *peer.cdf(x), peer.ppf(0.2)])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 from statsmodels.nonparametric.kernel_regression import KernelReg
-from zoo.models.parzen import posterior
+from zoo.models.engines.smoother import posterior
 
 import zoo
 from zoo.models import LogNormal, NadarayaWatson

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from zoo.models.network import hmc
-from zoo.models.network.gradient import Target, log_density
-from zoo.models.network.layout import ACTIVATIONS, Layout
-from zoo.models.network.referees import wide_limit
+from zoo.models.engines.net import hmc
+from zoo.models.engines.net.gradient import Target, log_density
+from zoo.models.engines.net.layout import ACTIVATIONS, Layout
+from zoo.models.engines.net.referees import wide_limit
 
 import zoo
 from zoo.models import NeuralNet, as_method

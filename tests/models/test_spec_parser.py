@@ -65,7 +65,7 @@ def test_any_text(text):
 
 @pytest.mark.parametrize("cls", SPECS.values(), ids=list(SPECS))
 def test_any_value_in_any_field_is_refused_or_survives_its_repr(cls):
-    from zoo.models.spec import parse
+    from zoo.models.core.spec import parse
 
     for field in dataclasses.fields(cls):
         for value in [*LITERALS, "SE()", "Gamma(1, 1)", "Polynomial(2)", "Ridge()"]:

@@ -8,7 +8,7 @@ import zoo
 from zoo.inference import samplers
 from zoo.models import BayesianLinear, FullBayes, Polynomial, Sample
 from zoo.runtime import jobs
-from zoo.studies.race import entries as laps
+from zoo.studies.race import entries as rounds
 from zoo.studies.race import study as racing
 
 LINE = BayesianLinear(alpha=1.0, beta=4.0)
@@ -41,7 +41,7 @@ def planted(data, monkeypatch):
     plant("apart", lambda x: x + np.arange(4).reshape(4, *[1] * (x.ndim - 1)) * x.std(), independent=False)
     plant("endless", burn=np.inf)
     plant("broken", lambda x: x * np.nan)
-    monkeypatch.setattr(laps, "MOST_DRAWS", 2000)
+    monkeypatch.setattr(rounds, "MOST_DRAWS", 2000)
     monkeypatch.setattr(jobs, "run", lambda function, arguments, **options: [function(*each) for each in arguments])
 
 
@@ -101,7 +101,7 @@ def test_a_large_variable_is_compared_at_a_few_elements_under_their_own_names(da
         return sample
 
     monkeypatch.setitem(samplers.SAMPLERS, "last", sampler)
-    monkeypatch.setattr(laps, "MOST_ELEMENTS", 2)
+    monkeypatch.setattr(rounds, "MOST_ELEMENTS", 2)
     table = zoo.race(cubic, data, ["exact", "last"], seed=1).table
     assert list(table.outcome) == ["right", "wrong"]
     assert f"w[{zoo.fit(cubic, data, seed=1).labels['w'][1][2]}]" in table.reason.iloc[1]

@@ -6,24 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from zoo.models import Array, Method, Posterior
+from zoo.models import Array, Estimates, Method, PointEstimate, name_of
 from zoo.tables import Data, Frames
 
-from .fitting import conditioned
+from .fitted import conditioned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Mapping[str, Any]):
+class Estimate(Mapping[str, Array | float]):
     """What `fit.estimate` holds, by the same keys, and the predictions that follow from it."""
 
     data: Data
-    posterior: Posterior
-    found: dict[str, Any]
-
-    @property
-    def model(self) -> Method:
-        """The resolved spec, with whatever was tuned."""
-        return self.posterior.model
+    model: Method  # the resolved spec, with whatever was tuned
+    posterior: PointEstimate
+    found: Estimates
 
     def predict(self, X_new: Any) -> Array:
         """A value for each row; NaN where an input is missing."""
@@ -33,7 +29,7 @@ class Estimate(Mapping[str, Any]):
             values[whole] = self.posterior.point(X if whole.all() else X[whole])
         return values
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Array | float:
         return self.found[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -47,6 +43,12 @@ class Estimate(Mapping[str, Any]):
 
 
 def estimate(model: Method | str, data: Data | Frames) -> Estimate:
-    """Least squares, the MAP or the evidence's optimum, tuning included."""
-    _, kept, posterior = conditioned(model, data)
-    return Estimate(kept, posterior, posterior.estimate())
+    """Least squares, the MAP or the evidence's optimum, tuning included.
+
+    >>> found = zoo.estimate("ridge", data)
+    >>> found["w"], found.predict(new_rows)
+    """
+    given, kept, posterior = conditioned(model, data)
+    if not isinstance(posterior, PointEstimate):
+        raise ValueError(f"{name_of(given)} has no point estimate")
+    return Estimate(kept, posterior.model, posterior, posterior.estimate())

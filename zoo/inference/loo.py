@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from zoo.models import Array, Mixture, Posterior, chunks
+from zoo.models import Array, Draws, Method, Mixture, Posterior, Progress, chunks
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
+from zoo.tables import Data
 
-from . import fitting
-from .fitting import Fit
+from .fitted import Fitted
+from .routes import Settings
 
 FOLDS = 10  # the most refits where each needs a sampler, or the rows are many
 EXACT_REFITS = 200  # the most where a closed form makes them cheap
@@ -44,7 +45,7 @@ class HeldOut:
     table: pd.DataFrame
     method: str
 
-    def as_arviz(self, fit: Fit) -> Any:
+    def as_arviz(self, fit: Fitted) -> Any:
         import xarray as xr
         from arviz_stats.utils import ELPDDataLOO
 
@@ -71,7 +72,7 @@ def good_k(draws: int) -> float:
     return min(1 - 1 / np.log10(max(draws, 100)), 0.7)
 
 
-def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> HeldOut:
+def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) -> HeldOut:
     """Scores for these positions in `fit.data`, or for all. Without `refit` no sampler runs."""
     rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
     values, y = np.empty((len(fit.data), 6)), fit.data.y
@@ -94,7 +95,7 @@ def _scores(mixture: Mixture, y: Array) -> Array:
     return np.hstack(mixture.in_blocks(lambda p, at: [p.logpdf(y[at]), p.mean(), p.std(), p.cdf(y[at])]))
 
 
-def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
+def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
     """Each row comes in exactly one piece, in no set order."""
     N, posterior = len(fit.data), fit.posterior
     rows = np.arange(N) if rows is None else np.asarray(rows)
@@ -126,7 +127,7 @@ def held_out_mixtures(fit: Fit, rows: Array | None = None, refit: bool = True) -
                 yield from _refitted(fit, np.concatenate(failed), k, progress)
 
 
-def _reweighted(posterior: Posterior, rows: Array, draws: Any) -> tuple[Piece, Array]:
+def _reweighted(posterior: Posterior[Method], rows: Array, draws: Draws | None) -> tuple[Piece, Array]:
     """The piece, and which of its rows cannot be trusted."""
     mixture, y = posterior.held_out(rows, draws), posterior.y[rows]
     parts = mixture.in_blocks(lambda part, at: _weights(part, y[at], nodes=draws is None))
@@ -183,7 +184,7 @@ def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
     return log_ratio, np.where(np.isfinite(k), k, np.inf)
 
 
-def _retuned(fit: Fit, rows: Array, progress: Any) -> Iterator[Piece]:
+def _retuned(fit: Fitted, rows: Array, progress: Progress) -> Iterator[Piece]:
     """No row is scored under hyperparameters that saw it. With many rows a fold shares one retuning."""
     X, y, N = fit.data.X, fit.data.y, len(fit.data)
     if N <= fit.posterior.exact_loo_rows:
@@ -201,18 +202,18 @@ def _retuned(fit: Fit, rows: Array, progress: Any) -> Iterator[Piece]:
         yield from held_out_mixtures(retuned, rows[folds[rows] == fold])
 
 
-def _refitted(fit: Fit, rows: Array, k: Array, progress: Any) -> Iterator[Piece]:
+def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterator[Piece]:
     """Each row alone if they are few; otherwise in folds, which is slightly pessimistic."""
     folds = min(len(rows), EXACT_REFITS if fit.posterior.closed_form and len(fit.data) <= 20_000 else FOLDS)
     shuffled = np.random.default_rng(0).permutation(rows)
     model = fit.given if fit.tuned and not fit.streamed else fit.model
     # A closed form is refitted as such, whichever sampler was asked for.
-    settings = fitting.Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
+    settings = Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]
     for pieces in jobs.run(_predicted_without, arguments, progress=progress):
         yield from (Piece(part, mixture, k[part], True) for part, mixture in pieces)
 
 
-def _predicted_without(model: Any, data: Any, rows: Array, settings: fitting.Settings) -> list[tuple[Array, Mixture]]:
-    rest = fitting.fit(model, data.take(np.setdiff1d(np.arange(len(data)), rows)), **dataclasses.asdict(settings))
+def _predicted_without(model: Method, data: Data, rows: Array, settings: Settings) -> list[tuple[Array, Mixture]]:
+    rest = Fitted.of(model, data.take(np.setdiff1d(np.arange(len(data)), rows)), settings)
     return [(rows[part], mixture) for part, mixture in rest.mixtures(data.X[rows])]

@@ -7,45 +7,41 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.convergence import convergence, element_names
-from zoo.models import Array, Draws, Labels, chunks, in_chains
+from zoo.models import Array, Draws, Estimates, Labels, chunks, count, in_chains
+
+from .fitted import Fitted
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from .fitting import Fit
 
 POINTWISE_CELLS = 10_000_000  # draws × rows, past which the pointwise groups are left out: use `fit.loo()`
 SHOWN = 30  # rows of the summary that are printed
 
 
-def reported(fit: "Fit") -> Draws:
-    draws = fit.sample.draws
-    return {name: draws[name] for name in fit.posterior.reported(fit.sample.flat)} if draws else {}
-
-
-def as_tree(fit: "Fit", pointwise: bool = True) -> "xr.DataTree":
+def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
     """With `pointwise`, and where they are small enough, also the groups that hold a value for each draw and row."""
     import xarray as xr
 
+    variables = {name: x for name, x in fit.sample.draws.items() if name not in fit.posterior.private}
     rows = {"row": fit.data.rows}
     groups = {
-        "posterior": _dataset(reported(fit), fit.labels).assign_attrs(sampler=fit.sampler),
+        "posterior": _dataset(fit.reported | variables, fit.labels).assign_attrs(sampler=fit.sampler),
         "observed_data": xr.Dataset({"y": ("row", fit.data.y)}, rows),
         "constant_data": xr.Dataset({"X": (("row", "feature"), fit.data.X)}, rows | {"feature": [*fit.data.features]}),
     }
     if fit.sample.stats:
         groups["sample_stats"] = _dataset(fit.sample.stats, {})
     draws = fit.sample.flat
-    size = len(next(iter(draws.values()))) if draws else 0
+    size = count(draws)
     if pointwise and 0 < size * len(fit.data) <= POINTWISE_CELLS:
         for name, values in in_chains(_pointwise(fit, draws, size), fit.settings.chains).items():
             groups[name] = _dataset({"y": values}, {"y": ("row", fit.data.rows)})
-        if (log_prior := fit.posterior.log_prior(draws)) is not None:
+        if (log_prior := fit.model.log_prior(draws, fit.posterior.data)) is not None:
             groups["log_prior"] = _dataset(in_chains({"prior": log_prior}, fit.settings.chains), {})
     return xr.DataTree.from_dict(groups)
 
 
-def _pointwise(fit: "Fit", draws: Draws, size: int) -> Draws:
+def _pointwise(fit: Fitted, draws: Draws, size: int) -> Draws:
     """Each row's likelihood and a replicate of it, under each draw.
 
     Where a method integrates its function out, both are conditional on the other rows, as ArviZ's LOO needs.
@@ -53,7 +49,7 @@ def _pointwise(fit: "Fit", draws: Draws, size: int) -> Draws:
     posterior, rng, y = fit.posterior, np.random.default_rng(fit.seed), fit.data.y
     likelihood, replicate = np.empty((2, size, len(y)))
     for part in chunks(len(y), size, 4_000_000):
-        mixture = posterior.held_out(np.arange(len(y))[part], draws)
+        mixture = posterior.likelihood(np.arange(len(y))[part], draws)
         likelihood[:, part] = mixture.component_logpdf(y[part]) + fit.data.log_jacobian[part]
         replicate[:, part] = mixture.component_draw(rng, np.broadcast_to(np.arange(size)[:, None], mixture.loc.shape))
     return {"log_likelihood": likelihood, "posterior_predictive": replicate}
@@ -74,18 +70,18 @@ def _dataset(draws: Draws, labels: dict[str, tuple[str, Any]]) -> "xr.Dataset":
     return xr.Dataset(variables, coords)
 
 
-def summarise(fit: "Fit", level: float) -> pd.DataFrame:
+def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     """From the closed form where the fit is exact, and from the draws, with their convergence, where it is not."""
-    draws, tails = reported(fit), [(1 - level) / 2, (1 + level) / 2]
+    draws, tails = fit.reported, [(1 - level) / 2, (1 + level) / 2]
     columns = ["mean", "sd", "lower", "upper"]
     if not draws:
         return _estimates(fit.estimate, fit.labels).reindex(columns=columns)
-    exact = fit.posterior.marginals() if fit.sampler == "exact" else {}
+    exact = fit.marginals() if fit.sampler == "exact" else {}
     parts = []
     for name, values in draws.items():
         x = values.reshape(values.shape[0] * values.shape[1], -1)
         if name in exact:
-            found = [exact[name].mean(), exact[name].std(), *map(exact[name].ppf, tails)]
+            found: list[Array | float] = [exact[name].mean(), exact[name].std(), *map(exact[name].ppf, tails)]
         else:
             found = [x.mean(axis=0), x.std(axis=0, ddof=1), *np.quantile(x, tails, axis=0)]
         parts.append(pd.DataFrame(np.column_stack(found), element_names(name, values.shape[2:], fit.labels), columns))
@@ -93,7 +89,7 @@ def summarise(fit: "Fit", level: float) -> pd.DataFrame:
     return table if fit.sample.independent else table.join(convergence(draws, fit.labels))
 
 
-def _estimates(estimate: dict[str, Array], labels: Labels) -> pd.DataFrame:
+def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
     values = {
         element: value
         for name, array in estimate.items()
@@ -103,10 +99,11 @@ def _estimates(estimate: dict[str, Array], labels: Labels) -> pd.DataFrame:
     return pd.DataFrame({"mean": values}, dtype=float)
 
 
-def describe(fit: "Fit") -> str:
-    data, table = fit.data, fit.summary()
+def describe(fit: Fitted, level: float) -> str:
+    """What printing a fit shows."""
+    data, table = fit.data, summarise(fit, level)
     inputs = ", ".join(data.features) if len(data.features) <= 6 else f"{len(data.features):,} inputs"
-    size = len(next(iter(fit.sample.flat.values()), ()))
+    size = count(fit.sample.flat)
     formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
     lines = [
         f"{fit.given!r:.200} for {data.target} on {inputs}, {fit.posterior.total_rows:,} rows",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from zoo.inference.fitting import Fit
+from zoo.inference.fitting import Fit, load
 from zoo.runtime.files import require_writable
 from zoo.runtime.results import Result
 
@@ -26,7 +26,7 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
         return source.report(path)
     import xarray as xr
 
-    from zoo.storage.saving import is_fit, load
+    from zoo.storage.saving import is_fit
 
     from .pages import trace
 

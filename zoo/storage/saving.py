@@ -5,35 +5,55 @@ of it.
 """
 
 import dataclasses
+import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
-import xarray as xr
-
-from zoo.inference.fitting import Fit, Settings
-from zoo.inference.summary import as_tree
-from zoo.models import Draws, Note, Sample, as_method
+from zoo.models import Draws, Method, Note, Sample, as_method
 from zoo.runtime.files import atomic, require_writable
 from zoo.runtime.results import plain
 from zoo.tables import Data, Encoding, Learnt
 
-VERSION = 1
-VERSION_KEY, RECORD_KEY = "zoo_format_version", "zoo_fit"  # attributes of the root group
+from .migrations import from_version_1
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+VERSION = 2
+VERSION_KEY, RECORD_KEY, CHECKSUM_KEY = "zoo_format_version", "zoo_fit", "zoo_fit_sha256"  # of the root group
 INTERNAL = "zoo"  # the group for what only prediction needs
 ENGINE: Final = "h5netcdf"
 
 
-def save(fit: Fit, path: str | Path) -> Path:
-    """Write the fit, training rows included. An earlier file stays whole unless this succeeds."""
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """All that rebuilds a `Fit`."""
+
+    given: Method
+    resolved: Method
+    data: Data
+    sample: Sample
+    settings: dict[str, Any]
+    form: str
+    seconds: float
+
+
+def save(fit: Saved, tree: "xr.DataTree", path: str | Path) -> Path:
+    """Write the fit beside ArviZ's groups in `tree`. An earlier file stays whole unless this succeeds."""
+    import xarray as xr
+
     require_writable(path, fit.data.source)
-    tree = as_tree(fit, pointwise=False)
     arrays = {f"draws_{name}": x for name, x in fit.sample.draws.items() if name not in tree["posterior"].data_vars}
     if fit.data.raw is not None:
         arrays["inputs"] = fit.data.raw
     tree[INTERNAL] = xr.Dataset({name: ([f"{name}_{d}" for d in range(x.ndim)], x) for name, x in arrays.items()})
-    tree.attrs |= {VERSION_KEY: VERSION, RECORD_KEY: json.dumps(_record(fit))}
+    record = json.dumps(_record(fit))
+    tree.attrs |= {VERSION_KEY: VERSION, RECORD_KEY: record, CHECKSUM_KEY: _checksum(record)}
     checksums = {
         node.path: {name: {"fletcher32": True} for name, x in node.data_vars.items() if x.ndim and x.size}
         for node in tree.subtree
@@ -44,20 +64,28 @@ def save(fit: Fit, path: str | Path) -> Path:
     return Path(path)
 
 
-def load(path: str | Path) -> Fit:
-    """The fit that `save` wrote. A method of your own must be defined first."""
+@contextmanager
+def loading(path: str | Path) -> Iterator[Saved]:
+    """Yields what `save` wrote. Whatever goes wrong in rebuilding the fit from it is put down to the file."""
     tree = _opened(path)
     version = tree.attrs.get(VERSION_KEY)
     if version is None:
         raise ValueError(f"{path} is not a saved fit: it is a netCDF file that something else wrote")
-    if str(version) != str(VERSION):
+    if str(version) not in ("1", "2"):
         raise ValueError(f"{path} has format version {version}, newer than this bayes-zoo reads ({VERSION}); upgrade")
     try:
-        return _rebuilt(tree, json.loads(tree.attrs[RECORD_KEY]))
+        record = tree.attrs[RECORD_KEY]
+        if (version != 1 or CHECKSUM_KEY in tree.attrs) and tree.attrs[CHECKSUM_KEY] != _checksum(record):
+            raise ValueError("it is damaged, since its description does not match its checksum")
+        yield _rebuilt(tree, json.loads(record), int(version))
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: a part is missing or damaged ({error!r:.100})") from None
+
+
+def _checksum(record: str) -> str:
+    return hashlib.sha256(record.encode(errors="replace")).hexdigest()
 
 
 def is_fit(path: str | Path) -> bool:
@@ -66,6 +94,8 @@ def is_fit(path: str | Path) -> bool:
 
 
 def _opened(path: str | Path, whole: bool = True) -> Any:
+    import xarray as xr
+
     file = Path(os.path.expanduser(path))
     if not file.is_file():
         raise ValueError(f"{path}: there is no such file")
@@ -77,12 +107,12 @@ def _opened(path: str | Path, whole: bool = True) -> Any:
         raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file") from None
 
 
-def _record(fit: Fit) -> dict[str, Any]:
+def _record(fit: Saved) -> dict[str, Any]:
     data, sample = fit.data, fit.sample
     return {
         "given": repr(fit.given),
-        "resolved": repr(fit.model),
-        "settings": dataclasses.asdict(fit.settings),
+        "resolved": repr(fit.resolved),
+        "settings": fit.settings,
         "form": fit.form,
         "seconds": fit.seconds,
         "sample": {
@@ -91,7 +121,6 @@ def _record(fit: Fit) -> dict[str, Any]:
             "independent": bool(sample.independent),
             "notes": [dataclasses.asdict(note) for note in sample.notes],
             "seconds": plain(sample.seconds),
-            "settled_model": sample.model is not None,
         },
         "data": {
             "encoding": data.encoding.to_dict(),
@@ -102,7 +131,7 @@ def _record(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _rebuilt(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
+def _rebuilt(tree: "xr.DataTree", record: dict[str, Any], version: int) -> Saved:
     def arrays(group: str) -> Draws:
         return {str(name): x.to_numpy() for name, x in tree[group].data_vars.items()} if group in tree else {}
 
@@ -112,14 +141,14 @@ def _rebuilt(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
         raise ValueError("its training rows do not match their description")
     learnt = Learnt(encoding, X, y, tree["observed_data"]["row"].to_numpy(), table["notes"], internal.get("inputs"))
     data, resolved = Data.of(learnt, table["source"], table["options"]), as_method(record["resolved"])
+    draws = {name: reported[name] if name in reported else internal[f"draws_{name}"] for name in run["draws"]}
     sample = Sample(
-        {name: reported[name] if name in reported else internal[f"draws_{name}"] for name in run["draws"]},
+        from_version_1(resolved, draws) if version == 1 else draws,
         run["sampler"],
         arrays("sample_stats"),
         run["independent"],
         tuple(Note(**note) for note in run["notes"]),
         run["seconds"],
-        resolved if run["settled_model"] else None,
     )
-    given, settings = as_method(record["given"]), Settings(**record["settings"])
-    return Fit(given, data, resolved.condition(X, y), sample, settings, record["form"], record["seconds"])
+    given = as_method(record["given"])
+    return Saved(given, resolved, data, sample, record["settings"], record["form"], record["seconds"])

@@ -1,8 +1,6 @@
 """Samplers for any PyMC model, behind one call. None loads its library until it runs."""
 
-from typing import Any
-
-from zoo.models import Progress, Sample, suggestion
+from zoo.models import Model, Progress, Sample, suggestion
 
 from .approximations import advi, laplace
 from .jax_nuts import numpyro
@@ -21,11 +19,12 @@ SAMPLERS = {
     "advi": advi,
     "laplace": laplace,
 }
+FROM_PRIOR = ("smc",)  # those that start from draws of the prior, and so need the model in its own coordinates
 DISCRETE = ("metropolis",)  # the samplers that can move a discrete variable
 
 
 def sample(
-    model: Any, sampler: str, *, seed: int, chains: int, draws: int, progress: Progress = lambda fraction: None
+    model: Model, sampler: str, *, seed: int, chains: int, draws: int, progress: Progress = lambda fraction: None
 ) -> Sample:
     """Draws of the model's free variables and Deterministics.
 

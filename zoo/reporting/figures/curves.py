@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
-from zoo.models import Array, spaced, thin
+from zoo.models import Additive, Array, spaced, thin
 from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, INK, SKY, few_ticks, legend, shortened, styled, subplots
 from zoo.reporting.words import rounded, share_of
@@ -168,9 +168,9 @@ def part_panels(view: View) -> list[Panel]:
 
     A part that repeats is shown over at least one period.
     """
-    if not view.is_curve or not view.fit.sample.draws:
-        return []
     posterior, data = view.fit.posterior, view.fit.data
+    if not view.is_curve or not view.fit.sample.draws or not isinstance(posterior, Additive):
+        return []
     draws, span = view.components or thin(view.fit.sample.flat, 100), np.ptp(data.X[view.rows, 0])
     periods = {name: period for name, period in posterior.periods(draws).items() if period < span}
     windows, found = _windows(view), list[Panel]()

@@ -88,10 +88,7 @@ def as_run(source: Source) -> Run:
         return source
     if not isinstance(source, Fit):
         return _from_tree(source)
-    sample = source.sample
-    draws = {name: sample.draws[name] for name in source.posterior.reported(sample.draws)} if sample.draws else {}
-    exact = source.posterior.marginals() if draws else {}
-    return Run(sample, draws, source.monitored, source.labels, source.diagnosis, exact)
+    return Run(source.sample, source.reported, source.monitored, source.labels, source.diagnosis, source.marginals())
 
 
 def variables(tree: "xr.DataTree", group: str) -> dict[str, "xr.DataArray"]:

@@ -103,7 +103,7 @@ class View:
         )
         prior: Array | str = f"No prior predictive check: this model has no {lacks}."
         X = data.X[self.rows[some_rows(len(self.rows), PRIOR_ROWS)]]
-        if (drawn := self.fit.posterior.prior_functions(X, REPLICATES // 4, rng)) is not None:
+        if (drawn := self.fit.model.prior_functions(X, REPLICATES // 4, rng, self.fit.posterior.data)) is not None:
             prior = drawn[0] + drawn[1] * rng.normal(size=drawn[0].shape)
             if not np.isfinite(prior).all():
                 prior = "No prior predictive check: the prior is so wide that data simulated from it overflow."
@@ -118,7 +118,7 @@ class View:
     @cached_property
     def sensitivity(self) -> Sensitivity | str:
         posterior, draws = self.fit.posterior, self.fit.sample.flat
-        if not draws or (prior := posterior.log_prior(draws)) is None:
+        if not draws or (prior := self.fit.model.log_prior(draws, posterior.data)) is None:
             return "Not checked: this fit has no top-level prior with a density to raise to a power."
         scalars = {name: self.run.scalars[name].ravel() for name in self.run.ranked[:MOST_SCALARS]}
         # The likelihood can cost a factorisation a draw, so it gets as many draws as a prediction does.

@@ -14,7 +14,8 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from zoo.inference.fitting import Fit, Settings
+from zoo.inference.fitting import Fit
+from zoo.inference.routes import Settings
 from zoo.models import Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
 from zoo.reporting.html.page import Section

@@ -36,14 +36,14 @@ MIXING = {
 @styled
 def plot_error_against_time(race: "Race") -> Figure:
     """A panel for each form and a line for each sampler, through its ever longer runs."""
-    entries = [entry for entry in race.entries if entry.laps]
+    entries = [entry for entry in race.entries if entry.rounds]
     forms = sorted({entry.form for entry in entries}, reverse=True)
     colours = dict(zip(dict.fromkeys(entry.sampler for entry in entries), COLOURS, strict=False))
     fig, axes = subplots(len(forms), height=4, sharex=True, sharey=True)
     for ax, form in zip(axes, forms, strict=True):
         ax.axhline(0.1, color=GREY, linewidth=0.8, linestyle=":")
         for entry in (entry for entry in entries if entry.form == form):
-            seconds, error = np.array([(lap.seconds, lap.error) for lap in entry.laps]).clip(1e-4, 1e6).T
+            seconds, error = np.array([(run.seconds, run.error) for run in entry.rounds]).clip(1e-4, 1e6).T
             ax.plot(seconds, error, ".-", color=colours[entry.sampler], linewidth=1.2)
             ax.plot(seconds[-1], error[-1], ENDS[entry.outcome], color=colours[entry.sampler], markersize=8)
         ax.set(xscale="log", yscale="log", xlabel="Sampling time (CPU s)", title=f"{form.capitalize()} form")
@@ -81,7 +81,7 @@ def page(race: "Race") -> Page:
     mixed = race.table.dropna(subset="r_hat")
     reasons = [f"{entry.name}: {entry.reason}" for entry in race.ranked if entry.reason]
     notes = [f"{entry.name}: {note}" for entry in race.ranked for note in entry.notes]
-    ran = any(entry.laps for entry in race.entries)
+    ran = any(entry.rounds for entry in race.entries)
     return Page(
         kind="Race",
         title=f"Samplers for {name_of(race.model)} on {race.data.target}",

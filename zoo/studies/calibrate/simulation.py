@@ -3,14 +3,12 @@
 import copy
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from zoo.inference import samplers
-from zoo.inference.fitting import Settings, fit
-from zoo.models import Array, Draws, Posterior, Sample, thin
+from zoo.inference.routes import Route, Settings
+from zoo.models import Array, Draws, Method, Model, Posterior, thin
 from zoo.studies.check.discrepancies import Chains
 from zoo.tables import Data
 
@@ -32,7 +30,7 @@ class Outcome:
     error: str = ""
 
 
-def from_prior(posterior: Posterior, size: int, seed: int) -> tuple[Draws, Array]:
+def from_prior(posterior: Posterior[Method], size: int, seed: int) -> tuple[Draws, Array]:
     """Truths, and the targets that each gives. They come from the textbook model, and so owe the algebra nothing."""
     import pymc as pm
 
@@ -49,12 +47,14 @@ def from_prior(posterior: Posterior, size: int, seed: int) -> tuple[Draws, Array
     return {variable.name: x[:size] for variable, x in zip(variables, values, strict=True)}, y[:size]
 
 
-def quantities(posterior: Posterior, draws: Draws) -> Draws:
+def quantities(posterior: Posterior[Method], draws: Draws) -> Draws:
     """What is ranked. A sampler that ignores the data gets every parameter's rank right, but not the likelihood's."""
-    return posterior.monitored(draws) | {LIKELIHOOD: posterior.log_likelihood(draws)}
+    return posterior.model.monitored(draws, posterior.data) | {LIKELIHOOD: posterior.log_likelihood(draws)}
 
 
-def simulate(model: Any, data: Data, settings: Settings, truths: Draws, targets: Array, seeds: Array) -> list[Outcome]:
+def simulate(
+    model: Method, data: Data, settings: Settings, truths: Draws, targets: Array, seeds: Array
+) -> list[Outcome]:
     """A batch of simulations under the resolved `model`. They share one textbook model, and swap its data."""
     textbook = model.condition(data.X, data.y).textbook() if settings.form == "textbook" else None
     outcomes = []
@@ -69,12 +69,15 @@ def simulate(model: Any, data: Data, settings: Settings, truths: Draws, targets:
     return outcomes
 
 
-def _ranked(model: Any, data: Data, settings: Settings, truth: Draws, textbook: Any) -> Outcome:
+def _ranked(model: Method, data: Data, settings: Settings, truth: Draws, textbook: Model | None) -> Outcome:
     if not np.isfinite(data.y).all():
         raise ValueError("the prior gave data that are not finite")
+    posterior = model.condition(data.X, data.y)
+    if textbook is not None:
+        textbook.set_data("t", data.y)
+    route = Route(posterior, settings.sampler, settings.form, textbook)
     for times in LONGER:
-        longer = dataclasses.replace(settings, draws=times * (settings.draws or 0))
-        posterior, sample, form = _fitted(model, data, longer, textbook)
+        sample, form = route.run(settings.seed, settings.chains, times * (settings.draws or 0), lambda fraction: None)
         spaced = {name: x[:, :: -(-x.shape[1] // MOST_DRAWS)] for name, x in sample.draws.items()}
         draws = _columns(quantities(posterior, dataclasses.replace(sample, draws=spaced).flat))
         if not np.isfinite(draws).all():
@@ -88,16 +91,6 @@ def _ranked(model: Any, data: Data, settings: Settings, truth: Draws, textbook: 
     return Outcome(
         (kept < true).sum(axis=1) + ties, sample.sampler, form, mixed, bool(np.any(sample.stats.get("diverging", 0)))
     )
-
-
-def _fitted(model: Any, data: Data, settings: Settings, textbook: Any) -> tuple[Posterior, Sample, str]:
-    if textbook is None:
-        found = fit(model, data, **dataclasses.asdict(settings))
-        return found.posterior, found.sample, found.form
-    textbook.set_data("t", data.y)
-    sampler = "nuts" if settings.sampler == "auto" else settings.sampler
-    sample = samplers.sample(textbook, sampler, seed=settings.seed, chains=settings.chains, draws=settings.draws or 0)
-    return model.condition(data.X, data.y), sample, "textbook"
 
 
 def _columns(draws: Draws) -> Array:

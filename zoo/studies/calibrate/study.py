@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.fitting import Settings
+from zoo.inference.routes import Route, Settings
 from zoo.models import Array, Method, Verdict, as_method, chunks, name_of, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
@@ -73,12 +73,11 @@ def calibrate(
         resolved = given.resolve(data.X, data.y)
         part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
         posterior = resolved.condition(part.X, part.y)
-        if sampler == "exact" and (form == "textbook" or not posterior.closed_form):
-            raise ValueError(f'{name} has no exact sampler in the {form} form; use sampler="auto"')
+        Route(posterior, sampler, form)  # refuses a sampler that the method lacks
         truths, targets = from_prior(posterior, simulations, int(rng.integers(2**31)))
         with np.errstate(all="ignore"):
             ranked = quantities(posterior, {key: x[:1] for key, x in truths.items()})
-        labels = posterior.labels(data.features)
+        labels = resolved.labels(data.features, part.X)
         names = [element for key in sorted(ranked) for element in element_names(key, ranked[key].shape[1:], labels)]
         require(len(names) <= MAX_QUANTITIES, "the number of quantities", len(names), f"at most {MAX_QUANTITIES:,}")
         seeds = rng.integers(2**31, size=simulations)
@@ -171,7 +170,7 @@ class Calibration(Result):
 
     def advice(self) -> list[str]:
         if self.verdict == "fail":
-            return ['Calibrate another sampler, or form="textbook": what then passes was not at fault.']
+            return ['Calibrate another sampler, or form="whitened": what then passes was not at fault.']
         steps = ["Run more simulations."] * (len(self.outcomes) < LEAST_SIMULATIONS)
         steps += ["Raise the number of draws, or tighten the priors."] * bool(self.lost + self.unmixed)
         return steps if self.verdict == "inconclusive" else []

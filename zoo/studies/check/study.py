@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference import samplers
-from zoo.inference.fitting import MAX_DRAWS, Settings
+from zoo.inference.routes import MAX_DRAWS, Settings
 from zoo.models import (
     Labels,
     Sample,

@@ -6,14 +6,14 @@ import math
 import pickle
 import time
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import cloudpickle
 import numpy as np
 
 from zoo.diagnostics.convergence import convergence, element_names
-from zoo.inference import samplers
-from zoo.models import Array, Draws, Method, Sample, in_chains, spaced
+from zoo.inference.routes import Route
+from zoo.models import Array, Draws, HasMarginals, Method, Problem, Sample, in_chains, spaced
 from zoo.studies.check.agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
 from zoo.studies.terminal import reason
 from zoo.tables import Data
@@ -30,7 +30,7 @@ type Outcome = Literal["right", "unsettled", "failed", "wrong"]
 
 
 @dataclass(frozen=True)
-class Lap:
+class Round:
     """One run. Times are CPU seconds, summed over chains, so the number of cores does not enter."""
 
     draws: int
@@ -48,7 +48,7 @@ class Entry:
     form: str
     outcome: Outcome
     reason: str = ""
-    laps: tuple[Lap, ...] = ()
+    rounds: tuple[Round, ...] = ()
     compile_seconds: float = math.nan
     notes: tuple[str, ...] = ()  # the sampler's own
 
@@ -86,11 +86,10 @@ class _Runner:
     def __init__(self, model: Method, data: Data, sampler: str, form: str, budget: float) -> None:
         self.model, self.data, self.sampler, self.form, self.left = model, data, sampler, form, budget
         self.posterior = model.condition(data.X, data.y)
-        self.own = form == "fast" and sampler in ("auto", "exact")
+        self.route = Route(self.posterior, sampler, "auto" if form == "fast" else form)
         self.compile_seconds, self.began = math.nan, math.inf
-        self.pm_model: Any = None
-        if sampler == "exact" and not (self.own and self.posterior.closed_form):
-            raise ValueError("this model has no exact sampler")
+        if form == "fast" and sampler not in ("auto", "exact") and self.route.chosen[1] != "fast":
+            raise ValueError("this model has no fast form")
 
     def run(self, draws: int, rng: np.random.Generator) -> tuple[Sample, float]:
         called, self.began = time.process_time(), math.inf
@@ -113,36 +112,25 @@ class _Runner:
             raise _Overrun
 
     def _sample(self, draws: int, rng: np.random.Generator) -> Sample:
-        if self.own:  # conditioned afresh, or it would find its factorisations ready and seem free
+        route = self.route
+        if route.is_own:  # conditioned afresh, or it would find its factorisations ready and seem free
             self.progress(0.0)
-            sample = self.model.condition(self.data.X, self.data.y).draw(rng, CHAINS, draws, self.progress)
-            if sample is not None:
-                return sample
-            self.own, self.began = False, math.inf
-        if self.pm_model is None:
-            collapsed = self.posterior.collapsed() if self.form == "fast" else None
-            if collapsed is None and self.form == "fast" and self.sampler != "auto":
-                raise ValueError("this model has no fast form")
-            self.pm_model, self.form = (collapsed, "fast") if collapsed else (self.posterior.textbook(), "textbook")
-        name, seed = "nuts" if self.sampler == "auto" else self.sampler, int(rng.integers(2**31))
-        sample = samplers.sample(self.pm_model, name, seed=seed, chains=CHAINS, draws=draws, progress=self.progress)
-        if self.form == "textbook":
-            return sample
-        return dataclasses.replace(sample, draws=in_chains(self.posterior.complete(sample.flat, rng), CHAINS))
+            route = Route(self.model.condition(self.data.X, self.data.y), self.sampler, "auto")
+        sample, self.form = route.run(int(rng.integers(2**31)), CHAINS, draws, self.progress)
+        return sample
 
     def first(self, rng: np.random.Generator) -> tuple[Sample, float]:
         """A method's own route does not say when its compiling ends, so a repeat of the same run tells."""
         state = rng.bit_generator.state
         sample, seconds = self.run(FIRST_DRAWS, rng)
-        if self.own and seconds < WARM_UP_SECONDS:
+        if self.route.is_own and seconds < WARM_UP_SECONDS:
             rng.bit_generator.state, self.left = state, self.left + seconds
             sample, warm = self.run(FIRST_DRAWS, rng)
             self.compile_seconds, seconds = max(seconds - warm, 0.0), warm
         return sample, seconds
 
     def monitored(self, sample: Sample) -> Draws:
-        posterior = self.posterior if sample.model is None else sample.model.condition(self.data.X, self.data.y)
-        return in_chains(posterior.monitored(sample.flat), CHAINS)
+        return in_chains(self.posterior.model.monitored(sample.flat, self.posterior.data), CHAINS)
 
 
 def _longer(sample: Sample, factor: float) -> int:
@@ -165,8 +153,10 @@ def find_answer(model: Method, data: Data, seed: int, budget: float) -> Answer:
     if not draws:
         raise ValueError("there is nothing to race: this model has no posterior draws on these data")
     if posterior.closed_form:
-        return Answer.of(Reference(draws, posterior.marginals(), sample.independent), exact, exact=True)
-    referee = posterior.referee()
+        marginals = posterior.marginals() if isinstance(posterior, HasMarginals) else {}
+        return Answer.of(Reference(draws, marginals, sample.independent), exact, exact=True)
+    method = posterior.model
+    referee = None if method.solvable(Problem(method, posterior.data)).reductions else posterior.referee()
     if referee is not None and not referee.scope:
         whole = Reference.of(referee, rng)
         # A referee's `f` is at inputs of its own choosing, which a sampler's draws know nothing of.
@@ -201,12 +191,12 @@ def _few(draws: Draws) -> Draws:
     }
 
 
-def _judged(runner: _Runner, sample: Sample, seconds: float, answer: Answer) -> tuple[Lap, Agreement]:
+def _judged(runner: _Runner, sample: Sample, seconds: float, answer: Answer) -> tuple[Round, Agreement]:
     # Where the forms hold a variable at different rows, only the others can be compared.
     draws = {name: x for name, x in runner.monitored(sample).items() if answer.shapes.get(name) == x.shape[2:]}
     if not draws:
         raise ValueError(f"this form has none of the variables to compare: {', '.join(answer.shapes)}")
-    labels = runner.posterior.labels(runner.data.features)
+    labels = runner.posterior.model.labels(runner.data.features, runner.data.X)
     for name, x in draws.items():
         if x[0, 0].size > MOST_ELEMENTS:
             elements = np.array(element_names(name, x.shape[2:], labels))[_picked(x[0, 0].size)]
@@ -217,28 +207,28 @@ def _judged(runner: _Runner, sample: Sample, seconds: float, answer: Answer) -> 
     found = agree(draws, reference, independent=sample.independent, labels=labels)
     table, size = convergence(draws, {}), next(iter(draws.values())).shape[1]
     diverged = int(sample.stats["diverging"].sum()) if "diverging" in sample.stats else math.nan
-    lap = Lap(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), diverged)
-    return lap, found
+    last = Round(size, seconds, found.error, table.r_hat.max(), table.ess_bulk.min(), table.ess_tail.min(), diverged)
+    return last, found
 
 
 def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer, seed: int, budget: float) -> Entry:
     """Never raises: what goes wrong is the entry's reason."""
     rng = np.random.default_rng([seed, 1, *f"{sampler} {form}".encode()])
-    laps: list[Lap] = []
+    rounds: list[Round] = []
     runner: _Runner | None = None
     notes: tuple[str, ...] = ()
 
     def ended(outcome: Outcome, why: str = "") -> Entry:
         if runner is None:
             return Entry(sampler, form, outcome, why)
-        return Entry(sampler, runner.form, outcome, why, tuple(laps), runner.compile_seconds, notes)
+        return Entry(sampler, runner.form, outcome, why, tuple(rounds), runner.compile_seconds, notes)
 
     try:
         runner = _Runner(model, data, sampler, form, budget)
         (sample, seconds), doubted = runner.first(rng), False
         while True:
-            lap, found = _judged(runner, sample, seconds, answer)
-            laps.append(lap)
+            last, found = _judged(runner, sample, seconds, answer)
+            rounds.append(last)
             notes = tuple(note.text for note in sample.notes)
             if found.verdict == "pass":
                 return ended("right")
@@ -246,27 +236,27 @@ def run_entry(model: Method, data: Data, sampler: str, form: str, answer: Answer
                 return ended("wrong", found.findings(1)[0])
             doubted, longer = found.verdict == "fail", _longer(sample, 1.3 * found.shortfall if found.converged else 5)
             if not longer:
-                return ended("unsettled", f"At the limit on draws, {_lacking(laps[-1])}.")
-            if _least_seconds(laps, longer) > 1.5 * runner.left:
+                return ended("unsettled", f"At the limit on draws, {_lacking(rounds[-1])}.")
+            if _least_seconds(rounds, longer) > 1.5 * runner.left:
                 raise _Overrun
             sample, seconds = runner.run(longer, rng)
     except _Overrun:
-        if not laps:
+        if not rounds:
             return ended("failed", f"Its first run overran the budget of {budget:g} s.")
-        return ended("unsettled", f"Within the budget of {budget:g} s, {_lacking(laps[-1])}.")
+        return ended("unsettled", f"Within the budget of {budget:g} s, {_lacking(rounds[-1])}.")
     except Exception as error:
         return ended("failed", reason(error))
 
 
-def _least_seconds(laps: list[Lap], draws: int) -> float:
+def _least_seconds(rounds: list[Round], draws: int) -> float:
     """What a longer run would take, by the line through the first and last: 0 until there are two."""
-    first, last = laps[0], laps[-1]
+    first, last = rounds[0], rounds[-1]
     if first.draws == last.draws:
         return 0.0
     return last.seconds + (draws - last.draws) * (last.seconds - first.seconds) / (last.draws - first.draws)
 
 
-def _lacking(lap: Lap) -> str:
-    if lap.r_hat > RHAT:
-        return f"the chains still disagree (R-hat {lap.r_hat:.2f})"
-    return f"an error of 0.1 sd could not be ruled out (ESS {min(lap.ess_bulk, lap.ess_tail):,.0f})"
+def _lacking(last: Round) -> str:
+    if last.r_hat > RHAT:
+        return f"the chains still disagree (R-hat {last.r_hat:.2f})"
+    return f"an error of 0.1 sd could not be ruled out (ESS {min(last.ess_bulk, last.ess_tail):,.0f})"

@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.samplers import SAMPLERS
-from zoo.models import Method, Posterior, as_method, require, suggestion
+from zoo.inference.routes import require_sampler
+from zoo.inference.samplers import FROM_PRIOR, SAMPLERS
+from zoo.models import FastForm, Method, OwnSampler, SuggestsCoordinates, as_method, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.studies.terminal import page_of_text
 from zoo.tables import Data
 
-from .entries import Answer, Entry, Lap, find_answer, run_entry
+from .entries import Answer, Entry, Round, find_answer, run_entry
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -46,7 +47,8 @@ def race(
     """
     given = as_method(model)
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
-    require(form in ("both", "textbook", "fast"), "form", form, '"both", "textbook" or "fast"')
+    known = form in ("both", "textbook", "whitened", "fast")
+    require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
     require(isinstance(budget, int | float) and 0 < budget < math.inf, "budget", budget, "a positive number of seconds")
     field = _field(given, data, [samplers] if isinstance(samplers, str) else samplers, form)
     seed = jobs.study_seed(seed, resume)
@@ -66,19 +68,20 @@ def race(
 
 def _field(model: Method, data: Data, names: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
     """The (sampler, form) pairs that run. A method's own route counts as fast."""
-    known = ["auto", "exact", *SAMPLERS]
     for name in names or ():
-        if name not in known:
-            raise ValueError(f"unknown sampler {name!r}; {suggestion(str(name), known)}")
+        require_sampler(name)
     require(names is None or len(names), "samplers", names, "a list of at least one sampler")
     posterior = model.condition(data.X, data.y)
     own = "exact" if posterior.closed_form else "auto"
-    forms = [form] if form != "both" else ["textbook", *["fast"] * (posterior.collapsed() is not None)]
-    has_own = form != "textbook" and type(posterior).draw is not Posterior.draw
+    has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None
+    better = ["fast"] if has_fast else ["whitened"] if isinstance(posterior, SuggestsCoordinates) else []
+    forms = ["textbook", *better] if form == "both" else [form]
+    everyone = [own, *SAMPLERS] if form in ("both", "fast") and isinstance(posterior, OwnSampler) else [*SAMPLERS]
     return [
         (name, each)
-        for name in dict.fromkeys([own] * has_own + list(SAMPLERS) if names is None else names)
-        for each in (forms if name in SAMPLERS or form == "textbook" else ["fast"])
+        for name in dict.fromkeys(everyone if names is None else names)
+        for each in (forms if name in SAMPLERS or form not in ("both", "fast") else ["fast"])
+        if not (name in FROM_PRIOR and each == "whitened" and form == "both")
     ]
 
 
@@ -97,7 +100,7 @@ class Race(Result):
         """Right answers by their time, then the others by their error."""
 
         def place(entry: Entry) -> tuple[int, float]:
-            last = entry.laps[-1] if entry.laps else None
+            last = entry.rounds[-1] if entry.rounds else None
             score = math.inf if last is None else last.seconds if entry.outcome == "right" else last.error
             return ORDER.index(entry.outcome), score
 
@@ -119,7 +122,7 @@ class Race(Result):
         by = {outcome: [entry for entry in self.ranked if entry.outcome == outcome] for outcome in ORDER}
         said = ["No entry reached the right answer."]
         if by["right"]:
-            (first, seconds), *others = ((entry.name, entry.laps[-1].seconds) for entry in by["right"])
+            (first, seconds), *others = ((entry.name, entry.rounds[-1].seconds) for entry in by["right"])
             said = [f"{first} reached the right answer soonest, in {seconds:.3g} s of sampling."]
             said += [f"Next came {name}, which took {time:.3g} s." for name, time in others[:1]]
         endings = {"wrong": "settled on a wrong answer", "unsettled": "did not settle", "failed": "gave no answer"}
@@ -152,7 +155,7 @@ class Race(Result):
             "ranking_by_seconds": [entry.name for entry in self.ranked],
             "entries": {
                 entry.name: {key.replace("_per_second", "_over_seconds"): x for key, x in _row(entry).items()}
-                | {"notes": entry.notes, "runs": [dataclasses.asdict(lap) for lap in entry.laps]}
+                | {"notes": entry.notes, "runs": [dataclasses.asdict(run) for run in entry.rounds]}
                 for entry in self.entries
             },
         }
@@ -184,19 +187,19 @@ class Race(Result):
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    lap = entry.laps[-1] if entry.laps else Lap(0, *[math.nan] * 6)
+    run = entry.rounds[-1] if entry.rounds else Round(0, *[math.nan] * 6)
     return {
         "sampler": entry.sampler,
         "form": entry.form,
         "outcome": entry.outcome,
-        "seconds_to_right": lap.seconds if entry.outcome == "right" else math.nan,
-        "error": lap.error,
+        "seconds_to_right": run.seconds if entry.outcome == "right" else math.nan,
+        "error": run.error,
         "compile_seconds": entry.compile_seconds,
-        "sample_seconds": lap.seconds,
-        "draws": lap.draws,
-        "ess_bulk_per_second": lap.ess_bulk / max(lap.seconds, 1e-6),
-        "ess_tail_per_second": lap.ess_tail / max(lap.seconds, 1e-6),
-        "r_hat": lap.r_hat,
-        "divergences": lap.divergences,
+        "sample_seconds": run.seconds,
+        "draws": run.draws,
+        "ess_bulk_per_second": run.ess_bulk / max(run.seconds, 1e-6),
+        "ess_tail_per_second": run.ess_tail / max(run.seconds, 1e-6),
+        "r_hat": run.r_hat,
+        "divergences": run.divergences,
         "reason": entry.reason,
     }

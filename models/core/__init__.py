@@ -1,0 +1,1 @@
+"""What a method is, and the few types that every method shares."""

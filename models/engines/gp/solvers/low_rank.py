@@ -1,0 +1,165 @@
+"""The solver for many rows and any kernel: f is interpolated from its values at M of the training inputs, Z.
+
+The interpolant f(x) ≈ φ(x)'f(Z) is that of a reference kernel, frozen at fit time. So the rows reduce, once, to
+their least-squares estimate of f(Z), whose noise is σ²(Φ'Φ)⁻¹. What is left is a dense GP on M points with the true
+kernel: a draw costs O(M³) whatever N is, and predictions return to the prior away from the data.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from ....core.arrays import Array, chunks
+from ....core.sample import Note
+from ....parts.inducing import InducingPoints
+from ....parts.kernels.covariance import Covariance
+from . import packed
+from .dense import Dense
+from .solver import Conditional, Gram, Solver
+
+MEASURED_ROWS = 20_000  # the error is measured on at most this many, and scaled up
+ACCEPTABLE = 0.5  # nats
+
+
+class _Summary(Dense):
+    """A dense GP whose noise covariance is σ²·`shape`."""
+
+    def __init__(self, covariance: Covariance, Z: Array, R: Array, shape: Array) -> None:
+        super().__init__(covariance, Z, R)
+        self._noise_shape = packed.pack(shape)
+
+    def _add_noise(self, K: Array, variance: float) -> None:
+        K += variance * self._noise_shape
+
+    def _on_noise(self, weight: Array) -> float:
+        return float(weight @ self._noise_shape)
+
+
+class LowRank(Solver):
+    name = "low-rank"
+
+    def __init__(self, covariance: Covariance, X: Array, R: Array, basis: InducingPoints) -> None:
+        super().__init__(covariance, X, R)
+        fits = {len(theta) for theta in basis.reference} == {len(covariance.fixed)}
+        if not fits or any(len(mode) != len(covariance.free) for mode in basis.modes):
+            raise ValueError('this basis was made for another kernel; use solver="auto"')
+        self.basis, self._reference = basis, np.array(basis.reference)
+        self._choose_pivots()
+        self.seconds = 6e-5 + 1e-11 * self.size**3 + 5e-9 * self.size**2 * len(covariance.leaves)
+        self.memory = 24.0 * self.size**2
+
+    @property
+    def size(self) -> int:
+        return len(self._Z)
+
+    def _reference_kernel(self, X: Array, Z: Array) -> Array:
+        return self.covariance.matrix(self._reference, X, Z)
+
+    def _whitened(self, X: Array) -> Array:
+        return packed.whiten(self._whitener, self._reference_kernel(X, self._Z))
+
+    def _weights(self, X: Array) -> Array:
+        """Φ"""
+        return packed.whiten(self._whitener, self._whitened(X), transposed=True)
+
+    def _pieces(self, rows: int) -> list[slice]:
+        return list(chunks(rows, self.size, max(100_000, 500 * self.size)))
+
+    def _choose_pivots(self) -> None:
+        """Pivoted Cholesky on a pool of rows; then the rows that it explains worst join the pool."""
+        X, tolerance = self.X, self.basis.tolerance
+        prior = sum(self.covariance.diagonal(theta, X) for theta in self._reference) / len(self._reference)
+        left, pivots = np.ones(len(X)), np.concatenate([X.argmin(axis=0), X.argmax(axis=0)])
+        for _ in range(8):
+            count = min(max(600, 2 * len(pivots)), 2 * self.basis.most)
+            spread = np.searchsorted(np.cumsum(left), (np.arange(count) + 0.5) * left.sum() / count)
+            pool = np.union1d(pivots, spread.clip(max=len(X) - 1))
+            L, order, rank, _ = linalg.lapack.dpstrf(self._reference_kernel(X[pool], X[pool]).T, tolerance, lower=1)
+            if not L[0, 0] > 0:
+                raise ValueError("the kernel is zero on these inputs")
+            rank = int(np.clip(rank, 1, self.basis.most))
+            pivots = pool[order[:rank] - 1]
+            self._Z, self._whitener = X[pivots], np.asfortranarray(linalg.lapack.dtrtri(L[:rank, :rank], lower=1)[0])
+            if rank == self.basis.most:
+                break
+            if rank < 0.7 * len(pool) or len(pool) == len(X):  # otherwise the pool was plainly too small
+                explained = [np.square(self._whitened(X[at])).sum(axis=1) for at in self._pieces(len(X))]
+                left = (prior - np.concatenate(explained)).clip(0)
+                if left.mean() < tolerance:
+                    break
+
+    @cached_property
+    def _reduced(self) -> tuple[_Summary, Array, Array, float]:
+        """The GP on Z, (Φ'Φ)⁻¹, the residuals' sums of squares and products, and log det Φ'Φ.
+
+        Z's own rows of Φ are those of I, so Φ'Φ is well conditioned.
+        """
+        gram, moment = np.zeros((self.size, self.size)), np.zeros((self.size, self.R.shape[1]))
+        for at in self._pieces(len(self.X)):
+            Phi = self._weights(self.X[at])
+            gram += Phi.T @ Phi
+            moment += Phi.T @ self.R[at]
+        factor = linalg.cho_factor(gram)
+        estimate, shape = linalg.cho_solve(factor, moment), linalg.cho_solve(factor, np.eye(self.size))
+        summary = _Summary(self.covariance, self._Z, estimate, shape)
+        return summary, shape, self.R.T @ self.R - moment.T @ estimate, 2 * np.log(factor[0].diagonal()).sum()
+
+    def _whole(self, gram: Gram, noise: float) -> Gram:
+        *_, squares, log_det = self._reduced
+        return gram[0] + log_det + (len(self.X) - self.size) * np.log(noise), gram[1] + squares / noise
+
+    def gram(self, theta: Array) -> Gram:
+        return self._whole(self._reduced[0].gram(theta), self.covariance.noise(theta))
+
+    def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:
+        (summary, _, squares, _), noise = self._reduced, self.covariance.noise(theta)
+        gram, gradient = summary.gradient(theta, lambda G: weigh(G + squares / noise))
+        gram = self._whole(gram, noise)
+        on_noise = (np.vdot(weigh(gram[1]), squares) / noise - (len(self.X) - self.size)) / (2 * noise)
+        return gram, gradient + on_noise * self.covariance.noise_slopes(theta)[self.covariance.free]
+
+    def predictor(self, X_new: Array, term: int | None = None) -> Conditional:
+        return self._reduced[0].predictor(X_new, term)
+
+    def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
+        return self._reduced[0].deviations(theta, X_new, size, rng)
+
+    def precision(self, rows: Array) -> Conditional:
+        """C⁻¹ = (I − ΦΣΦ')/σ² + ΦΣ(K + σ²Σ)⁻¹ΣΦ', with Σ = (Φ'Φ)⁻¹."""
+        (summary, shape, *_), Phi = self._reduced, self._weights(self.X[rows])
+        spread = Phi @ shape
+        residual, outside = self.R[rows] - Phi @ summary.R, (1 - np.vecdot(spread, Phi)).clip(0)
+
+        def invert(theta: Array) -> tuple[Array, Array]:
+            noise, (solved, diagonal) = self.covariance.noise(theta), summary.projected(theta, spread)
+            return residual / noise + solved, outside / noise + diagonal
+
+        return invert
+
+    def errors(self, thetas: Array, rows: int = MEASURED_ROWS) -> Array:
+        """E‖f − Φf(Z)‖²/2σ² under the exact GP at each θ. It bounds the expected Kullback–Leibler divergence of
+        this solver's evidence and posterior from the exact ones."""
+        X, total = self.X[:: -(-len(self.X) // rows)], np.zeros(len(thetas))
+        inner = [self.covariance.matrix(theta, self._Z, self._Z) for theta in thetas]
+        for at in self._pieces(len(X)):
+            Phi = self._weights(X[at])
+            gram = Phi.T @ Phi
+            for k, theta in enumerate(thetas):
+                cross = np.vdot(Phi, self.covariance.matrix(theta, X[at], self._Z))
+                total[k] += self.covariance.diagonal(theta, X[at]).sum() - 2 * cross + np.vdot(gram, inner[k])
+        return total.clip(0) * len(self.X) / len(X) / (2 * self.covariance.noise(thetas.T))
+
+    def starts(self) -> list[Array] | None:
+        return [np.array(mode) for mode in self.basis.modes] or None
+
+    def notes(self, thetas: Array) -> tuple[Note, ...]:
+        error = self.errors(thetas).max()
+        text = (
+            f"The low-rank solver used {self.size:,} inducing points. On these data its expected divergence from the "
+            f"exact GP is at most {error:.2g} nats"
+        )
+        if error <= ACCEPTABLE:
+            return (Note(f"{text}."),)
+        return (Note(f"{text}, which is more than {ACCEPTABLE}: use fewer rows or a smoother kernel.", "inconclusive"),)

@@ -1,0 +1,61 @@
+"""What a solver is: products with C⁻¹, where C = k(X, X) + σ²I, for the columns of a fixed matrix R."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.sample import Note
+from ....parts.kernels.covariance import Covariance
+
+type Gram = tuple[float, Array]
+"""log det C, and R'C⁻¹R."""
+type Conditional = Callable[[Array], tuple[Array, Array]]
+"""Maps θ to something linear in R (n×c) and a variance or precision (n)."""
+
+
+class Solver(ABC):
+    """R holds the mean function's columns and then the target. A C that is not positive raises `LinAlgError`."""
+
+    name: ClassVar[str]
+    seconds: float  # roughly what one `gram` costs. It is worked out from sizes, so no result depends on a clock.
+    memory: float  # the bytes that one `gram` needs while it runs
+
+    def __init__(self, covariance: Covariance, X: Array, R: Array) -> None:
+        self.covariance, self.X, self.R = covariance, X, R
+
+    @abstractmethod
+    def gram(self, theta: Array) -> Gram: ...
+
+    @abstractmethod
+    def predictor(self, X_new: Array, term: int | None = None) -> Conditional:
+        """k'C⁻¹R and k(x, x) − k'C⁻¹k at each new x, for the whole kernel or one term of it."""
+
+    @abstractmethod
+    def precision(self, rows: Array) -> Conditional:
+        """These rows of C⁻¹R and of the diagonal of C⁻¹, from which leave-one-out predictions follow."""
+
+    @abstractmethod
+    def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
+        """size×n joint draws of the function about its posterior mean."""
+
+    def starts(self) -> list[Array] | None:
+        """Where the modes are known to be, in the logarithms of the free θ."""
+        return None
+
+    def notes(self, thetas: Array) -> tuple[Note, ...]:
+        """What the user should know of the solver's accuracy at these θ."""
+        return ()
+
+    def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:
+        """The Gram pair, and the gradient in the free log θ of −½(log det C + tr(B R'C⁻¹R)), at B = weigh(R'C⁻¹R)."""
+        gram, step = self.gram(theta), 1e-4
+        B = weigh(gram[1])
+
+        def moved(index: np.integer, by: float) -> float:
+            log_det, G = self.gram(theta * np.exp(by * (np.arange(len(theta)) == index)))
+            return -(log_det + np.vdot(B, G)) / 2
+
+        return gram, np.array([moved(index, step) - moved(index, -step) for index in self.covariance.free]) / (2 * step)

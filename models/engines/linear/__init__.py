@@ -1,0 +1,49 @@
+"""The engines of the methods that are linear in their weights. One QR of the rows serves them all."""
+
+from ...bayesian_linear import BayesianLinear
+from ...core.method import ENGINES, Blocks, Engine
+from ...core.observations import Observations
+from ...full_bayes import FullBayes
+from ...horseshoe import Horseshoe
+from ...lasso import Lasso
+from ...least_squares import LeastSquares
+from ...parts.linear import LinearMethod
+from ...parts.priors import LogFlat
+from ...referees.gaussian import GaussianLinear
+from ...ridge import Ridge
+from ...robust import Robust
+from .design import Stream, designed
+from .gaussian import GaussianPosterior
+from .horseshoe import HorseshoePosterior
+from .lasso import LassoPosterior
+from .posterior import LinearPosterior
+from .robust import RobustPosterior
+from .spectrum import Spectrum
+from .student import LeastSquaresPosterior, StudentPosterior
+from .tuning import best_penalty, best_precisions
+
+
+def _gaussian(model: GaussianLinear, blocks: Blocks, data: Observations) -> GaussianPosterior:
+    """The posterior given all of `blocks`, of which `data` are the rows held in memory."""
+    spec, design = designed(model, blocks)
+    spec = spec.with_defaults(data.y)
+    spectrum = Spectrum.of(design, design.intercept_prior(spec), spec.flat_weights)
+    if isinstance(spec, Ridge) and spec.tuned:
+        spec = spec.replaced(penalty=best_penalty(spectrum, blocks))
+    if isinstance(spec, BayesianLinear) and spec.tuned:
+        spec = spec.replaced(**best_precisions(spec, spectrum))
+    # Where σ alone is free, and every variance is in proportion to σ², it integrates out exactly.
+    if spec.hyperparameters.priors == {"sigma": LogFlat()} and not spectrum.prior and not isinstance(spec, FullBayes):
+        return (LeastSquaresPosterior if isinstance(spec, LeastSquares) else StudentPosterior)(spec, data, spectrum)
+    return GaussianPosterior(spec, data, spectrum)
+
+
+_GAUSSIAN = Engine(
+    condition=lambda model, data: _gaussian(model, [(data.X, data.y)], data),
+    absorb=lambda model, blocks, first: _gaussian(model, Stream(blocks, (first.X, first.y)), first),
+)
+ENGINES.update(dict.fromkeys([LeastSquares, Ridge, BayesianLinear, FullBayes], _GAUSSIAN))
+ENGINES[Lasso] = Engine(LassoPosterior.of)
+ENGINES[Horseshoe] = Engine(HorseshoePosterior.of)
+ENGINES[Robust] = Engine(RobustPosterior.of)
+ENGINES[LinearMethod] = Engine(LinearPosterior.of)  # finds the scaling for a linear method of the user's own

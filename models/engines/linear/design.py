@@ -1,0 +1,180 @@
+"""The one QR that reduces any number of rows to a triangle, in the standardised columns Z of `Terms`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...core.arrays import Array, chunks
+from ...core.method import Blocks
+from ...core.spec import require
+from ...parts.bases import Polynomial
+from ...parts.linear import INTERCEPT_SDS, Absorbed, LinearMethod
+from ...parts.priors import Normal
+from ...parts.scaling import Scaling, Terms
+
+type InterceptPrior = tuple[float, float, Array]
+"""(m, s, a) such that θ₀ + a·θ₁: ~ N(m, s²)."""
+
+MAX_STREAMED = 250  # terms: the spec of a streamed fit holds half their square
+ALIASED = 1e-9  # a column is aliased when less than this share of it lies outside the span of those before it
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Rows too many to hold, of which only the `first` are kept."""
+
+    blocks: Blocks
+    first: tuple[Array, Array]
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        return iter(self.blocks)
+
+    def rest(self) -> Iterator[tuple[Array, Array]]:
+        skip = len(self.first[1])
+        for X, y in self.blocks:
+            yield X[skip:], y[skip:]
+            skip = max(skip - len(y), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The terms, and R from the QR of [1, Z, y − y_centre]. Without an intercept the 1 is 0."""
+
+    terms: Terms
+    rows: int
+    R: Array
+    earlier: Absorbed | None = None
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.terms.scaling
+
+    @property
+    def intercept(self) -> bool:
+        return self.terms.intercept
+
+    @property
+    def size(self) -> int:
+        return self.terms.size
+
+    def centred(self, X: Array, B: Array) -> Array:
+        """(Z − its means)·B, with the scales moved into B to spare passes over the rows."""
+        scale = np.array(self.scaling.scale)
+        middle = self.scaling.centre + scale * self.means[:-1]
+        return (self.terms.expanded(X) - middle) @ (B / scale[:, None])
+
+    # What is left of the data once the intercept has taken the means: ‖y − f‖² = ‖target − factor·θ₁:‖² + N·(…)²
+
+    @property
+    def factor(self) -> Array:
+        return self.R[self.intercept :, 1:-1]
+
+    @property
+    def target(self) -> Array:
+        return self.R[self.intercept :, -1]
+
+    @cached_property
+    def means(self) -> Array:
+        """Of the columns of Z and, last, of y − y_centre; zeros without an intercept."""
+        return self.R[0, 1:] / self.R[0, 0] if self.intercept else np.zeros(self.size + 1)
+
+    @cached_property
+    def roundoff(self) -> float:
+        """A residual sum of squares below this cannot be told from zero."""
+        size = abs(self.scaling.y_centre) / 2 + 20 * self.scaling.y_scale
+        return float(self.rows * (np.finfo(float).eps * size) ** 2)
+
+    def rss(self, theta: Array) -> Array:
+        """‖y − f‖² for each θ, at a cost that does not depend on N."""
+        return np.square(theta @ self.R[:, :-1].T - self.R[:, -1]).sum(axis=-1)
+
+    # The prior
+
+    @cached_property
+    def from_prior(self) -> Array:
+        """B, with θ₁: = Bu, where u are the weights that the prior or penalty acts on."""
+        return np.eye(self.size) if self.scaling.standardised else self.terms.to_standard[1:, 1:]
+
+    def intercept_prior(self, method: LinearMethod) -> InterceptPrior | None:
+        """None if it is flat or absent."""
+        if isinstance(method.intercept, Normal):
+            return method.intercept.mu - self.scaling.y_centre, method.intercept.sd, self.terms.to_raw[0, 1:]
+        if method.intercept is True and not method.flat_intercept:
+            return 0.0, INTERCEPT_SDS * self.scaling.y_scale, np.zeros(self.size)
+        return None
+
+    # Identification
+
+    @cached_property
+    def independent(self) -> Array:
+        """Which columns lie outside the span of those before them."""
+        A = self.factor / np.sqrt(self.rows)
+        if len(A) >= self.size and self.intercept and np.abs(A.diagonal()).min(initial=1) > ALIASED:
+            return np.ones(self.size, dtype=bool)
+        Q, keep = np.empty((len(A), 0)), np.zeros(self.size, dtype=bool)
+        for j, column in enumerate(A.T):
+            rest = column - Q @ (Q.T @ column)
+            rest -= Q @ (Q.T @ rest)  # twice is enough for orthogonality
+            if np.linalg.norm(rest) > ALIASED:
+                Q, keep[j] = np.column_stack([Q, rest / np.linalg.norm(rest)]), True
+        return keep
+
+    @cached_property
+    def unidentified(self) -> Array:
+        """Which columns take part in an exact linear relation."""
+        keep, tied = self.independent, ~self.independent
+        if tied.any() and keep.any():
+            relation = np.linalg.lstsq(self.factor[:, keep], self.factor[:, ~keep])[0]
+            tied[keep] = np.abs(relation).max(axis=1) > 1e-6
+        return tied
+
+    def named(self, which: Array, features: Sequence[str]) -> str:
+        names = [term for term, chosen in zip(self.terms.basis.terms(features), which, strict=True) if chosen]
+        return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
+
+
+def designed[M: LinearMethod](method: M, blocks: Blocks) -> tuple[M, Design]:
+    """The design, and the spec with its basis placed and its scaling frozen."""
+    basis, intercept, earlier = method.basis or Polynomial(1), method.intercept is not False, method.earlier
+    if isinstance(basis, Polynomial) and intercept:
+        basis = Polynomial(basis.degree)
+    if method.scaling is None:
+        terms = Terms.surveyed(blocks, basis, intercept, method.standardises)
+    elif getattr(basis, "low", 0) is None or len(method.scaling.scale) != basis.size(len(method.scaling.x_scale)):
+        raise ValueError("scaling belongs to the resolved basis; leave it out to change the basis")
+    else:
+        terms = Terms(basis, method.scaling, intercept)
+    if isinstance(blocks, Stream):
+        usable = basis.size(len(terms.scaling.x_scale)) <= MAX_STREAMED
+        require(usable, "a streamed basis", basis, f"of at most {MAX_STREAMED} terms")
+        rows, R = _reduced(blocks.rest(), terms, earlier)
+        earlier = Absorbed(rows, tuple(R[np.triu_indices(len(R), m=R.shape[1])])) if rows else None
+        blocks = [blocks.first]
+    rows, R = _reduced(blocks, terms, earlier)
+    if method.scaling is None:  # the columns' means and sds can be read off R
+        centre = R[0, 1:-1] / R[0, 0] if intercept else np.zeros(R.shape[1] - 2)
+        terms = terms.with_columns(centre, np.linalg.norm(R[intercept:, 1:-1], axis=0) / np.sqrt(rows))
+    R[:, 1:-1] = (R[:, 1:-1] - np.outer(R[:, 0], terms.scaling.centre)) / terms.scaling.scale
+    spec = method.replaced(basis=method.basis and terms.basis, scaling=terms.scaling, earlier=earlier)
+    return spec, Design(terms, rows, R, earlier)
+
+
+def _reduced(blocks: Blocks, terms: Terms, earlier: Absorbed | None) -> tuple[int, Array]:
+    """The number of rows, and R by Householder QR: a cache-sized piece at a time, each stacked under the R so far."""
+    width = terms.basis.size(len(terms.scaling.x_scale)) + 2
+    rows = earlier.rows if earlier else 0
+    R = np.zeros((min(rows, width), width))
+    if earlier:
+        R[np.triu_indices(len(R), m=width)] = earlier.triangle
+    for X, y in blocks:
+        for part in chunks(len(y), width, max(60_000, 8 * width**2)):
+            stack = np.empty((len(R) + part.stop - part.start, width), order="F")
+            stack[: len(R)], new = R, stack[len(R) :]
+            new[:, 0], new[:, 1:-1] = terms.intercept, terms.expanded(X[part])
+            new[:, -1] = y[part] - terms.scaling.y_centre
+            R = np.triu(lapack.dgeqrt(min(16, *stack.shape), stack, overwrite_a=True)[0][:width])
+        rows += len(y)
+    return rows, R

@@ -1,0 +1,239 @@
+"""Gaussian linear methods: the weights are integrated out in closed form, and the hyperparameters by quadrature.
+
+    p(h | y) ∝ p(h) p(y | α(h), β(h))        p(w | y) = ∫ N(w | m(h), S(h)) p(h | y) dh
+
+where h holds at most two hyperparameters. Each method says what they are, and how they give α and β.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from ...core.arrays import LOG_2PI, Array, Draws, chunks
+from ...core.lazy import Model, pm, pt
+from ...core.mixture import Mixture
+from ...core.observations import Observations
+from ...core.protocols import Estimates, Evidence, Marginal, Whitening
+from ...core.sample import Progress, Sample, in_chains
+from ...parts.priors import prior
+from ...referees.gaussian import GaussianLinear
+from ...referees.quadrature import Quadrature, maximise
+from .posterior import LinearPosterior
+from .spectrum import Conditional, Spectrum
+
+
+def log_posterior(model: GaussianLinear, spectrum: Spectrum, U: Array) -> Array:
+    """log p(y, u) at each point of the hyperparameters."""
+    hypers = model.hyperparameters
+    return hypers.log_prior(U) + spectrum.log_marginal(*model.precisions(hypers.at(U)))
+
+
+class GaussianPosterior(LinearPosterior[GaussianLinear]):
+    closed_form = True
+
+    def __init__(self, model: GaussianLinear, data: Observations, spectrum: Spectrum) -> None:
+        super().__init__(model, data, spectrum.design)
+        self.spectrum = spectrum
+        # A method of `self` would make a cycle with the grid that keeps it, and the rows would outlive the fit.
+        self.log_posterior = partial(log_posterior, model, spectrum)
+
+    # The hyperparameters
+
+    def precisions(self, draws: Draws, size: int) -> tuple[Array, Array]:
+        return self.model.precisions(self.hypers.filled(draws, size))
+
+    def named(self, U: Array) -> Draws:
+        """Points as draws, with σ wherever β is free."""
+        draws = self.hypers.free(U)
+        return draws | ({"sigma": draws["beta"] ** -0.5} if "beta" in draws else {})
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """Bounds on the coordinates that hold all that the data could favour, and the bulk of each prior."""
+        spectrum = self.spectrum
+        s = spectrum.s[spectrum.s > 0] if spectrum.s.any() else np.ones(1)
+        total = spectrum.rss + spectrum.q @ spectrum.q
+        variance = np.log(np.array([spectrum.rss / 100, total * 100]) / self.design.rows)
+        penalty = np.log([s.min() ** 2 / 1e3, s.max() ** 2 * 1e3])
+        data = {"sigma": variance / 2, "beta": -variance[::-1], "penalty": penalty, "alpha": penalty - np.log(total)}
+        low, high = np.array([data[name] for name in self.hypers.priors]).T
+        first, last = (self.hypers.quantiles(q).clip(low - 30, high + 30) for q in (0.001, 0.999))
+        return np.fmin(low, first), np.fmax(high, last)
+
+    @cached_property
+    def quadrature(self) -> Quadrature:
+        return Quadrature.over(self.log_posterior, *self.box)
+
+    def mixed(self, rule: tuple[Array, Array]) -> tuple[Conditional, Array]:
+        nodes, weights = rule
+        return Conditional(self.spectrum, *self.precisions(self.named(nodes), len(nodes))), weights[:, None]
+
+    @cached_property
+    def grid(self) -> tuple[Conditional, Array]:
+        """The conditional posterior at each node of the quadrature, and the node's weight."""
+        return self.mixed(self.quadrature.rule() if self.hypers else (np.empty((1, 0)), np.ones(1)))
+
+    @cached_property
+    def nodes(self) -> tuple[Conditional, Array]:
+        """The smallest Gauss rule that predicts as the grid does, to 1e-9, near the data and far from them."""
+        if not self.hypers:
+            return self.grid
+        s = np.where(self.spectrum.s > 0, self.spectrum.s, self.spectrum.s.max(initial=1))
+        far = np.unique(np.linspace(0, len(s) - 1, min(len(s), 4)).astype(int))
+        H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.rows), 3 * np.eye(len(s))[far] * s])
+        exact = self._mixture(self.grid, H, 0.0)
+        ys = [exact.mean() + k * exact.std() for k in (-4, 0, 2)]
+        for orders in ((2, 4), (4, 4), (6, 6), (12, 8), (20, 14)):
+            rule = self.mixed(self.quadrature.gauss(orders[-len(self.hypers) :]))
+            trial = self._mixture(rule, H, 0.0)
+            if all(np.abs(trial.logpdf(y) - exact.logpdf(y)).max() < 1e-9 for y in ys):
+                return rule
+        return self.grid
+
+    # Sampling
+
+    def draw_hypers(self, rng: np.random.Generator, size: int) -> Draws:
+        return self.named(self.quadrature.draw(rng, size)) if self.hypers else {}
+
+    def draw_theta(self, rng: np.random.Generator, size: int, hypers: Draws) -> Array:
+        return Conditional(self.spectrum, *self.precisions(hypers, size if hypers else 1)).draw(rng, np.ones(size))
+
+    def draw_all(self, rng: np.random.Generator, size: int, hypers: Draws | None = None) -> Draws:
+        hypers = self.draw_hypers(rng, size) if hypers is None else hypers
+        theta = self.draw_theta(rng, size, hypers)
+        return self.terms.in_units(theta) | hypers | {"theta": theta}
+
+    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
+        return Sample(in_chains(self.draw_all(rng, chains * (draws or 1000)), chains), "exact", independent=True)
+
+    def complete(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        U = self.hypers.coordinates(draws)
+        return self.draw_all(rng, len(U), self.named(U))
+
+    # In PyMC
+
+    @cached_property
+    def typical(self) -> dict[str, float]:
+        """Every hyperparameter, and σ, at the mode."""
+        h = self.hypers.filled(self.mode[0], 1)
+        return {name: float(values[0]) for name, values in (h | self.model.noise(h)).items()}
+
+    def require_explorable(self) -> None:
+        """Refuse what only the closed form can do."""
+        exact = self.spectrum.rss <= self.design.roundoff
+        if exact and self.design.rows * self.typical["sigma"] ** 2 < 100 * self.design.roundoff:
+            raise ValueError("the fit is exact to rounding, so no chain can explore it; only the closed form applies")
+        if self.model.flat_weights and not self.design.independent.all():
+            raise ValueError("some terms are aliased, so under a flat prior no chain can converge; leave them out")
+
+    def textbook(self) -> Model:
+        self.require_explorable()
+        return super().textbook()
+
+    def coordinates(self, model: Model) -> Sequence[Whitening]:
+        """The weights along the principal axes of Φ, standardised by their posterior given α and β."""
+        if "y" not in model:  # the collapsed model has no weights
+            return ()
+        self.require_explorable()
+        (alpha, beta), s, q = self.model.precisions(self.hypers_in(model)), self.spectrum.s, self.spectrum.q
+        precision = alpha + beta * s**2
+        return self.whitenings(self.typical, self.spectrum.W, beta * (s * q) / precision, precision**-0.5, beta**-0.5)
+
+    def collapsed(self) -> Model | None:
+        if not self.hypers:
+            return None
+        spectrum, design, flat = self.spectrum, self.design, self.model.flat_weights
+        sd, size = design.scaling.y_scale, float(np.square(spectrum.s).sum() / design.rows) or 1.0
+        start = self.hypers.typical({"sigma": sd, "beta": sd**-2, "penalty": size, "alpha": size / sd**2})
+        with pm.Model() as model:
+            h = {name: prior(name, value, initval=start[name]) for name, value in self.hypers.settings.items()}
+            alpha, beta = self.model.precisions(h)
+            s, q = pm.Data("s", spectrum.s), pm.Data("q", spectrum.q)
+            rows, free = pm.Data("rows", float(design.rows)), pm.Data("free", float(design.rows - design.intercept))
+            # The data, rotated: qⱼ ~ N(0, sⱼ²/α + 1/β) along the columns, and pure noise across them.
+            precision = alpha + beta * s**2
+            twice = free * (pt.log(beta) - LOG_2PI) - beta * pm.Data("rss", spectrum.rss)
+            twice += pt.sum(pt.log((1 if flat else alpha) / precision) - alpha * beta * q**2 / precision)
+            if design.intercept:
+                twice -= pt.log(rows)
+            if spectrum.prior:
+                g = pm.Data("lever", spectrum.lever)
+                spread = pm.Data("level_sd", spectrum.prior[1]) ** 2 + 1 / (rows * beta) + pt.sum(g**2 / precision)
+                surprise = pm.Data("gap", spectrum.gap) - pt.sum(g * beta * s * q / precision)
+                twice -= LOG_2PI + pt.log(spread) + surprise**2 / spread
+            pm.Potential("marginal_likelihood", twice / 2)
+        return model
+
+    # Prediction
+
+    def _mixture(
+        self, rule: tuple[Conditional, Array], H: Array, offset: float, level: float = 1.0, noisy: bool = True
+    ) -> Mixture:
+        """offset + level·(the mean of f) + Hz, with or without the noise."""
+        conditional, weight = rule
+        mean, variance = conditional.moments(H, level)
+        scale = np.sqrt(variance + noisy / conditional.beta[:, None])
+        return Mixture(offset + mean, scale, np.sqrt(variance), weight=weight)
+
+    def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
+        if draws is not None:
+            return super().predictive(X_new, draws)
+        return self._mixture(self.nodes, self.spectrum.rotated(X_new), self.design.scaling.y_centre)
+
+    def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
+        if draws is not None:
+            return super().held_out(rows, draws)
+        H, y = self.spectrum.rotated(self.X[rows]), self.y[rows]
+        for conditional, weight in (self.nodes, self.grid):
+            mean, variance = conditional.moments(H)
+            beta = conditional.beta[:, None]
+            free = 1 - beta * variance  # one minus the leverage
+            free[free < 1e-9] = np.nan  # lost to rounding: such a row is refitted
+            left = Mixture(y - (y - self.design.scaling.y_centre - mean) / free, (beta * free) ** -0.5, weight=weight)
+            # The small rule serves only while leaving a row out barely moves the hyperparameters.
+            if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.5:
+                break
+        return left
+
+    # Classical answers
+
+    @cached_property
+    def mode(self) -> tuple[Draws, Array]:
+        """The most probable log hyperparameters, and θ given them."""
+        h = self.named(maximise(self.log_posterior, *self.box)[None]) if self.hypers else {}
+        at = Conditional(self.spectrum, *self.precisions(h, 1))
+        return h, self.spectrum.theta(at.level(at.mean), at.mean)[0]
+
+    def estimate(self) -> Estimates:
+        return {**self.terms.in_units(self.mode[1]), **self.typical}
+
+    def point(self, X_new: Array) -> Array:
+        f = np.empty(len(X_new))
+        for rows in chunks(len(f), self.design.size, 100_000):
+            f[rows] = self.terms.function(X_new[rows], self.mode[1])
+        return f
+
+    def evidence(self, sample: Sample) -> Evidence | None:
+        if not self.model.proper:
+            return None
+        return Evidence(self.quadrature.log_integral if self.hypers else float(self.log_posterior(np.empty((1, 0)))[0]))
+
+    def functional(self, H: Array, offset: float, level: float) -> Mixture:
+        """The exact posterior of offset + level·(the mean of f) + Hz."""
+        return self._mixture(self.grid, H, offset, level, noisy=False)
+
+    def hyper_marginals(self) -> dict[str, Marginal]:
+        found = self.quadrature.marginals(self.hypers) if self.hypers else {}
+        if "beta" in found:
+            found["sigma"] = self.quadrature.marginal(len(found) - 1, self.hypers.lowest[-1], power=-0.5)
+        return found
+
+    def marginals(self) -> dict[str, Marginal]:
+        design, T, W = self.design, self.terms.to_raw, self.spectrum.W
+        found = self.hyper_marginals()
+        if design.size:
+            found["w"] = self.functional(T[1:, 1:] @ W, 0.0, 0.0)
+        if design.intercept:
+            found["intercept"] = self.functional((T[:1, 1:] - design.means[:-1]) @ W, design.scaling.y_centre, 1.0)
+        return found

@@ -1,0 +1,141 @@
+"""The lasso's engine: Gibbs sampling for the posterior, and the exact sparse estimate."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import Array, Draws, chunks, spaced
+from ...core.lazy import Model
+from ...core.protocols import Estimates, Whitening
+from ...core.spec import is_number
+from ...lasso import Lasso
+from .gibbs import GibbsPosterior
+
+
+class LassoPosterior(GibbsPosterior[Lasso]):
+    def scale(self, h: Draws) -> Array:
+        """b"""
+        return self.model.scale(h, self.design.rows)
+
+    def coordinates(self, model: Model) -> Sequence[Whitening]:
+        return self.partly_centred(model, self.scale(self.hypers_in(model)))
+
+    def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
+        """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
+        N, M = self.design.rows, self.design.size
+        h = self.start(rng, chains)
+        relative = np.ones((chains, M))  # each weight's sd, over b
+
+        def prior_sd(h: Draws) -> Array:
+            return relative * self.scale(h)[:, None]
+
+        def log_joint(**new: Array) -> Array:
+            b, sigma = self.scale(h | new), (h | new)["sigma"]
+            return -N * np.log(sigma) - rss / (2 * sigma**2) - M * np.log(b) - size / b
+
+        while True:
+            h, factors = self.collapsed_step(h, prior_sd, rng)
+            u, theta = self.weights(factors, rng)
+            rss, size = self.design.rss(theta) + self.design.roundoff, np.abs(u).sum(axis=1)
+            h["sigma"] = self.update("sigma", h["sigma"], lambda x: log_joint(sigma=x), (2 * N + M) ** -0.5, rng)
+            if "rate" in h:
+                h["rate"] = self.update("rate", h["rate"], lambda x: log_joint(rate=x), M**-0.5, rng)
+            yield h | {"theta": theta}
+            # The root of Michael, Schucany and Haas, written so that it cannot cancel when u is far inside b.
+            near, half = np.abs(u) / self.scale(h)[:, None], rng.normal(size=u.shape) ** 2 / 2
+            far = near + half + np.sqrt(half * (half + 2 * near))
+            relative = np.sqrt(np.where(rng.random(u.shape) * (far + near) < far, far, near**2 / far))
+
+    # The sparse estimate
+
+    @cached_property
+    def mode(self) -> tuple[float, Array]:
+        """λ and ŵ, in the prior's coordinates."""
+        A, b, N, rate = self.A, self.design.target, self.design.rows, self.model.rate
+        if is_number(rate):  # the joint mode of w and σ is the lasso with Nλ = 2σr
+            sigma = self.typical(self.design.scaling.y_scale)["sigma"]
+            for _ in range(200):
+                u = soft_least_squares(A, b, sigma * rate)
+                if "sigma" not in self.hypers.priors:
+                    break
+                pull, count = rate * np.abs(u).sum(), N - self.design.intercept + len(u) + 1
+                before, sigma = sigma, (pull + np.sqrt(pull**2 + 4 * count * self._rss(u))) / (2 * count)
+                if abs(sigma - before) < 1e-13 * sigma:
+                    break
+            penalty = 2 * sigma * rate / N
+        else:
+            penalty = self.model.penalty or self._best_penalty()
+        return penalty, soft_least_squares(A, b, N * penalty / 2)
+
+    def _rss(self, u: Array) -> float:
+        return float(np.square(self.design.target - self.A @ u).sum()) + self.design.roundoff
+
+    def _best_penalty(self) -> float:
+        """λ by leave-one-out error along the path. While no weight changes sign, a residual e becomes e/(1 − h)."""
+        design, A, b, N = self.design, self.A, self.design.target, self.design.rows
+        top = np.abs(A.T @ b).max()
+        if N < 3 or top == 0:
+            return 2 * (top or 1.0) / N
+        thresholds = top * np.geomspace(1, 1e-5 if design.size < N - 1 else 1e-2, 41)
+        path = [soft_least_squares(A, b, threshold) for threshold in thresholds]
+        inverses = {(u != 0).tobytes(): np.linalg.pinv(A[:, u != 0]) for u in path}
+        scores, rows = np.zeros(len(path)), spaced(N, 20_000)
+        for part in chunks(len(rows), design.size):
+            Z = design.centred(self.X[rows[part]], design.from_prior)
+            t = self.y[rows[part]] - design.scaling.y_centre - design.means[-1]
+            free = {
+                key: 1 - design.intercept / N - np.square(Z[:, np.frombuffer(key, bool)] @ inverse).sum(axis=1)
+                for key, inverse in inverses.items()
+            }
+            scores += [np.square((t - Z @ u) / free[(u != 0).tobytes()].clip(1e-9)).sum() for u in path]
+        best = np.argsort(scores, kind="stable")[: 5 if N * design.size <= 1000 else 1].tolist()
+        if len(best) > 1:  # with few rows, signs do change: refit the best few without each row
+            best = sorted(best, key=lambda k: _refitted_error(Z, t, thresholds[k], design.intercept))
+        return float(2 * thresholds[best[0]] / N)
+
+    @cached_property
+    def theta(self) -> Array:
+        slopes = self.design.from_prior @ self.mode[1]
+        return np.append(self.design.means[-1] - self.design.means[:-1] @ slopes, slopes)
+
+    def estimate(self) -> Estimates:
+        """ŵ, its λ, and the residual sd, counting a degree of freedom for each weight that is not zero."""
+        penalty, u = self.mode
+        found: Estimates = {**self.terms.in_units(self.theta)}
+        if not self.design.scaling.standardised:
+            found["w"] = u  # with its zeros exact
+        freedom = max(self.design.rows - self.design.intercept - int(np.count_nonzero(u)), 1)
+        sigma = float(self.model.sigma if is_number(self.model.sigma) else np.sqrt(self._rss(u) / freedom))
+        return found | {"sigma": sigma, "penalty": float(penalty)}
+
+    def point(self, X_new: Array) -> Array:
+        return self.terms.function(X_new, self.theta)
+
+
+def soft_least_squares(A: Array, b: Array, threshold: float) -> Array:
+    """argmin ½‖b − Au‖² + threshold·‖u‖₁, exactly.
+
+    Au is the shortest x with |A'(b − x)| ≤ threshold, and u holds the multipliers of those constraints. Lawson and
+    Hanson solve such a least-distance problem by non-negative least squares, in finitely many steps.
+    """
+    from scipy.optimize import nnls
+
+    size, lengths = np.linalg.norm(b), np.linalg.norm(A, axis=0)
+    if threshold >= np.abs(A.T @ b).max():
+        return np.zeros(A.shape[1])
+    lengths[lengths == 0] = 1
+    G = np.hstack([A / lengths, -A / lengths])
+    bounds = (b @ G - threshold / np.tile(lengths, 2)) / size
+    v = nnls(np.vstack([G, bounds]), np.append(np.zeros(len(b)), 1), maxiter=100 * len(bounds))[0]
+    return np.subtract(*v.reshape(2, -1)) / (1 - bounds @ v) * size / lengths
+
+
+def _refitted_error(Z: Array, t: Array, threshold: float, intercept: bool) -> float:
+    """The leave-one-out squared error of the lasso on columns and targets that are centred, if it has an intercept."""
+    N, total = len(t), 0.0
+    for n in range(N):
+        shift = intercept / (N - 1)
+        u = soft_least_squares(np.delete(Z, n, axis=0) + shift * Z[n], np.delete(t, n) + shift * t[n], threshold)
+        total += ((1 + shift) * (t[n] - Z[n] @ u)) ** 2
+    return total

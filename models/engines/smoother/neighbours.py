@@ -1,0 +1,146 @@
+"""Sums of Gaussian weights over the training rows, a block of nearby queries at a time and never N×N."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import LOG_2PI, Array, chunks
+from ...core.threads import in_threads
+
+DEPTH = 30.0  # a row is skipped when it weighs under exp(−DEPTH) of the nearest
+FLOOR = -300.0  # exponents stop here, so that no product of two weights is subnormal, which is slow
+BLOCK = 64
+WORTH_A_THREAD = 500_000  # pairs of rows
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some queries, and the training rows that can matter to them."""
+
+    queries: Array
+    rows: Array
+    excess: Array  # queries × rows: the squared distance less the query's least; infinite for a row left out
+
+    def weights(self, h: Array) -> Array:
+        """κ, as queries × bandwidths × rows."""
+        kappa = _decay(self.excess, h)
+        return np.divide(kappa, kappa.sum(axis=2, keepdims=True), out=kappa)
+
+    def log_density(self, miss: Array, h: Array, sigma: Array) -> Array:
+        """log Σₙ κₙ N(missₙ | 0, σ²), as queries × bandwidths × sigmas. The terms factorise, so it is one product."""
+        square = np.square(miss)
+        near = _decay(self.excess, h)
+        sums = np.log(near @ _decay(square, sigma).transpose(0, 2, 1))
+        lost = np.argwhere(sums < FLOOR + DEPTH + 10)  # only the floor is left of these: add them up as logarithms
+        for part in chunks(len(lost), len(self.rows)):
+            q, a, b = lost[part].T
+            exponents = self.excess[q] / h[a, None] ** 2 + square[q] / sigma[b, None] ** 2
+            least = exponents.min(axis=1, keepdims=True)
+            sums[q, a, b] = np.log(_decay(exponents - least, np.ones(1)).sum(axis=(1, 2))) - least[:, 0] / 2
+        return sums - np.log(near.sum(axis=2, keepdims=True)) - np.log(sigma) - LOG_2PI / 2
+
+
+def _decay(squares: Array, widths: Array) -> Array:
+    exponent = squares[:, None, :] * (-0.5 / widths[:, None] ** 2)
+    return np.exp(np.maximum(exponent, FLOOR, out=exponent), out=exponent)
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Training inputs `Z` and targets `t`, seen from `queries`. A query is blind to the rows that share its label."""
+
+    Z: Array
+    t: Array
+    queries: Array
+    labels: Array | None = None  # of the training rows
+    blind_to: Array | None = None  # a label for each query
+
+    @classmethod
+    def leaving_out(cls, Z: Array, t: Array, rows: Array, labels: Array) -> "Neighbours":
+        return cls(Z, t, Z[rows], labels, labels[rows])
+
+    def only(self, queries: Array | slice) -> "Neighbours":
+        blind_to = None if self.blind_to is None else self.blind_to[queries]
+        return Neighbours(self.Z, self.t, self.queries[queries], self.labels, blind_to)
+
+    def blocks(self, h: float, layers: int = 1) -> Iterator[Block]:
+        """Every query once, with the rows in reach of bandwidth `h`. The caller makes `layers` numbers a pair."""
+        return (block for group in self._groups for block in self._blocks(group, h, layers))
+
+    def each[T](self, work: Callable[[Block], T], h: float, layers: int = 1) -> list[T]:
+        """`work` on each of the `blocks`, on all cores."""
+        threads = len(self.queries) * len(self.t) / WORTH_A_THREAD
+        done = in_threads(lambda group: list(map(work, self._blocks(group, h, layers))), self._groups, threads)
+        return [result for results in done for result in results]
+
+    @cached_property
+    def _groups(self) -> list[Array]:
+        return list(_clusters(self.queries, np.arange(len(self.queries))))
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.ascontiguousarray(self.Z.T)
+
+    def _blocks(self, group: Array, h: float, layers: int) -> Iterator[Block]:
+        from scipy.spatial import distance
+
+        columns, reach = self._columns, 2 * DEPTH * h * h
+        low, high = self.queries[group].min(axis=0), self.queries[group].max(axis=0)
+        to_box = sum(np.square(z - np.clip(z, a, b)) for z, a, b in zip(columns, low, high, strict=True))
+        rows = np.flatnonzero(to_box <= np.min(to_box) + reach)
+        # Any of these rows bounds a query's least distance, and no row further from the box can then matter.
+        some = rows[:: len(rows) // (2 * BLOCK) + 1]
+        bound = self._blinded(distance.cdist(self.queries[group], self.Z[some], "sqeuclidean"), group, some)
+        rows = np.flatnonzero(to_box <= bound.min(axis=1).max() * (1 + 1e-9) + reach)
+        near = self.Z[rows]
+        for part in chunks(len(group), len(rows) * layers, 500_000):
+            queries = group[part]
+            squares = self._blinded(distance.cdist(self.queries[queries], near, "sqeuclidean"), queries, rows)
+            yield Block(queries, rows, np.subtract(squares, squares.min(axis=1, keepdims=True), out=squares))
+
+    def _blinded(self, squares: Array, queries: Array, rows: Array) -> Array:
+        if self.labels is not None and self.blind_to is not None:
+            squares[self.blind_to[queries, None] == self.labels[rows]] = np.inf
+        return squares
+
+    def moments(self, h: Array) -> Array:
+        """Σκt, Σκt² − (Σκt)² and Σκ², each bandwidths × queries."""
+        found = np.empty((3, len(self.queries), len(h)))
+
+        def fill(block: Block) -> None:
+            origin = self.t[block.rows[block.excess.argmin(axis=1)], None]  # a local one keeps small variances exact
+            kappa, t = block.weights(h), self.t[block.rows] - origin
+            first, second = np.moveaxis(kappa @ np.stack([t, t * t], axis=2), 2, 0)
+            found[:, block.queries] = origin + first, np.maximum(second - first**2, 0), np.vecdot(kappa, kappa)
+
+        self.each(fill, h.max(), len(h))
+        return found.transpose(0, 2, 1)
+
+    def log_density(self, y: Array, h: Array, sigma: Array, everywhere: bool = False) -> Array:
+        """The Parzen log density of each query's `y`, as queries × bandwidths × sigmas."""
+        found = np.empty((len(y), len(h), len(sigma)))
+
+        def fill(block: Block) -> None:
+            found[block.queries] = block.log_density(y[block.queries, None] - self.t[block.rows], h, sigma)
+
+        self.each(fill, np.inf if everywhere else h.max(), len(h) + len(sigma))
+        # Where no row in reach has a target like y, one out of reach may hold most of the density.
+        skipped = -DEPTH * np.square(h.max() / h)[:, None] - np.log(sigma)
+        unsure = np.flatnonzero((found < skipped + 18).any(axis=(1, 2)))
+        if len(unsure) and not everywhere:
+            found[unsure] = self.only(unsure).log_density(y[unsure], h, sigma, everywhere=True)
+        return found
+
+
+def _clusters(points: Array, index: Array) -> Iterator[Array]:
+    """The leaves of a k-d tree."""
+    if len(index) > BLOCK:
+        own = points[index]
+        half = len(index) // 2
+        order = np.argpartition(own[:, np.ptp(own, axis=0).argmax()], half)
+        yield from _clusters(points, index[order[:half]])
+        yield from _clusters(points, index[order[half:]])
+    elif len(index):
+        yield index

@@ -1,1 +1,0 @@
-"""What stands behind `NeuralNet`: its parameters as one vector, their gradient, the sampler and the referees."""

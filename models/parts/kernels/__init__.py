@@ -1,0 +1,1 @@
+"""Kernels: the library, their sums and products, and the priors for what is left out."""

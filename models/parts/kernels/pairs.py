@@ -1,0 +1,38 @@
+"""Pairs of inputs at which a kernel is wanted. What does not depend on its hyperparameters is computed once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The pairs (X[i], Z[j]), where `i` and `j` broadcast together. A kernel gives a flat array, a value a pair."""
+
+    X: Array
+    Z: Array
+    i: Array
+    j: Array
+
+    @classmethod
+    def grid(cls, X: Array, Z: Array) -> "Pairs":
+        return cls(X, Z, np.arange(len(X))[:, None], np.arange(len(Z)))
+
+    @classmethod
+    def diagonal(cls, X: Array) -> "Pairs":
+        return cls(X, X, np.arange(len(X)), np.arange(len(X)))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self.i.shape, self.j.shape)
+
+    @cached_property
+    def squares(self) -> Array:
+        """(x − z)², a row for each input. Subtracting first keeps it exact at any offset."""
+        squares = np.empty((self.X.shape[1], *self.shape))
+        for x, z, row in zip(self.X.T, self.Z.T, squares, strict=True):
+            np.square(x[self.i] - z[self.j], out=row)
+        return squares.reshape(len(squares), -1)

@@ -1,0 +1,244 @@
+"""What every linear method has, whatever its prior: a basis, an intercept, and weights in the user's units."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, Draws, centre_and_scale, count, feature_names, spread_rows
+from ..core.lazy import Model, Tensor, pm
+from ..core.method import Labels, Method, Problem
+from ..core.mixture import Mixture
+from ..core.observations import Observations
+from ..core.spec import Spec, is_number, require
+from .bases import Basis, Polynomial
+from .families import Family, Gaussian
+from .hyperparameters import Hyperparameters
+from .priors import Flat, Hyper, Normal
+from .scaling import Scaling, Terms
+
+INTERCEPT_SDS = 10  # the default proper prior on the intercept, in sds of the target
+MOST_CELLS = 5_000_000  # rows × terms on which `validate` evaluates the PyMC model
+MOST_TERMS = 900
+PROBES = 5
+
+
+class Absorbed(Spec):
+    """Streamed rows that are no longer held: their number, and the upper triangle of their QR's R, row by row."""
+
+    rows: int
+    triangle: tuple[float, ...]
+
+    def check(self) -> None:
+        valid = type(self.rows) is int and self.rows > 0 and all(map(is_number, self.triangle))
+        require(valid, "earlier", self, "left out")
+
+
+class LinearMethod(Method):
+    """f(x) = intercept + w·φ(x). A subclass declares `basis` and `intercept` among its own fields, in its own order.
+
+    `intercept` is False for none, True for the method's default prior, `Flat()`, or a `Normal` in the data's units.
+    """
+
+    family: ClassVar[Family] = Gaussian()
+    flat_intercept: ClassVar[bool] = False  # the default; otherwise a wide Normal on f at the centre of the data
+
+    scaling: Scaling | None = dataclasses.field(default=None, kw_only=True)
+    earlier: Absorbed | None = dataclasses.field(default=None, kw_only=True)  # a streamed fit's other rows
+
+    if TYPE_CHECKING:
+
+        @property
+        def basis(self) -> Basis | None: ...
+        @property
+        def intercept(self) -> bool | Flat | Normal: ...
+
+    def check(self) -> None:
+        require(isinstance(self.basis, Basis | None), "basis", self.basis, "a basis, such as Polynomial(3)")
+        usable = isinstance(self.intercept, bool | Flat | Normal)
+        require(usable, "intercept", self.intercept, "True, False or a Normal")
+        require(isinstance(self.scaling, Scaling | None), "scaling", self.scaling, "left out")
+        usable = self.earlier is None or (isinstance(self.earlier, Absorbed) and self.scaling is not None)
+        require(usable, "earlier", self.earlier, "left out")
+
+    @classmethod
+    def candidates(cls, X: Array) -> Sequence[Method]:
+        curved = X.shape[1] == 1 and len(X) > 8
+        return [cls(), cls().replaced(basis=Polynomial(3))] if curved else [cls()]
+
+    # What a subclass says of its prior
+
+    @property
+    def hypers(self) -> Mapping[str, Hyper]:
+        """The hyperparameters by name: first the weights', then the noise's."""
+        return {}
+
+    @property
+    def standardises(self) -> bool:
+        """Whether the prior on the weights was left out, and so acts on standardised columns."""
+        return False
+
+    @property
+    def flat_weights(self) -> bool:
+        return False
+
+    def with_defaults(self, y: Array) -> Self:
+        """This spec, which has its scaling, with a prior for each hyperparameter that was left out and is not tuned."""
+        return self
+
+    def prior_weights(self, h: Draws, rows: int, rng: np.random.Generator) -> Array | None:
+        """For each draw h of the hyperparameters, a draw of the weights that the prior acts on."""
+        return None
+
+    def noise(self, h: Draws) -> dict[str, Array]:
+        """The family's parameters, given the hyperparameters."""
+        return {"sigma": h["sigma"]}
+
+    # The resolved spec
+
+    def resolve(self, X: Array, y: Array) -> Self:
+        return self.resolved_by_engine(X, y) if self.scaling is None or self.tuned else self.with_defaults(y)
+
+    @cached_property
+    def terms(self) -> Terms:
+        assert self.scaling, "the method is not resolved"
+        return Terms(self.basis or Polynomial(1), self.scaling, self.intercept is not False)
+
+    @cached_property
+    def hyperparameters(self) -> Hyperparameters:
+        return Hyperparameters(self.hypers)
+
+    @property
+    def proper(self) -> bool:
+        flat_intercept = isinstance(self.intercept, Flat) or (self.intercept is True and self.flat_intercept)
+        flat_hyper = any(not prior.proper for prior in self.hyperparameters.priors.values())
+        return not (flat_intercept or self.flat_weights or flat_hyper)
+
+    def intercept_prior(self) -> tuple[float, float, Array] | None:
+        """(m, s, a) such that intercept + a·w ~ N(m, s²); None if it is flat or absent."""
+        terms = self.terms
+        if isinstance(self.intercept, Normal):
+            return self.intercept.mu, self.intercept.sd, np.zeros(terms.size)
+        if self.intercept is True and not self.flat_intercept:
+            return terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.to_standard[0, 1:]
+        return None
+
+    # In a `pm.Model`
+
+    def coords(self, X: ArrayLike) -> dict[str, list[str]]:
+        """The names of the terms, if X names its columns."""
+        if self.earlier:
+            raise ValueError("the textbook model needs every row, and a streamed fit keeps only the first")
+        names = feature_names(X)
+        return {"term": self.terms.basis.terms(names)} if names else {}
+
+    def intercept_variable(self, w: Tensor) -> Tensor | float:
+        """The intercept. Its default proper prior is on the function at the centre of the data."""
+        if self.intercept is False:
+            return 0.0
+        if (prior := self.intercept_prior()) is None:
+            return pm.Flat("intercept")
+        mean, sd, centre = prior
+        return pm.Normal("intercept", mean - centre @ w if centre.any() else mean, sd)
+
+    # The closed form
+
+    def function(self, X: Array, draws: Draws) -> Array:
+        """f at each row under each draw."""
+        w = draws.get("w", np.empty((count(draws), 0)))
+        return w @ self.terms(X).T + (draws["intercept"][:, None] if "intercept" in draws else 0.0)
+
+    def around(self, f: Array, draws: Draws) -> Mixture:
+        """The distribution of y about each draw's function."""
+        noise = self.noise(self.hyperparameters.filled(draws, len(f)))
+        return self.family.predictive(f, {name: values[:, None] for name, values in noise.items()})
+
+    def predictive(self, X_new: Array, draws: Draws) -> Mixture:
+        return self.around(self.function(X_new, draws), draws)
+
+    def prior_functions(
+        self, X_new: Array, size: int, rng: np.random.Generator, data: Observations
+    ) -> tuple[Array, Array] | None:
+        if not self.proper:
+            return None
+        terms, h = self.terms, self.hyperparameters.draw(rng, size)
+        if (u := self.prior_weights(h, len(data), rng)) is None:
+            return None
+        columns = terms.columns(X_new) if terms.scaling.standardised else terms(X_new) - terms.to_standard[0, 1:]
+        at_centre = np.zeros(size)  # f where the columns take their means
+        if prior := self.intercept_prior():
+            w = u @ terms.to_raw[1:, 1:].T if terms.scaling.standardised else u
+            at_centre = rng.normal(prior[0], prior[1], size) + w @ (terms.to_standard[0, 1:] - prior[2])
+        return at_centre[:, None] + u @ columns.T, self.noise(h)["sigma"][:, None]
+
+    def log_prior(self, draws: Draws, data: Observations) -> Array | None:
+        return self.hyperparameters.log_density(draws)
+
+    def probed(self, data: Observations) -> tuple[Model, Array]:
+        """For a referee: the model with `f` at a few of the inputs, spread along the first; and those inputs."""
+        probes = np.unique(data.X[spread_rows(data.X, PROBES)], axis=0)
+        with self.build(data.X, data.y) as model:
+            slopes = self.terms(probes) @ model["w"] if "w" in model else np.zeros(len(probes))
+            pm.Deterministic("f", slopes + model.named_vars.get("intercept", 0.0))
+        return model, probes
+
+    def affordable(self, problem: Problem[Self]) -> Problem[Self]:
+        size = self.terms.size
+        if size > MOST_TERMS:
+            problem = on_columns(problem, np.arange(MOST_TERMS), f"on the first {MOST_TERMS} of the {size:,} terms")
+        problem = problem.on_at_most(MOST_CELLS // max(min(size, MOST_TERMS), 5))
+        if self.flat_weights and len(kept := independent_columns(problem)) < problem.method.terms.size:
+            problem = on_columns(problem, kept, "without the aliased terms, whose posterior is improper")
+        if rounding_error(problem.method, problem.data) * len(problem.data) ** 0.5 > 0.01:
+            everything = np.arange(problem.method.terms.size)
+            problem = on_columns(problem, everything, "on centred data, as the raw terms cancel to rounding error")
+        return problem
+
+    # What users see
+
+    def reported(self, draws: Draws) -> list[str]:
+        return [name for name in ("intercept", "w", *sorted({*self.hypers, "sigma"})) if name in draws]
+
+    def labels(self, features: Sequence[str], X: Array) -> Labels:
+        return {"w": ("term", self.terms.basis.terms(features))} if self.terms.size else {}
+
+
+def on_columns[M: LinearMethod](problem: Problem[M], kept: Array, words: str) -> Problem[M]:
+    """The same kind of model, with some of the standardised columns as its inputs."""
+    method, data = problem.method, problem.data
+    y = data.y - method.terms.scaling.y_centre
+    return as_inputs_of(problem, dataclasses.replace(data, X=method.terms.columns(data.X)[:, kept], y=y), words)
+
+
+def as_inputs_of[M: LinearMethod](problem: Problem[M], data: Observations, words: str) -> Problem[M]:
+    """The same priors on other inputs, which need no basis. The intercept's prior follows the target."""
+    method = problem.method
+    intercept = method.intercept
+    if isinstance(intercept, Normal):
+        intercept = Normal(intercept.mu + float(data.y.mean() - problem.data.y.mean()), intercept.sd)
+    fresh = method.replaced(basis=None, scaling=None, intercept=intercept)
+    return problem.reduced(words, fresh.resolve(data.X, data.y), data)
+
+
+def independent_columns[M: LinearMethod](problem: Problem[M]) -> Array:
+    """As many of the terms as have no exact linear relation among them and the intercept."""
+    from scipy.linalg import qr
+
+    Z = problem.method.terms.columns(problem.data.X)
+    R, order = qr(Z - problem.method.terms.intercept * Z.mean(axis=0), mode="r", pivoting=True)
+    return np.sort(order[: np.count_nonzero(np.abs(R.diagonal()) > 1e-9 * np.sqrt(len(Z)))])
+
+
+def rounding_error(method: LinearMethod, data: Observations) -> float:
+    """That of intercept + Φw at a fit to the data, as a share of the scatter about that fit."""
+    terms = method.terms
+    design = np.column_stack([np.ones((len(data), int(terms.intercept))), terms.columns(data.X)])
+    t = data.y - terms.scaling.y_centre
+    theta = np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ t)
+    raw = terms.in_units(theta if terms.intercept else np.append(0, theta))
+    size = np.abs(terms(data.X)) @ np.abs(raw.get("w", np.empty(0))) + abs(raw.get("intercept", 0))
+    scatter = max((t - design @ theta).std(), 1e-6 * centre_and_scale(t)[1])
+    return float(np.finfo(float).eps * size.max() / scatter)

@@ -1,0 +1,160 @@
+"""A basis in the data's own units, and the same basis standardised.
+
+Φ(x) is what the user asked for. Z(x) holds the standardised columns of the basis of standardised inputs. They span the
+same functions,
+
+    f(x) = intercept + Φ(x)·w = y_centre + θ₀ + Z(x)·θ₁:
+
+and θ stays accurate where `w` and `intercept` would cancel, as powers of a year do.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, Draws, as_inputs, centre_and_scale
+from ..core.lazy import Tensor, pm, pt
+from ..core.method import Blocks
+from ..core.spec import Spec, is_number, require
+from .bases import Basis, Polynomial
+
+
+class Scaling(Spec):
+    """The centres and scales taken from the first data, and whether the prior acts on the standardised columns."""
+
+    standardised: bool
+    y_centre: float
+    y_scale: float
+    x_centre: tuple[float, ...]
+    x_scale: tuple[float, ...]
+    centre: tuple[float, ...]
+    scale: tuple[float, ...]
+
+    def check(self) -> None:
+        centres, scales = (self.y_centre, *self.x_centre, *self.centre), (self.y_scale, *self.x_scale, *self.scale)
+        paired = len(self.x_centre) == len(self.x_scale) and len(self.centre) == len(self.scale)
+        valid = paired and all(map(is_number, centres + scales)) and min(scales) > 0
+        require(valid, "scaling", self, "finite centres, each with a positive scale")
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A placed basis with its scaling. Calling it on inputs gives Φ."""
+
+    basis: Basis
+    scaling: Scaling
+    intercept: bool
+
+    @classmethod
+    def surveyed(cls, blocks: Blocks, basis: Basis, intercept: bool, standardised: bool) -> Self:
+        """Placed and scaled to the inputs and the target in one pass. `with_columns` completes it."""
+        polynomial, found, ends = isinstance(basis, Polynomial), [], []
+        for X, y in blocks:
+            basis.require_size(X.shape[1])
+            found.append((len(y), *map(np.append, centre_and_scale(X, 0), centre_and_scale(y, 0))))
+            if not polynomial:
+                ends += [X.min(axis=0), X.max(axis=0)]
+        counts, centres, sds = map(np.array, zip(*found, strict=True))
+        share, offsets = counts / counts.sum(), centres - centres[0]
+        centre, sd = centres[0] + share @ offsets, np.sqrt(share @ (sds**2 + (offsets - share @ offsets) ** 2))
+        # A shift is harmless only where the model can absorb it.
+        shiftable = np.append(np.full(len(sd) - 1, intercept or getattr(basis, "constant", False)), intercept)
+        centre, sd = np.where(shiftable, centre, 0), np.where(shiftable, sd, np.hypot(sd, centre))
+        centres, scales = centre.tolist(), np.where(sd > 0, sd, 1.0).tolist()
+        basis = basis if polynomial else basis.placed(np.min(ends, axis=0), np.max(ends, axis=0))
+        if not intercept and not basis.size(len(sd) - 1):
+            raise ValueError("with no intercept and no terms there is nothing to fit")
+        return cls(basis, Scaling(standardised, centres[-1], scales[-1], centres[:-1], scales[:-1], (), ()), intercept)
+
+    def with_columns(self, centre: Array, spread: Array) -> Self:
+        """Given the mean and sd of each column of `expanded`."""
+        scale = np.where(spread > 1e-12 * np.hypot(centre, spread), spread, 1.0)
+        scaling = dataclasses.replace(self.scaling, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
+        return dataclasses.replace(self, scaling=scaling)
+
+    @property
+    def size(self) -> int:
+        return len(self.scaling.scale)
+
+    def __call__(self, X: ArrayLike) -> Array:
+        return self.basis(self._checked(as_inputs(X)))
+
+    def _checked(self, X: Array) -> Array:
+        if X.shape[1] != len(self.scaling.x_scale):
+            raise ValueError(
+                f"the model was scaled to {len(self.scaling.x_scale)} inputs, but the data have {X.shape[1]}"
+            )
+        return X
+
+    def expanded(self, X: Array) -> Array:
+        """Z before its columns are standardised. The other bases are placed along the inputs, and so have no units."""
+        X, scaling = self._checked(X), self.scaling
+        return self.basis((X - scaling.x_centre) / scaling.x_scale if isinstance(self.basis, Polynomial) else X)
+
+    def columns(self, X: Array) -> Array:
+        """Z"""
+        return (self.expanded(X) - self.scaling.centre) / self.scaling.scale
+
+    def function(self, X: Array, theta: Array) -> Array:
+        """f at each row, for one θ or for each of a stack."""
+        return self.scaling.y_centre + (theta[..., :1] + theta[..., 1:] @ self.columns(X).T)
+
+    @cached_property
+    def to_raw(self) -> Array:
+        """T, with (intercept − y_centre, w) = Tθ."""
+        s = self.scaling
+        T = np.diag(1 / np.array([1, *s.scale]))
+        T[0, 1:] = -np.divide(s.centre, s.scale)
+        if not isinstance(self.basis, Polynomial):
+            return T
+        with np.errstate(all="ignore"):
+            T = self.basis.expansion(-np.divide(s.x_centre, s.x_scale), 1 / np.array(s.x_scale)) @ T
+        if not (np.abs(T).max() < 1e150 and np.abs(T.diagonal()).min() > 1e-150):
+            raise ValueError("powers of these inputs overflow in their own units; lower the degree or rescale them")
+        return T
+
+    @cached_property
+    def to_standard(self) -> Array:
+        """The inverse of T, by the same algebra run the other way. Its first row is (1, the mean of Φ)."""
+        s = self.scaling
+        inverse = np.diag([1.0, *s.scale])
+        inverse[0, 1:] = s.centre
+        if not isinstance(self.basis, Polynomial):
+            return inverse
+        return inverse @ self.basis.expansion(np.array(s.x_centre), np.array(s.x_scale))
+
+    def in_units(self, theta: Array) -> Draws:
+        """`w` and `intercept` for one θ or for each of a stack."""
+        raw = theta @ self.to_raw.T
+        named = {"w": raw[..., 1:]} if self.size else {}
+        return named | ({"intercept": self.scaling.y_centre + raw[..., 0]} if self.intercept else {})
+
+    @property
+    def to_prior(self) -> Array:
+        """S, such that the prior acts on Sw: the weights of the standardised columns, or w itself."""
+        return self.to_standard[1:, 1:] if self.scaling.standardised else np.eye(self.size)
+
+    def prior(self, name: str, family: type["pm.Continuous"], scale: Tensor | float | None = None) -> Tensor:
+        """Inside a `pm.Model`: weights w in the data's units, such that Sw ~ family(0, scale), or flat."""
+        if not self.size:
+            return pt.zeros(0)
+        if scale is None:
+            return family(name, shape=self.size, dims="term")
+        S = self.to_prior
+        if not np.triu(S, 1).any():
+            return family(name, 0, scale / S.diagonal(), shape=self.size, dims="term")
+
+        # A standardised power is a mixture of the raw ones, so their weights are correlated.
+        def logp(w: Tensor, scale: Tensor) -> Tensor:
+            return pm.logp(family.dist(0, scale), pt.matvec(S, w)).sum(axis=-1) + np.log(S.diagonal()).sum()
+
+        def dist(scale: Tensor, size: Tensor) -> Tensor:
+            shape = None if pm.distributions.shape_utils.rv_size_is_none(size) else (*size, self.size)
+            return pt.matvec(self.to_raw[1:, 1:], family.dist(0, scale, shape=shape))
+
+        options = {"signature": "(m)->(m)", "shape": self.size, "dims": "term"}
+        return pm.CustomDist(name, scale * pt.ones(self.size), dist=dist, logp=logp, **options)

@@ -1,0 +1,30 @@
+"""Draws that were saved in an earlier format, brought up to the present one."""
+
+import numpy as np
+
+from zoo.models import Draws, Method, NeuralNet
+
+_COORDINATES = ("eta", "level", "z", "f_z")
+_COORDINATE_ENDINGS = ("_squared", "_scaled", "_excess")
+
+
+def from_version_1(method: Method, draws: Draws) -> Draws:
+    """Version 1 held a sampler's coordinates beside the variables, and the net's weights in units of their sds."""
+    if not type(method).in_zoo:
+        return draws
+    if isinstance(method, NeuralNet):
+        draws = _net_weights(method, draws)
+    return {name: x for name, x in draws.items() if name not in _COORDINATES and not name.endswith(_COORDINATE_ENDINGS)}
+
+
+def _net_weights(net: NeuralNet, draws: Draws) -> Draws:
+    """Arrays are chain × draw × … The last column of each layer's z held its biases."""
+    draws = dict(draws)
+    for k, fan_in in enumerate(net.widths[:-1]):
+        z, scale = draws.pop(f"z{k}"), draws["layer_scale"][..., [k - 1]] if k else draws["relevance"]
+        draws[f"weights{k}"] = z[..., :-1] * scale[..., None, :] / np.sqrt(fan_in)
+        draws[f"biases{k}"] = z[..., -1] * draws["bias_scale"][..., [k]]
+    for part, own_scale in ("output", "output_scale"), ("noise", "noise_variation"):
+        if f"z_{part}" in draws:
+            draws[f"{part}_weights"] = draws.pop(f"z_{part}") * draws[own_scale][..., None] / np.sqrt(net.layers[-1])
+    return draws
