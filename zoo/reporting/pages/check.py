@@ -13,11 +13,20 @@ from zoo.reporting.figures.run import Run
 from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, heading, table
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import BLUE, GREY, INK, RED, legend, shortened, styled, subplots
+from zoo.studies.check.agreement import Reference
 
 if TYPE_CHECKING:
     from zoo.studies.check.study import Check
 
-FAMILIES = {"mean": "means", "sd": "sds", "quantile": "tail quantiles", "correlation": "correlations"}
+FAMILIES = {
+    "mean": "means",
+    "sd": "sds",
+    "pooled": "all sds together",
+    "quantile": "tail quantiles",
+    "shape": "shapes",
+    "conditional": "given earlier ones",
+    "correlation": "correlations",
+}
 MOST_SHOWN = 12
 
 
@@ -45,15 +54,20 @@ def verdict_page(kind: str, result: "Check", facts: dict[str, object], parts: li
 
 
 def tested_run(result: "Check") -> Run:
+    """The draws of the variables that were tested, as the figures take them."""
     sample, reference = result.trial.sample, result.trial.reference
-    draws = {name: sample.draws[name] for name in reference.draws}
-    exact = {name: each for name, each in reference.marginals.items() if hasattr(each, "pdf")}
+    draws = {name: sample.draws[name] for name in result.trial.variables}
+    marginals = reference.marginals if isinstance(reference, Reference) else {}
+    exact = {name: each for name, each in marginals.items() if hasattr(each, "pdf")}
     return Run(sample, draws, draws, result.labels, diagnose(sample, draws, result.labels), exact)
 
 
 def _shown(result: "Check", run: Run) -> list[str]:
     """Any quantities that are off, then those that matter most."""
-    off = [name for name in result.trial.agreement.off.quantity if name in run.ranked]
+    # A coordinate is named for its element, inside the name of any transform: log(sigma).
+    quantities = result.trial.agreement.off.quantity
+    bare = quantities.where(quantities.isin(run.ranked), quantities.replace(r"^[\w-]+\((.*)\)$", r"\1", regex=True))
+    off = [name for name in bare if name in run.ranked]
     chosen = list(dict.fromkeys([*off, *run.ranked]))[:MOST_PANELS]
     return [name for name in run.scalars if name in chosen]
 
@@ -64,6 +78,8 @@ def plot_agreement(result: "Check") -> Figure:
     run, reference = tested_run(result), result.trial.reference
     names = _shown(result, run)
     fig = plot_marginals(run, names)
+    if not isinstance(reference, Reference):
+        return fig
     inexact = elements({name: x for name, x in reference.draws.items() if name not in run.exact}, result.labels)
     for name, ax in zip(names, fig.axes, strict=True):
         if name not in inexact:
@@ -89,6 +105,8 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
     blocks: list[Block] = [key]
     if result.scope:
         blocks.append(f"What is sampled and tested here is a reduction of the fitted model: {result.scope}.")
+    if not isinstance(result.trial.reference, Reference):
+        return Section("The draws", [*blocks, *_draws_alone(result, run)])
     if names := _shown(result, run):
         off = [name for name in names if name in set(result.trial.agreement.off.quantity)]
         caption = "The draws (filled) under the reference (line). "
@@ -100,10 +118,20 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
     return Section("Sampled against analytic", blocks)
 
 
+def _draws_alone(result: "Check", run: Run) -> list[Block]:
+    if not (names := _shown(result, run)):
+        return []
+    caption = "The draws. A model gives its density only up to a constant, so there is no curve to lay over them."
+    if len(names) < len(run.scalars):
+        caption += f" These are {len(names)} of {len(run.scalars):,} quantities."
+    return [figure(plot_agreement(result), caption, f"Histograms of the draws of {listed(names, MOST_PANELS)}")]
+
+
 @styled
 def plot_errors(result: "Check") -> Figure:
     """Every test's error in units of its Monte Carlo error, against the limit for its family."""
     tests = result.trial.agreement.table
+    tests = tests.assign(limit=tests.limit.clip(upper=100))  # one side has none under heavy tails
     families = [family for family in FAMILIES if family in set(tests.family)]
     fig, (ax,) = subplots(height=1.2 + 0.5 * len(families))
     for place, family in enumerate(families):
@@ -121,14 +149,17 @@ def plot_errors(result: "Check") -> Figure:
         ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}".replace("-", "−"))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(range(len(families)), [FAMILIES[family] for family in families])
-    ax.set(xlim=(-reach, reach), xlabel="sampled − reference, in Monte Carlo errors")
+    ax.set(xlim=(-reach, reach), xlabel="too low or too high, in Monte Carlo errors")
     ax.invert_yaxis()
     legend(ax)
     return fig
 
 
 def tests_section(result: "Check") -> Section:
+    """Every test, in a figure and a table, and the runs that were made. It is empty if no statistic was needed."""
     found = result.trial.agreement
+    if not found.table.family.isin(FAMILIES).any():
+        return Section("Tests", [])
     tests = result.table.loc[(result.table.z.abs() / result.table.limit).sort_values(ascending=False).index]
     first = tests.iloc[0]
     caption = f"Past their limit: {len(found.off):,} of {found.tests:,} tests. The furthest out is the"
@@ -139,9 +170,16 @@ def tests_section(result: "Check") -> Section:
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
     shown = tests.rename(columns={"off": "result"})[["quantity", "statistic", "result", *formats]]
     units = "Errors are in sds of the reference for means and quantiles, and log ratios for sds."
+    method = "Each statistic is compared with the reference in units of its own Monte Carlo error."
+    if found.basis != "reference":
+        method = (
+            "By Stein's identity, certain averages of the draws and of the model's gradient at them are 0 if the draws"
+            " are right. Each is tested in units of its own Monte Carlo error, in unconstrained coordinates."
+        )
+        units = "Errors are rough estimates: in sds for means, and log ratios for sds."
+        shown = shown.drop(columns=["sampled", "reference"])
     blocks: list[Block] = [
-        "Each statistic is compared with the reference in units of its own Monte Carlo error. The limits allow for the"
-        " number of tests, so that right draws cross one in fewer than 1 run in 100.",
+        f"{method} The limits allow for the number of tests, so that right draws cross one in fewer than 1 run in 100.",
         figure(plot_errors(result), caption, "The error of each test, in rows by kind, over a band of its limits"),
         table(shown.head(MOST_SHOWN), f"The furthest out. {units}", formats={**formats, **marks}, index=False),
     ]

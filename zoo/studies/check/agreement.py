@@ -1,9 +1,10 @@
 """Do these draws come from that distribution? The one engine behind `validate`, `check` and `race`, on bare arrays."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
 
 from .discrepancies import TAILS, Chains, Exact, Pair, Test, constant
+from .findings import finding
 
 REFERENCE_DRAWS = 20_000
 MAX_QUANTITIES = 1000
@@ -28,6 +30,18 @@ sds are the hardest to see, so they get the most."""
 
 MUST_SEE = {"mean": 0.1, "median": 0.1, "sd": np.log(1.1), "spread": np.log(1.07), "correlation": 0.3}
 """What a pass rules out. Stretching a t distribution with 3 degrees of freedom by 10% stretches its scores by 7%."""
+
+UNSEEN = {
+    "mean": "{:.2g} sd in a mean",
+    "sd": "{:.1%} in an sd",
+    "pooled": "{:.1%} in all sds together",
+    "correlation": "{:.2g} in a correlation",
+}
+HELD = "if those in one mean or sd shift or stretch a coordinate with the others held. Other kinds could be larger"
+ECHOES = "conditional"  # statistics that a wrong mean or sd moves too
+
+type Basis = Literal["reference", "gradient", "gradient, others held"]
+"""What the draws were held to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +74,32 @@ class Reference:
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """The tests made on one set of draws.
+    """The tests made on one set of draws, by `agree` or by `stein`.
 
-    `table` has the fields of `Test`, the `limit` on |z| after correcting for the number of tests, whether the
-    statistic is `off`, and the largest error that could have gone `unseen`.
+    `table` has the fields of `Test`, its `family`, the `limit` on |z| after correcting for the number of tests, whether
+    the statistic is `off`, the largest error that could have gone `unseen`, and the one that a pass `must_see`.
     """
 
     table: pd.DataFrame
-    tests: int  # more than the table's rows if there were many correlations
-    rhat: float  # the largest, the reference's included; NaN for independent draws
+    tests: int  # more than the table's rows if there were many pairs
+    rhat: float  # the largest, the reference's included; NaN where it is not used
+    basis: Basis = "reference"
+    caveats: tuple[str, ...] = ()  # what a pass says nothing of
+    obstacle: str = ""  # why no number of draws would bring a pass
+
+    @classmethod
+    def impossible(cls, statistic: str, shares: Mapping[str, float]) -> Self:
+        """The failure of draws that need no statistics. `shares` has, by quantity, how many of them are at fault."""
+        faults = {name: share for name, share in shares.items() if share > 0}
+        rows = [Test(name, statistic, share, 0.0, share, 0.0, np.inf, np.nan) for name, share in faults.items()]
+        table = pd.DataFrame(rows, columns=Test._fields).astype(dict.fromkeys(Test._fields[2:], float))
+        table = table.assign(family="impossible", limit=1.0, off=True, unseen=np.nan, must_see=np.nan)
+        return cls(table, len(table), np.nan, "gradient")
+
+    @classmethod
+    def inapplicable(cls, obstacle: str) -> Self:
+        """No tests, and the reason."""
+        return dataclasses.replace(cls.impossible("", {}), obstacle=obstacle)
 
     @property
     def converged(self) -> bool:
@@ -86,8 +117,9 @@ class Agreement:
 
     @property
     def off(self) -> pd.DataFrame:
-        """The tests that are past their limit, the furthest first."""
-        return self.table[self.table.off].sort_values("z", key=abs, ascending=False, kind="stable")
+        """The tests that are past their limit: the furthest first, but those that may only echo another last."""
+        furthest = self.table[self.table.off].sort_values("z", key=abs, ascending=False, kind="stable")
+        return furthest.sort_values("statistic", key=lambda names: names.str.match(ECHOES), kind="stable")
 
     @property
     def excess(self) -> float:
@@ -96,34 +128,40 @@ class Agreement:
 
     @property
     def unseen(self) -> dict[str, float]:
-        """For means (in sds), sds (as a fraction) and correlations, the error that is caught 95 times in 100."""
-        worst = self.table.groupby("family").unseen.max()
-        found = {family: float(worst[family]) for family in ("mean", "sd", "correlation") if family in worst}
-        return {family: float(np.expm1(min(size, 700))) if family == "sd" else size for family, size in found.items()}
+        """By family, the error that is caught 95 times in 100: in sds for a mean, and as a fraction for an sd."""
+        worst = self.table.groupby("family").unseen.max().dropna()
+        found = {family: float(worst[family]) for family in UNSEEN if family in worst}
+        ratios = {family: float(np.expm1(min(found[family], 700))) for family in ("sd", "pooled") if family in found}
+        return found | ratios
 
     @property
     def shortfall(self) -> float:
         """How many times more draws a pass needs; at most 1 if these are enough."""
-        return float(np.square((self.table.unseen / self.table.statistic.map(MUST_SEE)).fillna(0).max()))
+        return float(np.square((self.table.unseen / self.table.must_see).fillna(0).to_numpy().max(initial=0)))
 
     @property
     def verdict(self) -> Verdict:
         """Chains that have not converged convict nobody, unless they nearly have and are far off."""
         if self.excess > 1 and (self.converged or (self.rhat < 1.1 and self.excess > 3)):
             return "fail"
-        return "pass" if self.converged and self.shortfall <= 1 else "inconclusive"
+        return "pass" if self.converged and self.shortfall <= 1 and not self.obstacle else "inconclusive"
 
     def findings(self, most: int = 4) -> list[str]:
-        """Which quantities are off, and by how much: each by its worst statistic."""
-        sentences = [_finding(row) for row in self.off.drop_duplicates("quantity").head(most).itertuples()]
-        total = f"In all, {len(self.off):,} of the {self.tests:,} statistics are off."
-        return sentences + [total] * (len(self.off) > len(sentences))
+        """Which quantities are off, and by how much: each by its worst statistic, and at most `most` of them."""
+        rows = self.off.drop_duplicates("quantity").head(most)
+        sentences = [finding(row, estimated=self.basis != "reference") for row in rows.itertuples()]
+        if len(self.off) > len(sentences):
+            sentences.append(f"In all, {len(self.off):,} of the {self.tests:,} statistics are off.")
+        return sentences
 
     def precision(self) -> str:
         """How large an error could have gone unseen."""
-        forms = {"mean": "{:.2g} sd in a mean", "sd": "{:.1%} in an sd", "correlation": "{:.2g} in a correlation"}
-        sizes = [forms[family].format(size) for family, size in self.unseen.items()]
-        return f"Errors of up to {listed(sizes)} could have gone unseen."
+        if not self.unseen:
+            return "Errors of any size could have gone unseen."
+        sizes = listed([UNSEEN[family].format(size) for family, size in self.unseen.items()], len(UNSEEN))
+        if self.basis == "gradient, others held":
+            return f"Errors of up to {sizes} could have gone unseen, {HELD}."
+        return f"Errors of up to {sizes} could have gone unseen."
 
 
 def agree(draws: Draws, reference: Reference, *, independent: bool = False, labels: Labels | None = None) -> Agreement:
@@ -154,12 +192,21 @@ def _judged(tests: list[Test], pairs: int, rhat: float, independent: bool) -> Ag
     table = pd.DataFrame(tests)
     table["family"] = table.statistic.map(FAMILY).fillna("quantile")
     counts = table.family.value_counts().to_dict() | {"correlation": pairs}
-    level = table.family.map(FALSE_ALARMS) / table.family.map(counts)
-    # An autocorrelation time is itself an estimate, with about one degree of freedom for eight effective draws.
-    table["limit"] = -special.stdtrit(np.maximum(table.ess / (1 if independent else 8), 2), level / 2)
+    table["limit"] = limits(table, FALSE_ALARMS, counts, independent)
     table["off"] = table.z.abs() > table.limit
     table["unseen"] = (table.limit + special.ndtri(POWER)) * table.mcse
+    table["must_see"] = table.statistic.map(MUST_SEE)
     return Agreement(table, sum(counts.values()), rhat)
+
+
+def limits(
+    table: pd.DataFrame, false_alarms: Mapping[str, float], counts: Mapping[str, int], independent: bool
+) -> pd.Series:
+    """Each test's limit on |z|, when its family's chance of a false alarm is split among `counts` of them."""
+    level = table.family.map(false_alarms) / table.family.map(counts)
+    # An autocorrelation time is itself an estimate, with about one degree of freedom for eight effective draws.
+    freedom = table.ess if independent else table.ess / 8
+    return -special.stdtrit(np.maximum(freedom, 2), level / 2)
 
 
 def require_comparable(draws: Draws, reference: Reference) -> None:
@@ -183,18 +230,3 @@ def _stack(draws: Draws, variables: list[str], names: Array) -> Array:
     if not finite.all():
         raise ValueError(f"some draws of {names[~finite][0]} are not finite")
     return values
-
-
-def _finding(row: Any) -> str:
-    side = "high" if row.error > 0 else "low"
-    gap = abs(row.sampled - row.reference) or 1.0
-    digits = int(np.clip(np.log10(max(abs(row.reference), gap) / gap) + 3, 3, 16))
-    values = f"{row.sampled:.{digits}g} against {row.reference:.{digits}g}"
-    if row.statistic == "value":
-        return f"{row.quantity} should be constant: {values}."
-    if row.family == "sd":
-        ratio = row.sampled / row.reference if row.reference else np.exp(row.error)
-        size = f"{abs(ratio - 1):.0%} too {side}" if 0.1 < ratio < 3 else f"{ratio:.3g} times what it should be"
-    else:
-        size = f"{abs(row.error):.3g}{'' if row.family == 'correlation' else ' sd'} too {side}"
-    return f"The {row.statistic} of {row.quantity} is {size}: {values}, or {abs(row.z):,.1f} Monte Carlo errors."

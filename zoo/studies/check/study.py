@@ -130,7 +130,7 @@ class Check(Result):
 
     @property
     def title(self) -> str:
-        return f"{listed(list(self.trial.reference.draws))} against a reference"
+        return f"{listed(self.trial.variables)} against a reference"
 
     def page(self) -> "Page":
         from zoo.reporting.pages.check import page

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +16,26 @@ BUDGET = 20  # times the first run's draws
 
 
 @dataclass(frozen=True, eq=False)
+class Target:
+    """A posterior that is known by its density, and not by draws. It stands wherever a `Reference` can.
+
+    Example:
+        >>> target = Target(["x"], lambda run: stein(run.draws["x"], -run.draws["x"], ["x[0]", "x[1]"]))
+        >>> trial = settle(run, lambda rng: target, {}, seed=1, draws=1000, budget=20_000)
+    """
+
+    variables: Sequence[str]  # those that are tested, and so shown
+    test: Callable[[Sample], Agreement]
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     """The last comparison made, and the runs that led to it."""
 
     verdict: Verdict
     agreement: Agreement
     sample: Sample
-    reference: Reference
+    reference: Reference | Target
     runs: tuple[str, ...] = ()  # empty for a trace that was handed over
 
     @property
@@ -39,58 +52,93 @@ class Trial:
         """Chains, and draws in each."""
         return next(iter(self.sample.draws.values())).shape[:2]
 
+    @property
+    def variables(self) -> list[str]:
+        """Those that were tested."""
+        return list(self.reference.variables if isinstance(self.reference, Target) else self.reference.draws)
+
     def summary(self) -> list[str]:
         """The reasons for the verdict."""
         return list(self._reasons())
 
     def advice(self) -> list[str]:
-        if self.verdict == "fail":
-            suspect = self.divergences or self.sample.independent or not self.agreement.converged
-            sampler = ["The fault may be the sampler's: see whether another gives the same answer."]
-            return sampler * bool(suspect) + ["Compare the model with the formula, starting from the largest error."]
-        if self.verdict == "pass":
-            return []
-        steps = ["Raise the number of draws, or use a sampler that mixes faster."]
-        return steps + ["The reference's draws count too: it may need more."] * (not self.reference.independent)
+        """What to do next; nothing after a pass."""
+        return [] if self.verdict == "pass" else list(self._steps())
+
+    def _steps(self) -> Iterator[str]:
+        found = self.agreement
+        if self.verdict == "fail" and isinstance(self.reference, Target):
+            yield "See that the draws were made from this model and these data, and whether another sampler agrees."
+        elif self.verdict == "fail":
+            if self.divergences or self.sample.independent or not found.converged:
+                yield "The fault may be the sampler's: see whether another gives the same answer."
+            yield "Compare the model with the formula, starting from the largest error."
+        elif found.obstacle:
+            yield "Test against a formula or reference draws, or write the model in other coordinates."
+        else:
+            yield "Raise the number of draws, or use a sampler that mixes faster."
+            if isinstance(self.reference, Reference) and not self.reference.independent:
+                yield "The reference's draws count too: it may need more."
 
     def _reasons(self) -> Iterator[str]:
         found = self.agreement
         if self.verdict == "pass":
-            yield f"All {found.tests:,} statistics agree with the reference within Monte Carlo error."
-        elif self.verdict == "inconclusive" and not found.converged:
-            stuck = math.isinf(found.rhat)
-            why = "some never move" if stuck else f"R-hat reaches {found.rhat:.3f}, and a verdict needs {RHAT}"
-            yield f"The chains have not converged: {why}."
-        elif self.verdict == "inconclusive" and len(found.off):
-            yield "A borderline result could not be settled on fresh chains within the budget."
+            standard = "the model's gradient" if isinstance(self.reference, Target) else "the reference"
+            yield f"All {found.tests:,} statistics agree with {standard} within Monte Carlo error."
         elif self.verdict == "inconclusive":
-            yield f"Nothing is seen to be off, but a pass needs about {found.shortfall:.2g} times the effective draws."
+            yield from self._doubts()
         yield from found.findings()
-        if self.verdict != "fail" and found.converged and not len(found.off):
+        if self.verdict != "fail" and found.converged and not len(found.off) and not found.obstacle:
             yield found.precision()
+            yield from found.caveats
         if self.divergences:
             yield f"{self.divergences:,} of {math.prod(self.shape):,} draws ended in a divergence."
         if self.crawled:
             yield "Most draws reached the greatest tree depth, as they do on data with next to no noise."
         yield from (note.text for note in self.sample.notes if note.verdict != "pass")
 
+    def _doubts(self) -> Iterator[str]:
+        found = self.agreement
+        if not found.converged:
+            stuck = math.isinf(found.rhat)
+            why = "some never move" if stuck else f"R-hat reaches {found.rhat:.3f}, and a verdict needs {RHAT}"
+            yield f"The chains have not converged: {why}."
+        elif len(found.off):
+            yield "A borderline result could not be settled on fresh chains within the budget."
+        elif not found.obstacle:
+            yield f"Nothing is seen to be off, but a pass needs about {found.shortfall:.2g} times the effective draws."
+        if found.obstacle:
+            yield found.obstacle
 
-def judge(sample: Sample, reference: Reference, labels: Labels) -> Trial:
-    """The verdict on draws that cannot be added to."""
-    found = agree(sample.draws, reference, independent=sample.independent, labels=labels)
+
+def judge(sample: Sample, reference: Reference | Target, labels: Labels) -> Trial:
+    """The verdict on draws that cannot be added to. `labels` name the elements of their vectors."""
+    if isinstance(reference, Target):
+        found = reference.test(sample)
+    else:
+        found = agree(sample.draws, reference, independent=sample.independent, labels=labels)
     return Trial(found.verdict, found, sample, reference)
 
 
 def settle(
     run: Callable[[int, int], Sample],
-    refer: Callable[[np.random.Generator], Reference],
+    refer: Callable[[np.random.Generator], Reference | Target],
     labels: Labels,
     *,
     seed: int,
     draws: int,
     budget: int,
 ) -> Trial:
-    """Call `run(seed, draws)` until there is a verdict, or each chain has had `budget` draws in all."""
+    """Sample until there is a verdict.
+
+    Args:
+        run: `run(seed, draws)` makes new chains of that length.
+        refer: Makes what they are held to. It is called again for a retest, so that reference draws are fresh too.
+        labels: Names for the elements of the variables.
+        seed: Fixes the seeds of all the runs.
+        draws: The length of the first run's chains.
+        budget: The most draws that each chain may have over all runs.
+    """
     rng = np.random.default_rng(seed)
     reference, kept, runs = refer(rng), None, list[str]()
     suspects: set[tuple[str, str, bool]] = set()
@@ -116,6 +164,7 @@ def settle(
         draws = min(draws, budget)
         hopeless = len(runs) > 1 and length * found.shortfall > 4 * (length + budget)
         hopeless |= trial.crawled and not found.converged
+        hopeless |= bool(found.obstacle) and not len(found.off) and (len(runs) > 1 or not found.tests)
         if hopeless or draws < (length if kept is None else max(length // 4, 8)):
             return dataclasses.replace(trial, verdict="inconclusive")
 

@@ -1,0 +1,43 @@
+"""A failed test, in a sentence."""
+
+from typing import Any
+
+import numpy as np
+
+IMPOSSIBLE = {
+    "finite draw": "{share} of the draws of {quantity} are not finite.",
+    "finite gradient": "The gradient for {quantity} is not finite at {share} of the draws.",
+    "movement": "The draws of {quantity} never move, though it is a continuous variable.",
+    "support": "{share} of the draws of {quantity} lie outside the model's support.",
+    "density": "{share} of the draws lie outside the model's support: {quantity} gives them no density.",
+}
+"""What no right draws could do, by the name of its statistic."""
+
+
+def finding(row: Any, estimated: bool) -> str:
+    """`row` is one of `Agreement.table`. An `estimated` error has no reference value to be measured from."""
+    if row.statistic in IMPOSSIBLE:
+        return IMPOSSIBLE[row.statistic].format(quantity=row.quantity, share=f"{100 * row.sampled:.3g}%")
+    if row.statistic == "value":
+        return f"{row.quantity} should be constant: {_values(row)}."
+    strength = f"{abs(row.z):,.1f} Monte Carlo errors"
+    if estimated:
+        return f"The {row.statistic} of {row.quantity} is about {_size(row, digits=2)}, or {strength}."
+    return f"The {row.statistic} of {row.quantity} is {_size(row, digits=3)}: {_values(row)}, or {strength}."
+
+
+def _size(row: Any, digits: int) -> str:
+    side = "high" if row.error > 0 else "low"
+    kind = row.statistic.split()[-1]
+    if kind in ("sd", "spread"):
+        ratio = row.sampled / row.reference if row.reference > 0 else np.exp(row.error)
+        return f"{abs(ratio - 1):.0%} too {side}" if 0.1 < ratio < 3 else f"{ratio:.{digits}g} times what it should be"
+    unit = " sd" if kind in ("mean", "median", "quantile") else ""
+    return f"{abs(row.error):.{digits}g}{unit} too {side}"
+
+
+def _values(row: Any) -> str:
+    """Both values, to enough digits that they differ."""
+    gap = abs(row.sampled - row.reference) or 1.0
+    digits = int(np.clip(np.log10(max(abs(row.reference), gap) / gap) + 3, 3, 16))
+    return f"{row.sampled:.{digits}g} against {row.reference:.{digits}g}"
