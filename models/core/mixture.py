@@ -136,7 +136,7 @@ class Mixture:
         blocks = list(chunks(self.loc.shape[1], len(self.loc), BLOCK))
         return list(in_threads(lambda rows: work(self.take(rows), rows), blocks))
 
-    def _pick(self, values: Array | float | None, index: Array) -> Array:
+    def _pick(self, values: Array | float, index: Array) -> Array:
         return np.take_along_axis(np.broadcast_to(values, self.loc.shape), index, axis=0)
 
     def _variance(self, scale: Array | float) -> Array:

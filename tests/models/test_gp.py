@@ -125,7 +125,7 @@ def test_random_walk_steps_reach_what_the_proposal_misses(sine, monkeypatch):
 
     monkeypatch.setattr(proposal.Proposal, "around", narrow)
     monkeypatch.setattr(proposal.Proposal, "refitted", lambda self, *_: self)
-    monkeypatch.setattr("zoo.models.process.sampler.MOST_PARETO_K", 0)
+    monkeypatch.setattr("zoo.models.engines.gp.sampler.MOST_PARETO_K", 0)
     fit = zoo.fit(model, zoo.Data(*sine), seed=1, draws=1500)
     assert "random-walk steps" in str(fit.diagnosis)
     for name in "lengthscale", "sigma":
@@ -147,9 +147,9 @@ def test_draws_do_not_depend_on_the_number_of_cores(monkeypatch):
     rng = np.random.default_rng(0)
     data, found = zoo.Data(rng.random(150), rng.normal(size=150)), []
     for cores in (1, 3):
-        for module in ("zoo.models.cores", "zoo.models.process.threads"):
+        for module in ("zoo.models.cores", "zoo.models.engines.gp.parallel"):
             monkeypatch.setattr(sys.modules[module], "cores", lambda cores=cores: cores)
-        monkeypatch.setattr("zoo.models.process.threads.WORTH_A_THREAD", 1e-6)
+        monkeypatch.setattr("zoo.models.engines.gp.parallel.WORTH_A_THREAD", 1e-6)
         found.append(zoo.fit(GP(SE(0.1)), data, seed=5, draws=20).sample.draws["sigma"])
     np.testing.assert_array_equal(*found)
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model
-from zoo.models.lasso import soft_least_squares
+from zoo.models.engines.linear.lasso import soft_least_squares
 
 import zoo
 from zoo.diagnostics.convergence import convergence

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
@@ -16,14 +16,19 @@ from .results import seeded
 from .resuming import Folder
 from .workers import Lost as Lost
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 CONNECTION_SECONDS = 10
+
+type Scheduler = str | Executor | Client
 
 
 def run(
     function: Callable[..., Any],
     arguments: Iterable[tuple[Any, ...]],
     *,
-    scheduler: Any = None,
+    scheduler: Scheduler | None = None,
     resume: str | Path | None = None,
     progress: Progress = lambda fraction: None,
     limit: float | None = None,

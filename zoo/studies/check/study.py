@@ -132,6 +132,14 @@ class Check(Result):
     def title(self) -> str:
         return f"{listed(self.trial.variables)} against a reference"
 
+    def summary(self) -> list[str]:
+        """The reasons for the verdict."""
+        return self.trial.summary()
+
+    def advice(self) -> list[str]:
+        """What to do next; nothing after a pass."""
+        return self.trial.advice()
+
     def page(self) -> "Page":
         from zoo.reporting.pages.check import page
 
@@ -142,8 +150,8 @@ class Check(Result):
         return {
             "verdict": self.verdict,
             "scope": self.scope,
-            "summary": trial.summary(),
-            "advice": trial.advice(),
+            "summary": self.summary(),
+            "advice": self.advice(),
             "sampler": self.sampler,
             "seed": self.seed,
             "chains": trial.shape[0],
@@ -167,8 +175,8 @@ class Check(Result):
         return "\n".join(
             [
                 f"{self.title}: {self.verdict}" + f": {self.scope}" * bool(self.scope),
-                *trial.summary(),
-                *trial.advice(),
+                *self.summary(),
+                *self.advice(),
                 f"{trial.shape[0]} × {trial.shape[1]:,} draws ({self.sampler}), {mixing}, seed {self.seed}.",
                 "",
                 "Furthest from the reference:",

@@ -50,7 +50,7 @@ class Trial:
     @property
     def shape(self) -> tuple[int, ...]:
         """Chains, and draws in each."""
-        return next(iter(self.sample.draws.values())).shape[:2]
+        return next((x.shape[:2] for x in self.sample.draws.values()), (0, 0))
 
     @property
     def variables(self) -> list[str]:
@@ -147,7 +147,7 @@ def settle(
         sample = run(int(rng.integers(2**31)), draws)
         budget -= draws
         runs.append(f"{draws:,} draws a chain ({purpose})")
-        trial = judge(sample if kept is None else _joined(kept, sample), reference, labels)
+        trial = judge(sample if kept is None else joined(kept, sample), reference, labels)
         trial, found, length = dataclasses.replace(trial, runs=tuple(runs)), trial.agreement, trial.shape[1]
         needed = math.ceil(length * min(1.3 * found.shortfall, 8))
         if found.verdict == "fail" and (found.excess > CLEAR or suspects & _past(found, 1)):
@@ -175,7 +175,7 @@ def _past(found: Agreement, share: float) -> set[tuple[str, str, bool]]:
     return set(zip(rows.quantity, rows.statistic, rows.z > 0, strict=True))
 
 
-def _joined(first: Sample, second: Sample) -> Sample:
+def joined(first: Sample, second: Sample) -> Sample:
     """Each chain followed by a new one. Both are stationary, so the join adds no correlation."""
 
     def join(a: Draws, b: Draws) -> Draws:

@@ -1,39 +1,41 @@
-"""`validate`: MCMC on a method's model against its closed form."""
+"""`validate`: is the model the one that the closed form solves, and is the default fit that model's posterior?"""
 
 import dataclasses
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from zoo.inference import samplers
+from zoo.diagnostics.diagnosis import worst
+from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
-from zoo.models import (
-    Array,
-    Method,
-    Progress,
-    Sample,
-    as_method,
-    in_chains,
-    name_of,
-    require,
-    spaced,
-)
+from zoo.inference.routes import Settings
+from zoo.models import Method, Problem, Sample, Verdict, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
-from zoo.studies.check.agreement import Reference
+from zoo.runtime.results import Result
+from zoo.studies.check.agreement import Agreement, Reference
 from zoo.studies.check.study import Check, run_settings
-from zoo.studies.check.verdict import settle
+from zoo.studies.check.verdict import Target, Trial, joined, settle
 from zoo.tables import Data
+
+from .engine_leg import POSITION, SCORE, DefaultFit, EngineLeg
+from .model_leg import ModelLeg
+from .predictions import Comparison
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
 
-PREDICTED_ROWS = 3
+MOST_FITS = 10  # default fits that the engine leg may pool
+OFFSET = 1e-3  # the most that rounding the target may cost, in standard errors of its mean
+
+type Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
 
 
 def validate(
@@ -45,72 +47,166 @@ def validate(
     draws: int | None = None,
     chains: int = 4,
     budget: int | None = None,
-    scheduler: Any = None,
+    scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
 ) -> "Validation":
-    """Sample the method's textbook PyMC model, and test the draws against its closed form.
+    """Test a method on these data in two legs, and fail if either does.
 
-    Each chain starts with `draws`, and may have `budget` in all (20 times as many) if a verdict needs more.
+    The model leg samples the method's PyMC model, and tests the draws against its closed form. The engine leg tests
+    the default fit, its draws and its predictions, against that PyMC model.
+
+    Args:
+        model: A method, its short name or its text.
+        data: From `zoo.Data` or `zoo.read`.
+        seed: Left out, a fresh one is drawn and reported.
+        sampler: For the model leg, as are the next three.
+        draws: The length of each chain in the first run.
+        chains: How many.
+        budget: The most draws that each chain may have in all; by default 20 times `draws`.
+        scheduler: A Dask address or client, or an `Executor`, to send each run to.
+        resume: A folder that keeps finished runs.
+
+    >>> result = zoo.validate("lasso", data)
+    >>> result.verdict, result.legs["model"].scope
     """
-    method = as_method(model)
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
-    start = time.perf_counter()
-    with task(f"Validating {name_of(method)}") as progress, threadpool_limits(1, "blas"):
-        case = _Case(method, data.X, data.y, progress)
-        labels = case.posterior.labels(data.features) | {"y": ("row", [f"row {n}" for n in data.rows[case.rows]])}
+    start, (given, _, posterior) = time.perf_counter(), conditioned(model, data)
+    run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
+    with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
+        problem = _within_reach(given, Problem(posterior.model, posterior.data))
+        engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
+        engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
+        if not problem.reductions:
+            engine.posterior = posterior  # the very one that `fit` makes
+        engine_check, first = _engine_leg(engine, data.features, settings.seed, run)
+        legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
+    default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
+    return Validation(
+        given, data, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
+    )
 
-        def run(seed: int, draws: int) -> Sample:
-            arguments = (case, settings.sampler, seed, chains, draws)
-            return jobs.run(_Case.sample, [arguments], scheduler=scheduler, resume=resume)[0]
 
-        trial = settle(run, case.reference, labels, seed=settings.seed, draws=draws, budget=budget)
-    return Validation(trial, labels, settings.seed, time.perf_counter() - start, case.referee.scope, method, data)
+def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
+    """As much of the problem as a PyMC model can be evaluated on."""
+    X, y = problem.data.X, problem.data.y
+    if np.spacing(np.abs(y).max()) * np.sqrt(len(y)) > OFFSET * y.std() > 0:
+        centred = dataclasses.replace(problem.data, y=y - np.median(y))
+        problem = problem.reduced("with the target's offset taken out", given.resolve(X, centred.y), centred)
+    return problem.method.affordable(problem)
 
 
-class _Case:
-    """A method on its data, and its referee. It travels to a worker as the three things that it is made from."""
+def _scope(*reductions: str) -> str:
+    words = ", ".join(filter(None, reductions))
+    return f"checked {words}" if words else ""
 
-    def __init__(self, method: Method, X: Array, y: Array, progress: Progress = lambda fraction: None) -> None:
-        self.method, self.X, self.y, self.progress = method, X, y, progress
-        self.posterior = method.condition(X, y)
-        referee = self.posterior.referee()
-        if referee is None:
-            instead = "; `calibrate` needs none" if self.posterior.model.proper else ""
-            raise ValueError(f"{name_of(method)} has no referee on these data: no closed form to test against{instead}")
-        self.referee = referee
-        # Where the whole posterior is in closed form, so is the prediction that users get, noise and all.
-        count = PREDICTED_ROWS * (self.posterior.closed_form and not referee.scope)
-        self.rows = np.lexsort(X.T[::-1])[spaced(len(y), count)]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Case, (self.method, self.X, self.y)
+def _model_leg(leg: ModelLeg, features: Sequence[str], seed: int, draws: int, budget: int, run: Runner) -> "Outcome":
+    start, referee, labels = time.perf_counter(), leg.referee, leg.labels(features)
+    if referee is None:
+        nothing = Agreement.inapplicable("The method has no closed form on these data, so its model was not tested.")
+        trial = Trial("inconclusive", nothing, Sample({}, leg.sampler), Reference({}))
+        return Outcome(trial, labels, seed, 0.0, "not checked, for want of a closed form")
 
-    def reference(self, rng: np.random.Generator) -> Reference:
-        found = Reference.of(self.referee, rng)
-        if not len(self.rows):
-            return found
-        y = self.posterior.predictive(self.X[self.rows], None)
-        draws = found.draws | {"y": y.rvs(rng, next(iter(found.draws.values())).shape[1])[None]}
-        return Reference(draws, {**found.marginals, "y": y}, joint=[list(found.draws)])
+    def sample(seed: int, draws: int) -> Sample:
+        return run(ModelLeg.sample, [(leg, seed, draws)])[0]
 
-    def sample(self, sampler: str, seed: int, chains: int, draws: int) -> Sample:
-        """Draws of the variables that are compared."""
-        rng, model = np.random.default_rng(seed), self.referee.model
-        sample = samplers.sample(model, sampler, seed=seed, chains=chains, draws=draws, progress=self.progress)
-        kept = {name: sample.draws[name] for name in self.referee.draw(rng, 1) if name in sample.draws}
-        if len(self.rows):
-            y = self.posterior.predictive(self.X[self.rows], sample.flat)
-            kept |= in_chains({"y": y.component_draw(rng, np.indices(y.loc.shape)[0])}, chains)
-        return dataclasses.replace(sample, draws=kept)
+    trial = settle(sample, partial(Reference.of, referee), labels, seed=seed, draws=draws, budget=budget)
+    return Outcome(trial, labels, seed, time.perf_counter() - start, _scope(*leg.problem.reductions, referee.scope))
+
+
+def _engine_leg(leg: EngineLeg, features: Sequence[str], seed: int, run: Runner) -> tuple["Outcome", DefaultFit]:
+    """The leg, and its first fit, which is the user's own. More fits, from other seeds, add precision."""
+    start, labels = time.perf_counter(), leg.labels(features)
+    (first,) = run(EngineLeg.fit, [(leg, seed)])
+    unused, length = [first], first.tested.draws[POSITION].shape[1]
+
+    def sample(seed: int, draws: int) -> Sample:
+        rng, made = np.random.default_rng(seed), list[Sample]()
+        while sum(each.draws[POSITION].shape[1] for each in made) < draws:
+            made.append((unused.pop() if unused else run(EngineLeg.fit, [(leg, int(rng.integers(2**31)))])[0]).tested)
+        return reduce(joined, made)
+
+    shown = [name for name in first.tested.draws if name not in (POSITION, SCORE)]
+    target = Target(shown, partial(leg.test, labels=labels))
+    # Once a comparison has failed, or the chains are plainly apart, more fits would change nothing.
+    settled = not all(each.agrees for each in first.comparisons) or any(n.verdict != "pass" for n in first.sample.notes)
+    budget = length if settled else MOST_FITS * length
+    trial = settle(sample, lambda rng: target, labels, seed=seed, draws=length, budget=budget)
+    scope = _scope(*leg.problem.reductions)
+    return Outcome(trial, labels, seed, time.perf_counter() - start, scope, first.comparisons), first
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation(Check):
-    """Whether MCMC on a method's textbook model agrees with the method's algebra."""
+class Outcome(Check):
+    """One leg of a validation: tests of draws and, for the engine, `comparisons` at those draws."""
+
+    comparisons: tuple[Comparison, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        if not all(each.agrees for each in self.comparisons):
+            return "fail"
+        return self.trial.verdict
+
+    def summary(self) -> list[str]:
+        """The reasons for the verdict."""
+        if faults := [str(each) for each in self.comparisons if not each.agrees]:
+            return faults + self.trial.agreement.findings()
+        agreed = ["At those draws, its predictions are the formulas' and the model's."] if self.comparisons else []
+        first, *rest = self.trial.summary()
+        return [first, *agreed, *rest] if self.verdict == "pass" else [first, *rest]
+
+    def advice(self) -> list[str]:
+        """What to do next; nothing after a pass."""
+        if self.verdict == "pass":
+            return []
+        if not self.trial.sample.draws:
+            return ["`calibrate` tests a model with a proper prior, and needs no closed form."]
+        if not isinstance(self.trial.reference, Target):
+            return self.trial.advice()
+        return ['Fit with form="whitened", which samples the PyMC model itself, and see whether the answer changes.']
+
+    def to_dict(self) -> dict[str, Any]:
+        comparisons = [dataclasses.asdict(each) | {"agrees": each.agrees} for each in self.comparisons]
+        return super().to_dict() | {"comparisons": comparisons}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
+    """`legs["model"]` and `legs["engine"]` each have a verdict and a scope. The whole has the worse verdict."""
 
     model: Method
     data: Data
+    legs: dict[str, Outcome]
+    seed: int
+    seconds: float
+    tested_fit: Fit | None  # the default fit, if the engine leg ran on the whole problem
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(leg.verdict for leg in self.legs.values())
+
+    @property
+    def scope(self) -> str:
+        """What either leg left out; empty if both took the whole problem."""
+        return "; ".join(f"{name} {leg.scope}" for name, leg in self.legs.items() if leg.scope)
+
+    @property
+    def sampler(self) -> str:
+        """That of the model leg."""
+        return self.legs["model"].sampler
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each test of either leg."""
+        return pd.concat([leg.table.assign(leg=name) for name, leg in self.legs.items()], ignore_index=True)
+
+    @property
+    def unseen(self) -> dict[str, float]:
+        """The errors that would have been caught 95 times in 100, in whichever leg sees them less well."""
+        each = [leg.unseen for leg in self.legs.values()]
+        return {kind: max(sizes.get(kind, 0) for sizes in each) for sizes in each for kind in sizes}
 
     @property
     def title(self) -> str:
@@ -119,12 +215,35 @@ class Validation(Check):
     @cached_property
     def fit(self) -> Fit:
         """The default fit of the same model, which the page shows."""
-        return fit(self.model, self.data, seed=self.seed)
+        return self.tested_fit or fit(self.model, self.data, seed=self.seed)
 
     def page(self) -> "Page":
-        from zoo.reporting.pages.validation import validation_page
+        from zoo.reporting.pages.validation import page
 
-        return validation_page(self, self.fit)
+        return page(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"model": repr(self.model), "target": self.data.target, "rows": len(self.data), **super().to_dict()}
+        """The model leg's figures stand at the top too, under the verdict and scope of the whole."""
+        legs = {name: leg.to_dict() for name, leg in self.legs.items()}
+        return legs["model"] | {
+            "model": repr(self.model),
+            "target": self.data.target,
+            "rows": len(self.data),
+            "verdict": self.verdict,
+            "scope": self.scope,
+            "summary": [sentence for leg in self.legs.values() for sentence in leg.summary()],
+            "advice": [step for leg in self.legs.values() for step in leg.advice()],
+            "unseen": self.unseen,
+            "table": self.table.to_dict(orient="records"),
+            "legs": legs,
+            "seconds": self.seconds,
+        }
+
+    def __str__(self) -> str:
+        parts = [f"{self.title}: {self.verdict}" + (f": {self.scope}" if self.scope else "")]
+        for name, leg in self.legs.items():
+            parts.append(f"{LEGS[name]}: {str(leg).partition(': ')[2]}")
+        return "\n\n".join(parts)
+
+
+LEGS = {"model": "Model leg, MCMC against the closed form", "engine": "Engine leg, the default fit against the model"}
