@@ -63,6 +63,7 @@ from .core.arrays import (
     spread_rows as spread_rows,
     thin as thin,
 )
+from .core.comparison import Comparison as Comparison
 from .core.lazy import Model as Model
 from .core.method import (
     Labels as Labels,

@@ -7,13 +7,16 @@
 A precision that is left out maximises the evidence, p(t) = N(t | 0, ΦΦ'/α + I/β).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .core.arrays import Array, as_arrays
+from .core.comparison import NEARBY, Comparison, tuning
 from .core.lazy import Model, Tensor, pm
+from .core.observations import Observations
 from .core.spec import require
 from .parts.bases import Basis
 from .parts.priors import Flat, Hyper, Normal, Prior, prior, require_hyper
@@ -63,6 +66,13 @@ class BayesianLinear(GaussianLinear):
     @property
     def tuned(self) -> tuple[str, ...]:
         return tuple(name for name, value in self.hypers.items() if value is None)
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        yield from super().audit(given, data)
+        for name in given.tuned:
+            moved = (self.replaced(**{name: factor * getattr(self, name)}) for factor in (1, *NEARBY))
+            own, *rivals = (-each.log_evidence(data) for each in moved)
+            yield tuning(name, own, rivals)
 
     def check(self) -> None:
         super().check()

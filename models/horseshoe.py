@@ -63,7 +63,7 @@ class Horseshoe(SparseLinear):
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             tau, slab, sigma = prior("tau", spec.tau), prior("slab", spec.slab), prior("sigma", spec.sigma)
-            local = pm.HalfCauchy("local", 1, dims="term")
+            local = pm.HalfCauchy("local", 1, shape=spec.terms.size, dims="term")
             w = spec.terms.prior("w", pm.Normal, ((tau * local) ** -2 + slab**-2) ** -0.5)
             b = spec.intercept_variable(w)
             pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")

@@ -6,15 +6,17 @@ That is a Gaussian process with noise λ, stretched by σ/√λ. The intercept b
 and the lengthscale minimise the exact leave-one-out squared error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .core.arrays import Array, Draws, as_arrays
+from .core.comparison import NEARBY, Comparison, tuning
 from .core.lazy import Model, pm, pt
 from .core.method import Method
+from .core.observations import Observations
 from .core.spec import require
 from .parts.kernels.composition import Kernel
 from .parts.kernels.covariance import Covariance
@@ -23,6 +25,8 @@ from .parts.kernels.library import SE
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import LogFlat, Normal, Prior, prior, require_hyper
 from .referees.process import KernelMethod
+
+SEARCH_ROWS = 1000  # the lengthscale is chosen on at most this many; the penalty always on all
 
 
 class KernelRidge(KernelMethod):
@@ -105,6 +109,33 @@ class KernelRidge(KernelMethod):
         """σ/√λ"""
         assert self.penalty, "kernel ridge is not resolved"
         return (self.sigma or draws["sigma"][:, None]) / self.penalty**0.5
+
+    def leave_one_out_loss(self, data: Observations) -> float:
+        """N/2 times the log of the squared error."""
+        predicted = self.plain(data).held_out(np.arange(len(data)), {"sigma": np.ones(1)}).loc[0]
+        return len(data) / 2 * np.log(np.square(data.y - predicted).sum())
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        if len(data) < 4 or not given.tuned or not self.penalty:
+            return
+        own, covariance = self.leave_one_out_loss(data), self.covariance(data.X)
+        if "penalty" in given.tuned:
+            penalties = [k * self.penalty for k in NEARBY if k * self.penalty > 10 * covariance.floor(covariance.fixed)]
+            yield tuning("penalty", own, [self.replaced(penalty=each).leave_one_out_loss(data) for each in penalties])
+        if "lengthscale" in given.tuned and len(data) <= SEARCH_ROWS:
+            stretched = (self._stretched(given, factor) for factor in (1 / 3, 1 / 1.6, 1.6, 3))
+            # The search takes steps of a quarter in the logarithm, so it can end a little short of the best.
+            yield tuning("lengthscale", own, [each.leave_one_out_loss(data) for each in stretched], tolerance=1)
+
+    def _stretched(self, given: Self, factor: float) -> Self:
+        """With each lengthscale that `given` left out multiplied by `factor`."""
+        leaves = (
+            leaf.replaced(lengthscale=factor * np.array(leaf.lengthscale))
+            if left.lengthscale is None and "lengthscale" in leaf.hyperparameters
+            else leaf
+            for leaf, left in zip(self.kernel.leaves, given.kernel.leaves, strict=True)
+        )
+        return self.replaced(kernel=self.kernel.rebuilt(leaves))
 
     def noise_posterior(self, misfit: float, df: int, rng: np.random.Generator, size: int) -> Draws:
         """σ²/λ is S/χ²(df), with S = (t − b)'(K + λI)⁻¹(t − b)."""

@@ -6,7 +6,7 @@ Its mean is y = Σκₙtₙ and its variance σ² + Σκₙtₙ² − y². A row
 of h and σ predicts each row from the others. That is a pseudo-likelihood: it has no evidence and simulates no data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .core.arrays import Array, Draws, as_arrays, centre_and_scale, count, feature_names
+from .core.comparison import Comparison, tuning
 from .core.lazy import Model, Tensor, pm, pt
 from .core.method import Labels, Method, Posterior, Problem, Referee
 from .core.mixture import Mixture
@@ -156,6 +157,21 @@ class NadarayaWatson(Method):
 
     def log_prior(self, draws: Draws, data: Observations) -> Array | None:
         return self.hyperparameters.log_density(draws)
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        if not (given.tuned and self.widths):
+            return
+
+        def loss(widths: Array) -> float:
+            """N/2 times the log of the squared error of each row's weighted mean of the others."""
+            rows = scored_rows(data.X, data.y, self.scored)
+            means = self.replaced(bandwidth=widths, widths=None, sigma=1.0).plain(data).held_out(rows, None).loc[0]
+            return len(rows) / 2 * np.log(np.square(data.y[rows] - means).sum())
+
+        # One input at a time, the first twenty. The search stops once it gains only a fraction of a nat.
+        widths, each = np.array(self.widths), np.eye(len(self.widths))[:20]
+        moved = [np.maximum(widths * factor**one, narrowest(data.X)) for one in each for factor in (1 / 1.5, 1.5)]
+        yield tuning("widths", loss(widths), [*map(loss, moved)], tolerance=2)
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
         return problem.on_at_most(VALIDATED_ROWS)

@@ -79,7 +79,7 @@ class NeuralNet(Method):
         (y_centre, y_scale), depth, last = net.units, len(net.layers), net.layers[-1]
         with pm.Model(coords={"input": names} if names else {}) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
-            scales = [prior("relevance", PRIORS["relevance"], dims="input")]
+            scales = [prior("relevance", PRIORS["relevance"], shape=net.widths[0], dims="input")]
             if depth > 1:
                 scales += list(prior("layer_scale", PRIORS["layer_scale"], shape=depth - 1))
             bias_scale = prior("bias_scale", PRIORS["bias_scale"], shape=depth)

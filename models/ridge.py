@@ -5,13 +5,17 @@
 w_MAP minimises ‖t − Φw‖² + λ‖w‖². Left out, λ minimises the exact leave-one-out squared error.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .core.arrays import Array, as_arrays
+from .core.comparison import NEARBY, Comparison, tuning
 from .core.lazy import Model, Tensor, pm
+from .core.observations import Observations
+from .core.spec import is_number
 from .parts.bases import Basis
 from .parts.priors import Flat, Hyper, LogFlat, Normal, prior, require_hyper
 from .referees.gaussian import GaussianLinear
@@ -69,6 +73,19 @@ class Ridge(GaussianLinear):
     @property
     def tuned(self) -> tuple[str, ...]:
         return ("penalty",) if self.penalty is None else ()
+
+    def leave_one_out_loss(self, data: Observations, penalty: float) -> float:
+        """N/2 times the log of the squared error. Leaving row n out turns its residual eₙ into eₙ/(1 − hₙ)."""
+        first, t = int(self.terms.intercept), data.y - self.terms.scaling.y_centre
+        design = np.column_stack([np.ones((len(data), first)), self.terms.columns(data.X)])
+        Q = np.linalg.qr(np.vstack([design, penalty**0.5 * np.eye(design.shape[1])[first:]]))[0][: len(data)]
+        return len(t) / 2 * np.log(np.square((t - Q @ (Q.T @ t)) / (1 - np.square(Q).sum(axis=1))).sum())
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        yield from super().audit(given, data)
+        if given.tuned and is_number(self.penalty) and len(data) > 2:
+            own, *rivals = (self.leave_one_out_loss(data, factor * self.penalty) for factor in (1, *NEARBY))
+            yield tuning("penalty", own, rivals)
 
     def check(self) -> None:
         super().check()

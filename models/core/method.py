@@ -9,7 +9,7 @@ A method is stated up to three times, and the statements are kept apart so that 
 Only `build` and `predictive` are needed. Without an engine, NUTS samples the model.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, Draws, chunks, count, spread_rows
+from .comparison import Comparison
 from .lazy import Model
 from .mixture import Mixture
 from .observations import Observations
@@ -124,6 +125,10 @@ class Method(Spec):
     def referee(self, data: Observations) -> Referee | None:
         """The model and its posterior in closed form, on a problem that `solvable` gave."""
         return None
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        """What an engine filled in when it resolved `given` on these rows, against plain formulas."""
+        return iter(())
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
         """As much of the problem as the PyMC model can be evaluated on, thousands of times and in double precision."""

@@ -1,7 +1,7 @@
 """What every linear method has, whatever its prior: a basis, an intercept, and weights in the user's units."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, Draws, centre_and_scale, count, feature_names, spread_rows
+from ..core.comparison import Comparison
 from ..core.lazy import Model, Tensor, pm
 from ..core.method import Labels, Method, Problem
 from ..core.mixture import Mixture
@@ -184,6 +185,14 @@ class LinearMethod(Method):
             slopes = self.terms(probes) @ model["w"] if "w" in model else np.zeros(len(probes))
             pm.Deterministic("f", slopes + model.named_vars.get("intercept", 0.0))
         return model, probes
+
+    def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
+        if given.scaling is None and self.terms.size:
+            terms, columns = self.terms, self.terms.expanded(data.X)
+            centre = terms.intercept * columns.mean(axis=0)
+            plain = terms.with_columns(centre, np.sqrt(np.square(columns - centre).mean(axis=0))).scaling
+            gaps = np.subtract([plain.centre, plain.scale], [terms.scaling.centre, terms.scaling.scale]) / plain.scale
+            yield Comparison("The engine's and the plain means and sds of the terms", np.abs(gaps).max(), 1e-3, "sd")
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
         size = self.terms.size

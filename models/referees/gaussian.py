@@ -47,6 +47,10 @@ class GaussianLinear(LinearMethod):
         squares = np.square(draws["w"] @ self.terms.to_prior.T).sum(axis=1)
         return (self.terms.size * np.log(alpha) - alpha * squares) / 2 + (0 if top is None else top)
 
+    def log_evidence(self, data: Observations) -> float:
+        """Up to a constant, where every hyperparameter is a number."""
+        return float(_Weights(self, data).given(np.empty((1, 0)))[2][0])
+
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         if self.terms.size <= MOST_TERMS:
             return problem

@@ -63,7 +63,7 @@ def test_posteriordb(shared):
 
 
 @pytest.fixture(scope="module")
-def two_stories():
+def two_modes():
     """Twenty points that are either a quick wave or noise, and their posterior by brute force on a grid."""
     x = np.linspace(0, 1, 20)
     y = np.sin(8 * np.pi * x) + 0.42 * np.random.default_rng(3).normal(size=20)
@@ -76,8 +76,8 @@ def two_stories():
     return model, zoo.Data(x, y), u, special.softmax(log_joint), log_evidence
 
 
-def test_both_modes_are_found_and_weighed(two_stories):
-    model, data, u, mass, log_evidence = two_stories
+def test_both_modes_are_found_and_weighed(two_modes):
+    model, data, u, mass, log_evidence = two_modes
     fit, short = zoo.fit(model, data, seed=1), mass[u < -1.95].sum()
     assert 0.1 < short < 0.9
     assert len(fit.posterior.modes) == 2
@@ -88,12 +88,12 @@ def test_both_modes_are_found_and_weighed(two_stories):
     assert ratios.mean() == pytest.approx(1, abs=0.05)
 
 
-def test_the_referee_is_the_same_integral(two_stories):
-    model, data, u, mass, _ = two_stories
+def test_the_referee_is_the_same_integral(two_modes):
+    model, data, u, mass, _ = two_modes
     referee = model.condition(data.X, data.y).referee()
     assert referee.marginals["lengthscale"].mean() == pytest.approx((mass * np.exp(u)).sum(), rel=1e-3)
     drawn = referee.draw(np.random.default_rng(0), 20_000)
-    assert set(drawn) <= set(referee.model.named_vars)
+    assert set(drawn) - {"f"} <= set(referee.model.named_vars)
     assert_mean(np.log(drawn["lengthscale"]).reshape(4, -1), (mass * u).sum())
     for k, (mean, sd) in enumerate(zip(referee.marginals["f"].mean(), referee.marginals["f"].std(), strict=True)):
         assert_mean((drawn["f"][:, k].reshape(4, -1) - mean) ** 2, sd**2)
@@ -102,10 +102,10 @@ def test_the_referee_is_the_same_integral(two_stories):
 def test_nuts_takes_over_from_a_proposal_that_fails(sine, monkeypatch):
     model, data = GP(SE(amplitude=1)), zoo.Data(*sine)
     exact = model.condition(*sine).referee().marginals["lengthscale"]
-    proposal = sys.modules["zoo.models.process.proposal"]
+    proposal = sys.modules["zoo.models.engines.gp.proposal"]
 
     def astray(modes):
-        return proposal.Proposal([proposal.Patch(modes[0].centre + 3, modes[0].root / 2, 1.0)])
+        return proposal.Proposal([proposal.Component(modes[0].centre + 3, modes[0].root / 2, 1.0)])
 
     monkeypatch.setattr(proposal.Proposal, "around", astray)
     monkeypatch.setattr(proposal.Proposal, "refitted", lambda self, *_: self)
@@ -118,14 +118,17 @@ def test_nuts_takes_over_from_a_proposal_that_fails(sine, monkeypatch):
 
 def test_random_walk_steps_reach_what_the_proposal_misses(sine, monkeypatch):
     model = GP(SE(amplitude=1))
-    exact, proposal = model.condition(*sine).referee().marginals, sys.modules["zoo.models.process.proposal"]
+    exact, proposal = model.condition(*sine).referee().marginals, sys.modules["zoo.models.engines.gp.proposal"]
 
     def narrow(modes):
-        return proposal.Proposal([proposal.Patch(modes[0].centre + modes[0].root[:, 0] / 2, modes[0].root / 3, 1.0)])
+        return proposal.Proposal(
+            [proposal.Component(modes[0].centre + modes[0].root[:, 0] / 2, modes[0].root / 3, 1.0)]
+        )
 
     monkeypatch.setattr(proposal.Proposal, "around", narrow)
     monkeypatch.setattr(proposal.Proposal, "refitted", lambda self, *_: self)
-    monkeypatch.setattr("zoo.models.engines.gp.sampler.MOST_PARETO_K", 0)
+    monkeypatch.setattr("zoo.models.engines.gp.sampler.MOST_PARETO_K", -np.inf)
+    monkeypatch.setattr("zoo.models.engines.gp.sampler.EVEN", 1)
     fit = zoo.fit(model, zoo.Data(*sine), seed=1, draws=1500)
     assert "random-walk steps" in str(fit.diagnosis)
     for name in "lengthscale", "sigma":
@@ -147,7 +150,7 @@ def test_draws_do_not_depend_on_the_number_of_cores(monkeypatch):
     rng = np.random.default_rng(0)
     data, found = zoo.Data(rng.random(150), rng.normal(size=150)), []
     for cores in (1, 3):
-        for module in ("zoo.models.cores", "zoo.models.engines.gp.parallel"):
+        for module in ("zoo.models.core.threads", "zoo.models.engines.gp.parallel"):
             monkeypatch.setattr(sys.modules[module], "cores", lambda cores=cores: cores)
         monkeypatch.setattr("zoo.models.engines.gp.parallel.WORTH_A_THREAD", 1e-6)
         found.append(zoo.fit(GP(SE(0.1)), data, seed=5, draws=20).sample.draws["sigma"])

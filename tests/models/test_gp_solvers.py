@@ -45,7 +45,7 @@ def case(request):
     solver, kernel, inputs = request.param
     posterior = GP(kernel, mean=Normal(2, 1.5), solver=solver).condition(*sample(inputs))
     assert posterior.process.solver.name == solver
-    theta = posterior.theta * 1.03 if solver == "low-rank" else posterior.covariance.at(posterior.target.centre)
+    theta = posterior.theta * 1.03 if solver == "low-rank" else posterior.covariance.at(posterior.log_posterior.centre)
     return posterior, theta, 2e-2 if solver == "low-rank" else 1e-8
 
 
@@ -67,16 +67,15 @@ def new_inputs(posterior):
 def test_log_density_is_that_of_pm_gp(case):
     posterior, theta, tolerance = case
     model, covariance = posterior.textbook(), posterior.covariance
-    assert len(model.value_vars) == len(covariance.free) + 1
     logp = model.compile_logp(mode="FAST_COMPILE")
-    point = dict(zip([v.name for v in model.value_vars], np.log(theta[covariance.free]), strict=False))
+    point = {f"{name}_log__": np.log(theta[at]) for name, at in covariance.variables.items()}
     # The joint density is quadratic in the mean's weight, so three values give its integral.
-    low, middle, high = (logp(point | {"level": np.array([level])}) for level in (-1.0, 0.0, 1.0))
+    low, middle, high = (logp(point | {"intercept": level}) for level in (1.0, 2.0, 3.0))
     bend, slope = 2 * middle - low - high, (high - low) / 2
     expected = middle + slope**2 / (2 * bend) + np.log(2 * np.pi / bend) / 2
     # PyMC adds 1e-12 to r², which moves the Exponential's diagonal by 1e-6.
     tolerance = max(tolerance, 1e-2 * ("Exponential" in repr(posterior.model)), 1e-6)
-    assert posterior.target(np.log(theta[covariance.free])[None])[0] == pytest.approx(expected, abs=tolerance)
+    assert posterior.log_posterior(np.log(theta[covariance.free])[None])[0] == pytest.approx(expected, abs=tolerance)
 
 
 def test_log_likelihood_is_a_multivariate_normal(case):
@@ -88,7 +87,7 @@ def test_log_likelihood_is_a_multivariate_normal(case):
 
 def test_gradient_matches_differences(case):
     posterior, theta, _ = case
-    u, target = np.log(theta[posterior.covariance.free]), posterior.target
+    u, target = np.log(theta[posterior.covariance.free]), posterior.log_posterior
     steps = 1e-5 * np.eye(len(u))
     value, gradient = target.gradient(u)
     assert value == pytest.approx(target(u[None])[0])
@@ -146,9 +145,9 @@ def test_function_draws_are_jointly_right(case):
 
 def test_collapsed_model_is_the_target():
     posterior = GP(Matern32(), solver="state-space").condition(*sample(1))
-    model, u = posterior.collapsed(), posterior.target.centre
+    model, u = posterior.collapsed(), posterior.log_posterior.centre
     point = dict(zip([v.name for v in model.value_vars], u, strict=True))
-    value, gradient = posterior.target.gradient(u)
+    value, gradient = posterior.log_posterior.gradient(u)
     assert model.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(value)
     np.testing.assert_allclose(model.compile_dlogp(mode="FAST_COMPILE")(point), gradient, rtol=1e-6)
 

@@ -46,8 +46,7 @@ PEERS = [
 def test_numpy_and_pymc_both_follow_the_textbook(kernel, peer, inputs):
     X, Z = np.random.default_rng(0).normal(1, 1, (2, 7, inputs))
     np.testing.assert_allclose(kernel(X, Z), peer(X, Z), rtol=1e-12)
-    covariance, origin = GP(kernel, 0.1).condition(X, X[:, 0]).covariance, X.mean(axis=0)
-    in_pymc = covariance.pymc(covariance.fixed, origin)(X - origin, Z - origin).eval(mode="FAST_COMPILE")
+    in_pymc = GP(kernel, 0.1).build(X, X[:, 0]).gp.cov_func(X, Z).eval(mode="FAST_COMPILE")
     np.testing.assert_allclose(in_pymc, peer(X, Z), rtol=1e-9)
 
 
@@ -139,7 +138,7 @@ def test_bad_settings_are_named(make):
 
 
 def periods(kernel, x, y):
-    resolved = GP(kernel)._with_priors(np.asarray(x, dtype=float)[:, None], np.asarray(y, dtype=float))
+    resolved = GP(kernel).with_defaults(np.asarray(x, dtype=float)[:, None], np.asarray(y, dtype=float))
     return [
         float(leaf.period.ppf(0.5)) for leaf in resolved.kernel.leaves if isinstance(getattr(leaf, "period", 0), Prior)
     ]

@@ -158,7 +158,7 @@ def test_the_fast_form_is_the_textbook_form_with_the_weights_integrated_out(mode
         hypers = {name: value + shift for name, value in collapsed.initial_point().items()}
 
         def at(v):
-            return joint(hypers | {"eta": v[:size]} | ({"level": v[size]} if posterior.design.intercept else {}))
+            return joint(hypers | {"w": v[:size]} | ({"intercept": v[size]} if posterior.design.intercept else {}))
 
         steps = np.eye(size + posterior.design.intercept)
         zero, up, down = at(0 * steps[0]), np.array([at(e) for e in steps]), np.array([at(-e) for e in steps])
@@ -172,13 +172,16 @@ def test_the_fast_form_is_the_textbook_form_with_the_weights_integrated_out(mode
 
 def test_the_textbook_model_has_the_stated_prior_and_likelihood_in_raw_units():
     model = BayesianLinear(2, 9, Polynomial(2), Normal(1, 2)).build(X, Y)
-    raw = model.compile_fn(model.replace_rvs_by_values([model["intercept"], model["w"]]), mode="FAST_COMPILE")
-    logp, gaps = log_density_of(model), []
-    for point in ({"eta": RNG.normal(size=5), "level": RNG.normal()} for _ in range(3)):
-        b, w = raw(point)
-        stated = stats.norm(1, 2).logpdf(b) + stats.norm(0, 2**-0.5).logpdf(w).sum()
-        gaps.append(logp(point) - stated - stats.norm(quadratic(X) @ np.r_[b, w], 1 / 3).logpdf(Y).sum())
-    close(gaps, gaps[0])  # the Jacobian of a linear map is a constant
+    b, w = RNG.normal(), RNG.normal(size=5)
+    prior = stats.norm(1, 2).logpdf(b) + stats.norm(0, 2**-0.5).logpdf(w).sum()
+    likelihood = stats.norm(quadratic(X) @ np.r_[b, w], 1 / 3).logpdf(Y).sum()
+    close(log_density_of(model)({"w": w, "intercept": b}), prior + likelihood)
+
+
+def test_the_referee_is_the_same_integral_as_brute_force(full):
+    alpha, _, m, _, mass = brute_force()
+    marginals, p = full.model.referee(full.posterior.data).marginals, mass / mass.sum()
+    close(np.hstack([marginals[name].mean() for name in ("intercept", "w", "alpha")]), [*p @ m, p @ alpha], 1e-6)
 
 
 def test_the_collapsed_model_has_the_density_that_the_quadrature_integrates(full):
@@ -186,11 +189,11 @@ def test_the_collapsed_model_has_the_density_that_the_quadrature_integrates(full
     close(logp({"alpha_log__": 0.3, "beta_log__": 1.1}), full.posterior.log_posterior(np.array([[0.3, 1.1]])))
 
 
-@pytest.mark.parametrize("form", ["auto", "textbook"])
+@pytest.mark.parametrize("form", ["auto", "whitened", "textbook"])
 def test_nuts_finds_the_quadrature_posterior(full, form):
     sampled = zoo.fit(full.model, DATA, sampler="nuts", form=form, seed=2)
     table = sampled.summary()
-    assert (sampled.sampler, sampled.form) == ("nuts", "fast" if form == "auto" else "textbook")
+    assert (sampled.sampler, sampled.form) == ("nuts", "fast" if form == "auto" else form)
     assert (abs(table["mean"] - full.summary()["mean"]) < 5 * table["mcse_mean"]).all()
 
 

@@ -60,7 +60,7 @@ def test_the_textbook_density_is_the_quadratures(sine):
     X, y = np.round(sine[0], 1), sine[1]  # ties, some of them replicates
     logp, grid = NadarayaWatson().build(X, y).compile_logp(mode="FAST_COMPILE"), NadarayaWatson().condition(X, y).grid
     for u in ([-3.0, -2.0], [-1.0, 0.5], [-6.0, -4.0]):
-        point = {"bandwidth_excess_log__": np.array(u[0]), "sigma_excess_log__": np.array(u[1])}
+        point = {"bandwidth_interval__": np.array(u[0]), "sigma_interval__": np.array(u[1])}
         assert logp(point) == pytest.approx(grid.quadrature.log_density(np.array([u]))[0], rel=1e-9)
 
 

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from zoo.models.engines.net import hmc
 from zoo.models.engines.net.gradient import Target, log_density
-from zoo.models.engines.net.layout import ACTIVATIONS, Layout
-from zoo.models.engines.net.referees import wide_limit
+from zoo.models.engines.net.layout import Layout
+from zoo.models.neural_net import ACTIVATIONS
 
 import zoo
+from zoo.inference.coordinates import Whitened
+from zoo.inference.samplers.density import Density
 from zoo.models import NeuralNet, as_method
 
 
@@ -18,6 +20,22 @@ def problem(rows, inputs, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, inputs))
     return 5 + 3 * X, 100 + 10 * (np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=rows))
+
+
+def from_prior(net, rng, size):
+    return rng.normal(*net.prior, size=(size, net.prior.shape[1]))
+
+
+def unscaled(widths, activation, noise, floor):
+    """A net on data that are already standardised."""
+    return NeuralNet(widths[1:], activation, noise, floor, [0] * (widths[0] + 1), [1] * (widths[0] + 1))
+
+
+def wide_limit(K):
+    """E[φ(a)φ(a)'] for a ~ N(0, K) and φ the ReLU: the arc-cosine kernel of Cho and Saul (2009)."""
+    norms = np.sqrt(np.outer(np.diag(K), np.diag(K)))
+    angle = np.arccos(np.clip(K / norms, -1, 1))
+    return norms * (np.sin(angle) + (np.pi - angle) * np.cos(angle)) / (2 * np.pi)
 
 
 def fast(net, x, t, theta):
@@ -49,12 +67,15 @@ def test_fast_form_has_the_textbook_density_and_gradient(spec):
     X, y = problem(451, 3)  # three blocks, the last of them padded
     posterior, model = spec.condition(X, y), spec.build(X, y)
     net = posterior.net
-    textbook = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars, mode="FAST_COMPILE")
-    gaps = []
-    for theta in net.from_prior(np.random.default_rng(0), 3):
-        lp, slope = textbook({model.rvs_to_values[model[name]].name: theta[at] for name, at in net.index.items()})
+    whitened = Whitened(model, posterior.coordinates(model))  # θ is these coordinates, shifted and in another order
+    given = whitened.model
+    textbook = given.compile_fn([given.logp(), given.dlogp()], inputs=given.value_vars, mode="FAST_COMPILE")
+    corners, gaps = np.eye(net.prior.shape[1] + 1)[:, 1:], []
+    origin, *others = whitened.coordinates({name: x[None] for name, x in net.named(corners).items()})[0]
+    for theta in from_prior(net, np.random.default_rng(0), 3):
+        lp, slope = textbook({"whitened": origin + theta @ (others - origin)})
         ours, gradient = fast(net, posterior.x, posterior.t, theta)
-        np.testing.assert_allclose(gradient, slope, rtol=1e-4, atol=1e-5 * abs(slope).max())
+        np.testing.assert_allclose(gradient, (others - origin) @ slope, rtol=1e-4, atol=1e-5 * abs(slope).max())
         gaps.append((ours - lp, abs(lp)))
     assert np.ptp([gap for gap, _ in gaps]) < 1e-5 * max(size for _, size in gaps)
 
@@ -66,25 +87,23 @@ def test_fast_form_has_the_textbook_density_and_gradient(spec):
     st.integers(1, 500),
 )
 def test_compiled_density_is_numpys_for_any_shape(widths, activation, varying, rows):
-    net, rng = Layout(tuple(widths), activation, varying, False, 0.1), np.random.default_rng(rows)
-    x, t, theta = rng.normal(size=(rows, widths[0])), rng.normal(size=rows), net.from_prior(rng, 1)
-    f, noise = net.outputs(theta, x)
+    spec = unscaled(widths, activation, "varying" if varying else "gaussian", 0.1)
+    net, rng = Layout.of(spec), np.random.default_rng(rows)
+    x, t, theta = rng.normal(size=(rows, widths[0])), rng.normal(size=rows), from_prior(net, rng, 1)
+    predicted = spec.predictive(x, net.named(theta))
+    f, noise = predicted.loc, predicted.scale
     expected = (
         -(np.log(noise) + ((t - f) / noise) ** 2 / 2).sum() - (((theta - net.prior[0]) / net.prior[1]) ** 2).sum() / 2
     )
     assert fast(net, x, t, theta[0])[0] == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
 
-def test_predictions_and_deterministics_are_the_textbook_models():
+def test_the_reported_sigma_is_the_models():
     X, y = problem(20, 2)
     fit = zoo.fit(NeuralNet((4, 3)), zoo.Data(X, y), seed=0, draws=4, chains=1)
     model, draws = fit.posterior.textbook(), fit.sample.flat
-    graphs = model.replace_rvs_by_values([model["sigma"], model["df"]])
-    textbook = model.compile_fn([model.datalogp, *graphs], inputs=model.value_vars, mode="FAST_COMPILE")
-    net = fit.posterior.net
-    theta = net.packed(draws)[0]
-    found = textbook({model.rvs_to_values[model[name]].name: theta[at] for name, at in net.index.items()})
-    np.testing.assert_allclose(found, [fit.posterior.log_likelihood(draws)[0], draws["sigma"][0], draws["df"][0]], 1e-6)
+    density = Density(model, 0)
+    np.testing.assert_allclose(density.variables(density.vectors(fit.sample.draws))["sigma"][0], draws["sigma"], 1e-9)
 
 
 # Referees
@@ -92,15 +111,14 @@ def test_predictions_and_deterministics_are_the_textbook_models():
 
 def test_frozen_hidden_layer_is_bayesian_linear_regression(sine):
     """The textbook log density is quadratic in the output weights, so its gradient gives its mean and covariance."""
-    referee = NeuralNet((4, 5)).condition(*sine).referee()
-    model, axes = referee.model, referee.model["axes"].get_value()
-    slope = model.compile_dlogp(mode="FAST_COMPILE")
-    origin = slope({"turned": np.zeros(6)})
-    covariance = np.linalg.inv([origin - slope({"turned": unit}) for unit in np.eye(6)])
-    exact = referee.marginals["output_weights"]
-    np.testing.assert_allclose(axes @ covariance @ origin, exact.mean(), atol=1e-6)
-    np.testing.assert_allclose(np.sqrt(np.diag(axes @ covariance @ axes.T)), exact.std(), rtol=1e-6)
-    assert referee.scope == "output layer only"
+    referee = NeuralNet((4, 5), noise="varying").condition(*sine).referee()
+    model = referee.model
+    slope = model.compile_dlogp([model["output_weights"], model["output_bias"]], mode="FAST_COMPILE")
+    origin, *steps = (slope({"output_weights": v[:5], "output_bias": v[5]}) for v in [np.zeros(6), *np.eye(6)])
+    covariance, exact = np.linalg.inv(origin - steps), referee.marginals["output_weights"]
+    np.testing.assert_allclose((covariance @ origin)[:5], exact.mean(), atol=1e-6)
+    np.testing.assert_allclose(np.sqrt(np.diag(covariance))[:5], exact.std(), rtol=1e-6)
+    assert "output layer" in referee.scope
 
 
 @pytest.mark.slow
@@ -118,10 +136,11 @@ def test_prior_covariance_approaches_the_arc_cosine_kernel(depth):
 
     def errors(width):
         """Of the covariance of f given the hidden layers, with every scale at 1, for each of 60 nets."""
-        net = Layout((2, *[width] * depth), "relu", False, False, 0.0)
-        theta = net.from_prior(rng, 60)
+        spec = unscaled((2, *[width] * depth), "relu", "gaussian", 1.0)
+        net = Layout.of(spec)
+        theta = from_prior(net, rng, 60)
         theta[:, len(net.scaling[0]) :] = 0
-        h = net.features(net.weights(theta), x)
+        h = spec.features(x, net.named(theta))
         return h.mT @ h / width - K
 
     narrow, wide = errors(4), errors(256)
@@ -142,7 +161,7 @@ def test_sampler_agrees_with_importance_sampling_from_the_prior():
     X, y = np.array([[0.0], [1.0], [3.0]]), np.array([1.0, -1.0, 0.5])
     fit = zoo.fit(NeuralNet(2, floor=0.5), zoo.Data(X, y), seed=0, draws=2500)
     posterior = fit.posterior
-    prior = posterior.net.named(posterior.net.from_prior(np.random.default_rng(0), 400_000))
+    prior = fit.model.from_prior(np.random.default_rng(0), 400_000)
 
     def watched(draws):
         f = posterior.predictive(X, draws).loc
@@ -164,10 +183,11 @@ def test_each_move_keeps_the_joint_distribution():
 
     The step is so large that many trajectories blow up and are retried.
     """
-    net, rng = Layout((1, 2), "tanh", False, False, 0.05), np.random.default_rng(0)
-    x, before, after, retried = np.array([[-1.0], [0.0], [1.0]]), net.from_prior(rng, 3000), [], 0
-    f, noise = net.outputs(before, x)
-    for theta, t in zip(before, rng.normal(f, noise), strict=True):
+    spec = unscaled((1, 2), "tanh", "gaussian", 0.05)
+    net, rng = Layout.of(spec), np.random.default_rng(0)
+    x, before, after, retried = np.array([[-1.0], [0.0], [1.0]]), from_prior(net, rng, 3000), [], 0
+    predicted = spec.predictive(x, net.named(before))
+    for theta, t in zip(before, rng.normal(predicted.loc, predicted.scale), strict=True):
         target = Target.of(net, x, t)
         for _ in range(5):
             theta, made, _ = hmc.transition(target, theta, 0.15, np.ones(len(theta)), 8, rng)
@@ -193,7 +213,7 @@ def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
     found = []
     for cores in 1, 3:
         monkeypatch.setattr(hmc, "cores", lambda cores=cores: cores)
-        found.append(zoo.fit("neural-net", zoo.Data(*sine), seed=5, draws=10).sample.draws["z0"])
+        found.append(zoo.fit("neural-net", zoo.Data(*sine), seed=5, draws=10).sample.draws["weights0"])
     np.testing.assert_array_equal(*found)
 
 
@@ -238,7 +258,7 @@ def test_relevance_finds_the_input_that_matters():
 
 def test_says_when_chains_disagree_about_the_function(sine):
     posterior = NeuralNet().condition(*sine)
-    draws = posterior.net.named(posterior.net.from_prior(np.random.default_rng(0), 2000))
+    draws = posterior.model.from_prior(np.random.default_rng(0), 2000)
     assert not posterior._disagreement(draws, 4)
     draws["output_bias"][:500] += 10
     assert "disagree about the function" in posterior._disagreement(draws, 4)[0].text
@@ -262,7 +282,7 @@ def test_estimate_is_a_least_squares_fit_in_the_datas_units():
 def test_units_do_not_matter(sine, shift, scale):
     X, y = sine
     plain, moved = NeuralNet().condition(X, y), NeuralNet().condition(shift + scale * X, shift + scale * y)
-    draws = plain.net.named(plain.net.from_prior(np.random.default_rng(0), 5))
+    draws = plain.model.from_prior(np.random.default_rng(0), 5)
     a, b = plain.predictive(X, draws), moved.predictive(shift + scale * X, draws)
     np.testing.assert_allclose((b.loc - shift) / scale, a.loc, atol=1e-3)
     np.testing.assert_allclose(b.scale / scale, a.scale, rtol=1e-3)

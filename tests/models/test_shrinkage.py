@@ -11,7 +11,7 @@ from zoo.models.engines.linear.lasso import soft_least_squares
 
 import zoo
 from zoo.diagnostics.convergence import convergence
-from zoo.models import Gamma, HalfCauchy, HalfNormal, Horseshoe, Lasso, Normal, Polynomial
+from zoo.models import Gamma, HalfCauchy, HalfNormal, Horseshoe, Lasso, Normal, Observations, Polynomial, Problem
 from zoo.studies.check.agreement import Reference
 from zoo.studies.check.verdict import settle
 
@@ -90,12 +90,15 @@ CASES = [Lasso(), Lasso(penalty=0.3), Lasso(rate=2.0, sigma=HalfNormal(1), inter
     "model", [*CASES, Lasso(rate=1.0, sigma=1.0, intercept=False), Horseshoe(slab=2.0, tau=HalfCauchy(0.5))], ids=repr
 )
 def test_gibbs_agrees_with_the_referee(model):
-    part = model.condition(*sparse(25, 3)).orthogonalised()[0]
-    referee = part.referee()
+    X, y = sparse(25, 3)
+    resolved = model.resolve(X, y)
+    problem = resolved.solvable(Problem(resolved, Observations(X, y)))
+    part = problem.method.condition(problem.data.X, problem.data.y)
+    referee, probes = part.referee(), problem.method.probed(problem.data)[1]
 
     def run(seed, draws):
         made = part.draw(np.random.default_rng(seed), 4, draws, lambda fraction: None)
-        made.draws["f"] = part.design.function(part.probes, made.draws["theta"])
+        made.draws["f"] = part.terms.function(probes, made.draws["theta"])
         return made
 
     assert settle(run, partial(Reference.of, referee), {}, seed=0, draws=2000, budget=40_000).verdict == "pass"

@@ -1,5 +1,6 @@
 """Saved fits: old files still load, other tools open them, and bad ones are refused."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import xarray as xr
 import zoo
 from zoo.inference import samplers
 from zoo.models import methods
-from zoo.storage.saving import RECORD_KEY, VERSION_KEY, is_fit
+from zoo.storage.saving import CHECKSUM_KEY, RECORD_KEY, VERSION_KEY, is_fit
 
 ROOT = Path(__file__).parents[2]
 TABLE = "when;größe/cm;kind;y\n" + "".join(
@@ -41,12 +42,23 @@ def edited(saved, folder, change):
 
 
 @pytest.mark.parametrize("name", [name for name, cls in methods().items() if cls.__module__.startswith("zoo.")])
-def test_a_version_1_file_still_predicts_what_it_did(name):
-    path = ROOT / "tests" / "fixtures" / "v1" / f"{name}.nc"
-    assert path.exists(), "run python -m tests.fixtures.write_fits"
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_file_of_any_version_still_predicts_what_it_did(name, version):
+    path = ROOT / "tests" / "fixtures" / version / f"{name}.nc"
+    assert path.exists(), "run python tests/fixtures/write_fits.py"
     expected = json.loads(path.with_suffix(".json").read_text())
-    found = zoo.load(path).predict(expected["inputs"])
+    fit = zoo.load(path)
+    found = fit.predict(expected["inputs"])
+    assert np.isfinite(fit.idata["log_likelihood"]["y"]).all() and np.isfinite(fit.summary()["mean"]).all()
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected["predictions"]), rtol=1e-5)
+
+
+def test_one_flipped_bit_in_the_description_is_refused(saved, tmp_path):
+    whole = bytearray(saved.read_bytes())
+    whole[whole.index(b"y_centre=") + 9] ^= 1
+    (tmp_path / "bad.nc").write_bytes(whole)
+    with pytest.raises(ValueError, match="checksum"):
+        zoo.load(tmp_path / "bad.nc")
 
 
 def test_the_data_and_their_encoding_come_back(fit, saved):
@@ -114,8 +126,8 @@ def test_truncated_damaged_and_foreign_files_are_refused(fit, saved, tmp_path):
         zoo.load(path)
     with pytest.raises(ValueError, match="no such file"):
         zoo.load(tmp_path / "none.nc")
-    with pytest.raises(ValueError, match="version 2, newer"):
-        zoo.load(edited(saved, tmp_path, lambda tree: tree.attrs.update({VERSION_KEY: 2})))
+    with pytest.raises(ValueError, match="version 3, newer"):
+        zoo.load(edited(saved, tmp_path, lambda tree: tree.attrs.update({VERSION_KEY: 3})))
     with pytest.raises(ValueError, match="missing or damaged"):
         zoo.load(edited(saved, tmp_path, lambda tree: tree.__delitem__("posterior")))
 
@@ -132,6 +144,7 @@ def test_code_put_into_a_file_is_refused_and_not_run(saved, tmp_path, old, new):
     def plant(tree):
         assert old in tree.attrs[RECORD_KEY]
         tree.attrs[RECORD_KEY] = tree.attrs[RECORD_KEY].replace(old, new.format(tmp_path / "ran"))
+        tree.attrs[CHECKSUM_KEY] = hashlib.sha256(tree.attrs[RECORD_KEY].encode()).hexdigest()
 
     with pytest.raises(ValueError, match=r"cannot load.*open"):
         zoo.load(edited(saved, tmp_path, plant))

@@ -57,7 +57,7 @@ class LevelPosterior(Posterior):
     def referee(self):
         if self.model.fault == "no referee":
             return None
-        scope = "a part" if self.model.fault == "reduced" else ""
+        scope = "on a part" if self.model.fault == "reduced" else ""
         return Referee(self.textbook(), lambda rng, size: {"mu": self.mu.rvs(size, rng)}, {"mu": self.mu}, scope)
 
 
@@ -65,29 +65,35 @@ DATA = zoo.Data(np.arange(10.0), np.array([2.9, 0.2, 1.4, 0.8, 1.1, -0.3, 1.9, 0
 
 
 def timeless(result):
-    return json.loads(result.to_json()) | {"seconds": 0}
+    return json.loads(result.to_json(), object_hook=lambda each: {k: x for k, x in each.items() if "seconds" not in k})
 
 
 def test_a_right_method_passes_on_its_parameters_and_its_predictive():
     result = zoo.validate(Level(), DATA, seed=1)
     assert (result.verdict, result.scope, result.sampler) == ("pass", "", "nuts")
-    assert {"mu", "y[row 0]"} <= set(result.table.quantity)
+    assert {"mu", "y_new[0]"} <= set(result.table.quantity)
     mean = result.table.set_index(["quantity", "statistic"]).loc["mu", "mean"]
     assert mean.reference == pytest.approx(10 / 11)
 
 
-@pytest.mark.parametrize(("fault", "quantity"), [("drops a row", "mu"), ("wrong predictive", "y[row")])
+@pytest.mark.parametrize(("fault", "quantity"), [("drops a row", "mu"), ("wrong predictive", "y_new[")])
 def test_wrong_algebra_fails(fault, quantity):
     result = zoo.validate(Level(fault), DATA, seed=1)
     assert result.verdict == "fail"
-    assert quantity in result.trial.summary()[0]
+    assert quantity in " ".join(result.to_dict()["summary"])
 
 
 def test_the_scope_stands_beside_the_verdict(tmp_path):
     result = zoo.validate(Level("reduced"), DATA, seed=1)
-    assert "pass: a part" in str(result)
+    assert "pass: model checked on a part" in str(result)
     page = result.report(tmp_path / "page.html").read_text()
     assert all(words in page for words in ("a part", "Sampled against analytic", "Convergence", "gone unseen"))
+
+
+def test_without_a_closed_form_only_the_engine_leg_can_pass():
+    result = zoo.validate(Level("no referee"), DATA, seed=1)
+    assert [result.legs[leg].verdict for leg in ("model", "engine")] == ["inconclusive", "pass"]
+    assert result.verdict == "inconclusive" and "want of a closed form" in result.scope
 
 
 def test_a_budget_too_small_is_inconclusive():
@@ -100,7 +106,6 @@ def test_a_budget_too_small_is_inconclusive():
         (zoo.validate, Level(), {"sampler": "exact"}, "its own draws"),
         (zoo.validate, Level(), {"sampler": "nust"}, "did you mean nuts"),
         (zoo.validate, Level(), {"draws": 100, "budget": 10}, "budget"),
-        (zoo.validate, Level("no referee"), {}, "no referee"),
         (zoo.calibrate, "ols", {}, "improper"),
         (zoo.calibrate, Level(), {"simulations": 0}, "simulations"),
         (zoo.calibrate, Level(), {"draws": 10}, "draws"),

@@ -50,7 +50,9 @@ def with_solver(method: GP, process: Process) -> Model:
         theta = pt.concatenate([pt.atleast_1d(variables[name]) for name in process.covariance.names])
         beta = pt.zeros(0)
         if mean.size:
-            raw = pt.concatenate([[model["intercept"] - mean.offset], *([model["w"]] if "w" in model else [])])
+            raw = pt.concatenate(
+                [pt.stack([model["intercept"] - mean.offset]), *([model["w"]] if "w" in model else [])]
+            )
             beta = (mean.terms.to_standard @ raw if mean.terms else raw) / mean.unit
         pm.Potential("likelihood", LogLikelihood(process)(theta, beta)[0])
     return model

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from ...core.arrays import Array, spread_rows
 from ...core.observations import Observations
-from ...kernel_ridge import KernelRidge
+from ...kernel_ridge import SEARCH_ROWS, KernelRidge
 from ...parts.kernels.composition import Kernel
 from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.defaults import filled
@@ -18,7 +18,6 @@ from ...parts.priors import Flat
 from .solvers.dense import require_dense
 
 MAX_INPUTS = 2000
-SEARCH_ROWS = 1000  # the lengthscale is chosen on at most this many; the penalty always on all
 
 
 def tuned(model: KernelRidge, data: Observations) -> KernelRidge:

@@ -21,6 +21,11 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         return self.partly_centred(model, self.scale(self.hypers_in(model)))
 
+    def log_joint(self, h: Draws, rss: Array, size: Array) -> Array:
+        """log p(t, u | h), up to a constant, given the residual sum of squares and ‖u‖₁."""
+        b, sigma = self.scale(h), h["sigma"]
+        return -self.design.rows * np.log(sigma) - rss / (2 * sigma**2) - self.design.size * np.log(b) - size / b
+
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
         N, M = self.design.rows, self.design.size
@@ -30,17 +35,16 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         def prior_sd(h: Draws) -> Array:
             return relative * self.scale(h)[:, None]
 
-        def log_joint(**new: Array) -> Array:
-            b, sigma = self.scale(h | new), (h | new)["sigma"]
-            return -N * np.log(sigma) - rss / (2 * sigma**2) - M * np.log(b) - size / b
+        def given(**new: Array) -> Array:
+            return self.log_joint(h | new, rss, size)
 
         while True:
             h, factors = self.collapsed_step(h, prior_sd, rng)
             u, theta = self.weights(factors, rng)
             rss, size = self.design.rss(theta) + self.design.roundoff, np.abs(u).sum(axis=1)
-            h["sigma"] = self.update("sigma", h["sigma"], lambda x: log_joint(sigma=x), (2 * N + M) ** -0.5, rng)
+            h["sigma"] = self.update("sigma", h["sigma"], lambda x: given(sigma=x), (2 * N + M) ** -0.5, rng)
             if "rate" in h:
-                h["rate"] = self.update("rate", h["rate"], lambda x: log_joint(rate=x), M**-0.5, rng)
+                h["rate"] = self.update("rate", h["rate"], lambda x: given(rate=x), M**-0.5, rng)
             yield h | {"theta": theta}
             # The root of Michael, Schucany and Haas, written so that it cannot cancel when u is far inside b.
             near, half = np.abs(u) / self.scale(h)[:, None], rng.normal(size=u.shape) ** 2 / 2

@@ -15,13 +15,26 @@ import pandas as pd
 
 from zoo.inference.routes import Route, Settings, suggested
 from zoo.inference.samplers.density import Density
-from zoo.models import Array, Draws, FastForm, HasMarginals, Labels, Marginal, Mixture, Model, Sample, in_chains, thin
+from zoo.models import (
+    Array,
+    Comparison,
+    Draws,
+    FastForm,
+    HasMarginals,
+    Labels,
+    Marginal,
+    Mixture,
+    Model,
+    Sample,
+    in_chains,
+    thin,
+)
 from zoo.studies.check.agreement import REFERENCE_DRAWS, Agreement, Reference, agree
 from zoo.studies.check.discrepancies import Chains
 from zoo.studies.check.stein import stein
 
 from .leg import Leg
-from .predictions import Comparison, compared, probes, without_engine
+from .predictions import compared, probes, without_engine
 
 if TYPE_CHECKING:
     from zoo.inference.coordinates import Whitened

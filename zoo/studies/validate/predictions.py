@@ -1,32 +1,13 @@
 """An engine's predictions at given draws, against the method's closed form and its PyMC model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from zoo.inference.samplers.density import Density
-from zoo.models import Array, Draws, Method, Model, Posterior, in_chains, spread_rows
+from zoo.models import Array, Comparison, Draws, Method, Model, Posterior, in_chains, spread_rows
 
 ROWS = 6
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Two routes to the same numbers, with no Monte Carlo error between them."""
-
-    what: str
-    error: float  # the largest
-    tolerance: float
-    unit: str
-
-    @property
-    def agrees(self) -> bool:
-        return self.error <= self.tolerance
-
-    def __str__(self) -> str:
-        size = f"up to {self.error:.2g} {self.unit}"
-        return f"{self.what} differ by {size}" + ("." if self.agrees else f", where {self.tolerance:g} is allowed.")
 
 
 def probes(X: Array) -> Array:

@@ -16,7 +16,7 @@ from zoo.diagnostics.diagnosis import worst
 from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
-from zoo.models import Method, Problem, Sample, Verdict, name_of, require
+from zoo.models import Comparison, Method, Problem, Sample, Verdict, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
@@ -27,7 +27,6 @@ from zoo.tables import Data
 
 from .engine_leg import POSITION, SCORE, DefaultFit, EngineLeg
 from .model_leg import ModelLeg
-from .predictions import Comparison
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -77,9 +76,11 @@ def validate(
         problem = _within_reach(given, Problem(posterior.model, posterior.data))
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
+        audit = []
         if not problem.reductions:
             engine.posterior = posterior  # the very one that `fit` makes
-        engine_check, first = _engine_leg(engine, data.features, settings.seed, run)
+            audit = list(problem.method.audit(given, problem.data))
+        engine_check, first = _engine_leg(engine, audit, data.features, settings.seed, run)
         legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
     return Validation(
@@ -115,10 +116,13 @@ def _model_leg(leg: ModelLeg, features: Sequence[str], seed: int, draws: int, bu
     return Outcome(trial, labels, seed, time.perf_counter() - start, _scope(*leg.problem.reductions, referee.scope))
 
 
-def _engine_leg(leg: EngineLeg, features: Sequence[str], seed: int, run: Runner) -> tuple["Outcome", DefaultFit]:
+def _engine_leg(
+    leg: EngineLeg, audit: list[Comparison], features: Sequence[str], seed: int, run: Runner
+) -> tuple["Outcome", DefaultFit]:
     """The leg, and its first fit, which is the user's own. More fits, from other seeds, add precision."""
     start, labels = time.perf_counter(), leg.labels(features)
     (first,) = run(EngineLeg.fit, [(leg, seed)])
+    comparisons = (*audit, *first.comparisons)
     unused, length = [first], first.tested.draws[POSITION].shape[1]
 
     def sample(seed: int, draws: int) -> Sample:
@@ -130,11 +134,11 @@ def _engine_leg(leg: EngineLeg, features: Sequence[str], seed: int, run: Runner)
     shown = [name for name in first.tested.draws if name not in (POSITION, SCORE)]
     target = Target(shown, partial(leg.test, labels=labels))
     # Once a comparison has failed, or the chains are plainly apart, more fits would change nothing.
-    settled = not all(each.agrees for each in first.comparisons) or any(n.verdict != "pass" for n in first.sample.notes)
+    settled = not all(each.agrees for each in comparisons) or any(n.verdict != "pass" for n in first.sample.notes)
     budget = length if settled else MOST_FITS * length
     trial = settle(sample, lambda rng: target, labels, seed=seed, draws=length, budget=budget)
     scope = _scope(*leg.problem.reductions)
-    return Outcome(trial, labels, seed, time.perf_counter() - start, scope, first.comparisons), first
+    return Outcome(trial, labels, seed, time.perf_counter() - start, scope, comparisons), first
 
 
 @dataclass(frozen=True, eq=False, repr=False)
