@@ -21,6 +21,7 @@ lint: .venv/testable
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmarks: .venv/testable
 	$(INSTALL) --group peers

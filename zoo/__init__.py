@@ -1,6 +1,7 @@
 """A model zoo for Bayesian regression: PyMC models, checked against their closed forms."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 # Each name is imported at first use, so that `import zoo` costs nothing.
@@ -22,7 +23,7 @@ _HOMES = {
     "formulas": "catalogue",
     "Regressor": "regressor",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "Regressor" or find_spec("sklearn")]  # `help` imports each of these
 
 
 def __getattr__(name: str) -> Any:

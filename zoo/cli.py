@@ -1,6 +1,8 @@
 """The `zoo` command. Each subcommand imports what it needs when it runs, so that help is instant."""
 
+import contextlib
 import functools
+import io
 import json
 import os
 import sys
@@ -13,7 +15,7 @@ import click
 import zoo
 
 EXIT = {"pass": 0, "fail": 1, "inconclusive": 3}
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 type Command = Callable[..., Any]
 
@@ -144,7 +146,7 @@ def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **op
 @cli.command()
 @_options(_TABLE, _MODELS, _SAMPLER, _CHAINS, _STUDY)
 def validate(models: tuple[str, ...], **options: Any) -> int:
-    """Test MCMC on the textbook model against the closed form."""
+    """Test the PyMC model against its closed form, and the default fit against that model."""
     from zoo.studies.batch import batch
 
     return _study(functools.partial(batch, zoo.validate, _methods(models)), **options)
@@ -207,7 +209,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 @click.option("--seed", type=int, default=1, show_default=True)
 @_JSON
 def demo(out: Path, seed: int, as_json: bool) -> int:
-    """Report every method on two data sets, and validate six."""
+    """Report every method on two data sets, and validate each."""
     from zoo.demo import demo as run
     from zoo.runtime.results import seeded
 
@@ -258,19 +260,37 @@ def _finish(result: Any, out: Path | None, as_json: bool, verdict: str) -> int:
 def main(arguments: list[str] | None = None) -> None:
     from zoo.runtime.progress import announce
 
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding that lacks most letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     token = announce.set(True)
     try:
         status = cli.main(arguments, prog_name="zoo", standalone_mode=False)
+        sys.stdout.flush()  # a full disk should be reported here, and not as Python exits
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         status = 0
-    except (click.ClickException, ValueError) as error:
-        if os.environ.get("ZOO_TRACEBACK"):
-            raise
-        click.echo(f"zoo: {error.format_message() if isinstance(error, click.ClickException) else error}", err=True)
-        status = BAD_INPUT
     except click.Abort:
         status = INTERRUPTED
+    except SystemExit:  # click's answer to a reader that closed the pipe
+        status = BROKEN_PIPE
+    except Exception as error:  # exit 1, which Python would give, means a failed check
+        if os.environ.get("ZOO_TRACEBACK"):
+            raise
+        click.echo(f"zoo: {_cause(error)}", err=True)
+        status = BAD_INPUT
+        with contextlib.suppress(OSError):  # or Python would try to write what is left, and change the status
+            if isinstance(error, OSError):
+                sys.stdout.close()
     finally:
         announce.reset(token)
     sys.exit(status or 0)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, ValueError):
+        return str(error)
+    first = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first} (ZOO_TRACEBACK=1 shows where)"

@@ -72,7 +72,8 @@ def require(condition: object, name: str, value: object, expected: str) -> None:
 
 def require_count(name: str, value: Any, least: int, most: int) -> None:
     """Refuse all but a whole number in this range."""
-    require(type(value) is int and least <= value <= most, name, value, f"a whole number from {least} to {most:,}")
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    require(whole and least <= value <= most, name, value, f"a whole number from {least} to {most:,}")
 
 
 def suggestion(word: str, choices: list[str]) -> str:

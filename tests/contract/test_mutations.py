@@ -166,7 +166,7 @@ QUICK = [
     ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
     ("kernel-ridge", "gp.dual.DualPosterior.misfit", (), 1.5),
     ("gp", "gp.solvers.packed.solve", (), 1.2),
-    ("smoother", "smoother.neighbours.Block.log_density", (), 2),
+    ("smoother", "smoother.neighbours.Neighbours.moments", (), 1.1),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
 
@@ -212,5 +212,5 @@ def test_no_bug_that_moves_the_fit_passes(case):
                     moved += 1
                     if zoo.validate(*CASES[case], seed=1, draws=8, chains=1, budget=8).legs["engine"].verdict == "pass":
                         missed.append((name, path, movement(case)))
-    print(f"{case}: {len(bugs)} planted, {moved} moved the fit, {len(missed)} of those passed")
+    print(f"{case}: {len(bugs)} planted, {moved} moved the fit, {len(missed)} of those passed: {missed}")
     assert moved >= 3 and not missed

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from zoo.models.engines.gp.likelihood import with_solver
 
 from zoo.models import (
     GP,
@@ -143,13 +144,12 @@ def test_function_draws_are_jointly_right(case):
     np.testing.assert_allclose(z @ z.T / size, np.eye(5), atol=5 * (2 / size) ** 0.5 + tolerance)
 
 
-def test_collapsed_model_is_the_target():
-    posterior = GP(Matern32(), solver="state-space").condition(*sample(1))
-    model, u = posterior.collapsed(), posterior.log_posterior.centre
-    point = dict(zip([v.name for v in model.value_vars], u, strict=True))
-    value, gradient = posterior.log_posterior.gradient(u)
-    assert model.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(value)
-    np.testing.assert_allclose(model.compile_dlogp(mode="FAST_COMPILE")(point), gradient, rtol=1e-6)
+def test_the_fast_form_has_the_models_gradient():
+    posterior = GP(Matern32(), mean=Polynomial(1), solver="state-space").condition(*(x[:25] for x in sample(1)))
+    fast, textbook = with_solver(posterior.model, posterior.process), posterior.textbook()
+    point = {name: x + 0.1 for name, x in textbook.initial_point().items()}
+    ours, theirs = (model.compile_dlogp(mode="FAST_COMPILE")(point) for model in (fast, textbook))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
 
 
 def test_low_rank_bounds_its_real_error_and_returns_to_the_prior():
@@ -180,7 +180,7 @@ def test_a_basis_as_mean_is_a_linear_kernel(solver):
     z = (X - X.mean()) / X.std()
     C = Matern52(1.0, 0.7)(X) + (3 * y.std()) ** 2 * (1 + z @ z.T) + 0.04 * np.eye(len(y))
     expected = stats.multivariate_normal(cov=C).logpdf(y - y.mean())
-    assert posterior.log_evidence() == pytest.approx(expected, abs=2e-2 if solver == "low-rank" else 1e-7)
+    assert posterior.marginal_likelihood({})[0] == pytest.approx(expected, abs=2e-2 if solver == "low-rank" else 1e-7)
 
 
 def test_the_solver_follows_the_kernel_and_the_data():

@@ -63,7 +63,8 @@ class HeldOut:
                 warning=bool(np.any(k > good_k(draws))),
                 good_k=good_k(draws),
                 elpd_i=xr.DataArray(elpd, {"row": self.table.index.to_numpy()}),
-                pareto_k=None if np.isnan(k).all() else xr.DataArray(np.nan_to_num(k), {"row": self.table.index}),
+                # An exact score has no importance weights to doubt. ArviZ too gives a refitted row a k̂ of 0.
+                pareto_k=xr.DataArray(np.nan_to_num(k), {"row": self.table.index}),
             )
 
 

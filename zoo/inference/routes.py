@@ -54,6 +54,8 @@ class Settings:
         require_count("chains", self.chains, 1, 256)
         if self.draws is not None:
             require_count("draws", self.draws, 4, MAX_DRAWS // self.chains)
+            object.__setattr__(self, "draws", int(self.draws))  # NumPy's integers would not go into JSON
+        object.__setattr__(self, "chains", int(self.chains))
 
 
 def require_sampler(name: str) -> None:

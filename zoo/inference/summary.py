@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 POINTWISE_CELLS = 10_000_000  # draws × rows, past which the pointwise groups are left out: use `fit.loo()`
+POINTWISE_DRAWS = 50  # at a time, since a method may work on every pair of them
 SHOWN = 30  # rows of the summary that are printed
 
 
@@ -48,10 +49,10 @@ def _pointwise(fit: Fitted, draws: Draws, size: int) -> Draws:
     """
     posterior, rng, y = fit.posterior, np.random.default_rng(fit.seed), fit.data.y
     likelihood, replicate = np.empty((2, size, len(y)))
-    for part in chunks(len(y), size, 4_000_000):
-        mixture = posterior.likelihood(np.arange(len(y))[part], draws)
-        likelihood[:, part] = mixture.component_logpdf(y[part]) + fit.data.log_jacobian[part]
-        replicate[:, part] = mixture.component_draw(rng, np.broadcast_to(np.arange(size)[:, None], mixture.loc.shape))
+    for part in chunks(size, 1, POINTWISE_DRAWS):
+        mixture = posterior.likelihood(np.arange(len(y)), {name: x[part] for name, x in draws.items()})
+        likelihood[part] = mixture.component_logpdf(y) + fit.data.log_jacobian
+        replicate[part] = mixture.component_draw(rng, np.indices(mixture.loc.shape)[0])
     return {"log_likelihood": likelihood, "posterior_predictive": replicate}
 
 

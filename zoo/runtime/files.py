@@ -1,11 +1,14 @@
 """Output files: checked before the work starts, and replaced whole or not at all."""
 
 import os
-import secrets
-import shutil
+import stat
+import threading
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 
 def require_writable(path: str | Path, *inputs: str | Path | None) -> None:
@@ -36,8 +39,6 @@ def atomic(path: str | Path) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror or error}") from None
@@ -51,7 +52,20 @@ def _resolved(path: str | Path) -> Path:
 
 
 def _draft(target: Path) -> Path:
-    """A new empty file beside `target`, since a rename is atomic only within one file system."""
-    draft = target.with_name(f".zoo-{secrets.token_hex(6)}{target.suffix[:16]}")
-    draft.touch(exist_ok=False)
+    """A new empty file beside `target`, since a rename is atomic only within one file system.
+
+    It is as private as the file that it will replace. Drafts that a killed process left there are cleared.
+    """
+    prefix = f".zoo-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    for earlier in target.parent.glob(f"{prefix}*-*"):
+        writer = earlier.name.removeprefix(prefix).partition("-")[0]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            with suppress(OSError):  # another user's
+                earlier.unlink()
+    draft = target.with_name(f"{prefix}{os.getpid()}-{threading.get_ident()}{target.suffix[:16]}")
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    draft.unlink(missing_ok=True)
+    draft.touch(0o666 if mode is None else mode, exist_ok=False)
+    if mode is not None:
+        draft.chmod(mode)  # the umask may have taken some of it away
     return draft

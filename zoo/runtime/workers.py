@@ -62,7 +62,6 @@ def _working() -> Iterator[None]:
 def run_sent(job: bytes, limit: float | None = None) -> bytes:
     """What a worker runs, ours or Dask's."""
     if limit is not None:
-        multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may have no children
         with contextlib.closing(_Worker(threading.Event())) as worker:
             return cloudpickle.dumps(worker.run(job, limit))
     with _one_at_a_time, _working():  # PyTensor cannot compile in two threads at once
@@ -104,7 +103,8 @@ def run_here(jobs: dict[int, Job], deliver: Deliver, limit: float | None) -> Non
             failures.append(error)
             stop.set()
 
-    processes = min(1 if _nested.get() else loky.cpu_count(), MAX_PROCESSES, len(jobs))
+    alone = _nested.get() or multiprocessing.current_process().daemon  # another pool already has the cores
+    processes = min(1 if alone else loky.cpu_count(), MAX_PROCESSES, len(jobs))
     threads = [threading.Thread(target=attend) for _ in range(processes - (limit is None))]
     try:
         for thread in threads:
@@ -138,6 +138,8 @@ class _Worker:
     def run(self, job: bytes, limit: float) -> Any:
         deadline = time.monotonic() + limit
         if self.executor is None:
+            # The workers of Dask and of multiprocessing.Pool are daemons, which may have no children.
+            multiprocessing.current_process().daemon = False
             keep = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or loky takes compiled graphs for a leak, and restarts
             self.executor = loky.ProcessPoolExecutor(1, initializer=_die_with, initargs=(os.getpid(),), env=keep)
             if os.name == "posix":  # Ctrl-C is for the parent. The child inherits the mask of this thread.

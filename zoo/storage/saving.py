@@ -58,7 +58,8 @@ def save(fit: Saved, tree: "xr.DataTree", path: str | Path) -> Path:
         node.path: {name: {"fletcher32": True} for name, x in node.data_vars.items() if x.ndim and x.size}
         for node in tree.subtree
     }
-    content = tree.to_netcdf(engine=ENGINE, encoding=checksums)  # in memory, since HDF5 copes badly with a full disk
+    # In memory, since HDF5 copes badly with a full disk; and as bytes, since a view left in a traceback crashes Python.
+    content = bytes(tree.to_netcdf(engine=ENGINE, encoding=checksums))
     with atomic(path) as draft:
         draft.write_bytes(content)
     return Path(path)

@@ -4,11 +4,11 @@ from ...core.method import ENGINES, Engine
 from ...core.observations import Observations
 from ...gp import GP
 from ...kernel_ridge import KernelRidge
+from .choice import require_size, settled
 from .dual import DualPosterior
 from .fixed import FixedPosterior
 from .posterior import KernelPosterior
 from .sampled import SampledPosterior
-from .solvers.choice import require_size, settled
 from .solvers.dense import require_dense
 from .tuning import tuned
 

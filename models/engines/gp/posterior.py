@@ -12,8 +12,8 @@ from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
 from ...core.sample import Note
 from ...referees.process import ConditionalGaussian, KernelMethod, require_joint
+from .choice import Choice, make_solver
 from .process import Process, weights
-from .solvers.choice import Choice, make_solver
 
 
 class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):

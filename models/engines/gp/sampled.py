@@ -12,9 +12,9 @@ from ...core.protocols import Evidence, Whitening
 from ...core.sample import Note, Progress, Sample, in_chains
 from ...gp import GP
 from . import sampler
+from .choice import search
 from .modes import LogPosterior, Mode
 from .posterior import KernelPosterior
-from .solvers.choice import search
 from .solvers.dense import Dense
 
 SMALL = 100  # rows, up to which PyMC's own gradient is the faster

@@ -63,14 +63,15 @@ def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array)
 
 
 def _best_penalty(K: Array, H: Array, t: Array, given: float | None, least: float) -> tuple[float, float]:
-    """The least mean squared error, and the λ that has it."""
+    """The least mean squared error, and the λ that has it. K is overwritten."""
     size = float(K.trace()) or 1.0
     if len(t) < H.shape[1] + 2 or not t.any():
         return np.inf, given or size / len(t)
     # Project the mean out, and mark its directions with a negative eigenvalue, so that they come first.
     Q = np.linalg.qr(H)[0]
     half = K @ Q - Q @ (Q.T @ K @ Q - size * np.eye(Q.shape[1])) / 2
-    values, U = linalg.eigh(K - half @ Q.T - Q @ half.T, driver="evd", overwrite_a=True, check_finite=False)
+    K -= np.hstack([half, Q]) @ np.hstack([Q, half]).T
+    values, U = linalg.eigh(K.T, driver="evd", overwrite_a=True, check_finite=False)
     values, U = values[Q.shape[1] :].clip(0), U[:, Q.shape[1] :]
     projected, squares = U.T @ t, U**2
     logs = np.log([given]) if given else np.linspace(np.log(least or 1e-12), np.log(100 * size), 60)

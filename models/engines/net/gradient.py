@@ -9,9 +9,9 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 
 from ...core.arrays import Array
+from ...core.compiling import jit
 from ...neural_net import ACTIVATIONS, LARGEST_LOG_NOISE, LEAST_DF
 from .layout import Layout
 from .simd import LANES, exceeds, least, load, most, splat, store, total
@@ -21,8 +21,8 @@ DIVERGENT = 1000.0  # the energy error at which a trajectory is abandoned, as in
 TANH, RELU, SIGMOID = range(len(ACTIVATIONS))
 
 # No reordering: with it a fresh compile and a cached one round differently, and a seed would not repeat.
-OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
-compiled, inlined = njit(nogil=True, **OPTIONS), njit(forceinline=True, **OPTIONS)
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+compiled, inlined = jit(nogil=True, **OPTIONS), jit(forceinline=True, **OPTIONS)
 
 
 class Target(NamedTuple):

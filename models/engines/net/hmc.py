@@ -155,7 +155,9 @@ def transition(
     back = (leapfrog(target, end.copy(), -final, larger * reach, steps, seen.copy())[2] for larger in failed)
     chance = float(np.exp(-max(error, 0)))
     moved = (lenient and error < 5) or (rng.random() < chance and all(error == np.inf for error in back))
-    stats = Stats(after if moved else before, momentum @ momentum / 2 - before, error == np.inf, chance, size, steps)
+    stats = Stats(
+        after if moved else before, float(momentum @ momentum) / 2 - before, error == np.inf, chance, size, steps
+    )
     return (end, stats, seen) if moved else (theta, stats, None)
 
 

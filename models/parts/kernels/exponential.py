@@ -2,17 +2,17 @@
 
 import math
 
-import numba
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.compiling import jit
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which then stands in the low bits
 _LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@jit(nogil=True, fastmath={"contract"})
 def decay(x: Array, rate: float, least: float) -> None:
     """x becomes exp(max(−rate·x, least)), as 2ᵏ·exp(r) with |r| ≤ ½ log 2, to within two units in the last place."""
     for n in range(len(x)):

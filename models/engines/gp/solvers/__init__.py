@@ -1,1 +1,1 @@
-"""Three routes to the same algebra: dense, state-space and low-rank. `choice` picks one from the kernel and data."""
+"""Three routes to the same algebra: dense, state-space and low-rank."""

@@ -1,6 +1,7 @@
 """The exact solver for any kernel: one Cholesky factorisation, O(N³)."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -46,9 +47,14 @@ class Dense(Solver):
             if len(lags) < size / 3:
                 self._lag, size = which, len(lags)
                 pairs = Pairs(lags[:, None], np.zeros((1, 1)), np.arange(size), np.zeros(size, int))
-        self._blocks = [(at, Pairs(pairs.X, pairs.Z, pairs.i[at], pairs.j[at])) for at in chunks(size, 1, BLOCK)]
+        self._kept = [(at, Pairs(pairs.X, pairs.Z, pairs.i[at], pairs.j[at])) for at in chunks(size, 1, BLOCK)]
         self.seconds = 6e-5 + 1e-11 * self.n**3 + 1e-9 * size * (8 * len(covariance.leaves) + X.shape[1])
         self.memory = 24.0 * self.n**2
+
+    @property
+    def _blocks(self) -> Iterable[tuple[slice, Pairs]]:
+        """Pairs keep their distances, a matrix for each input. That pays only if θ varies."""
+        return self._kept if self.covariance.hypers else ((at, dataclasses.replace(pairs)) for at, pairs in self._kept)
 
     def _add_noise(self, K: Array, variance: float) -> None:
         K[self._diagonal] += variance

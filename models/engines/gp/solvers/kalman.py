@@ -12,12 +12,13 @@ import numba
 import numpy as np
 
 from ....core.arrays import Array
+from ....core.compiling import jit
 
 type Place = tuple[int, ...] | Array
 
 BLOCK = 16  # rows between checkpoints
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_compiled = jit(nogil=True, error_model="numpy", fastmath={"contract"})
 _inlined = numba.njit(inline="always")
 
 

@@ -4,17 +4,17 @@ import dataclasses
 
 import numpy as np
 
-from ....core.arrays import Array, centre_and_scale
-from ....core.threads import one_blas_thread
-from ....parts.inducing import MAX_SIZE, InducingPoints
-from ....parts.kernels.covariance import Covariance
-from ....parts.means import Mean
-from ..modes import LogPosterior, Mode, find_modes
-from ..process import Process
-from . import state_space
-from .dense import Dense, most_rows
-from .low_rank import ACCEPTABLE, LowRank
-from .solver import Solver
+from ...core.arrays import Array, centre_and_scale
+from ...core.threads import one_blas_thread
+from ...parts.inducing import MAX_SIZE, InducingPoints
+from ...parts.kernels.covariance import Covariance
+from ...parts.means import Mean
+from .modes import LogPosterior, Mode, find_modes
+from .process import Process
+from .solvers import state_space
+from .solvers.dense import Dense, most_rows
+from .solvers.low_rank import ACCEPTABLE, LowRank
+from .solvers.solver import Solver
 
 type Choice = str | InducingPoints
 
