@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+ROUNDING = 4 * float(np.finfo(float).eps)  # the relative error that a few steps of arithmetic leave
 LOG_2PI = float(np.log(2 * np.pi))
 
 type Array = NDArray[Any]
@@ -24,7 +25,20 @@ def as_arrays(X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     X, y = as_inputs(X), np.asarray(y, dtype=float).reshape(-1)
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
-    return X, y
+    return without_rounding(X), y
+
+
+def without_rounding(X: Array) -> Array:
+    """X, with each input that varies by rounding alone made constant. Standardising would blow its noise up."""
+
+    def is_flat(values: Array) -> Array:
+        return np.ptp(values, axis=0) <= 2 * ROUNDING * np.abs(values[0])
+
+    suspects = np.flatnonzero(is_flat(X[:100])) if len(X) else ()
+    if noisy := [d for d in suspects if is_flat(X[:, d]) and np.ptp(X[:, d])]:
+        X = X.copy()
+        X[:, noisy] = np.median(X[:, noisy], axis=0)
+    return X
 
 
 def chunks(rows: int, width: int, cells: int = 1_000_000) -> Iterator[slice]:

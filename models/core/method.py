@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, Draws, chunks, count, spread_rows
+from .arrays import Array, Draws, chunks, count, spread_rows, without_rounding
 from .comparison import Comparison
 from .lazy import Model
 from .mixture import Mixture
@@ -159,9 +159,9 @@ class Method(Spec):
         for name in extras.keys() - set(self.accepts):
             able = [other for other, cls in methods().items() if name in cls.accepts]
             raise ValueError(f"{name_of(self)} cannot take {name}" + (f"; use {' or '.join(able)}" if able else ""))
-        data = Observations(X, y, **extras)
+        data = Observations(without_rounding(X), y, **extras)
         engine = self._own_engine()
-        return engine.condition(self, data) if engine else self.resolve(X, y, **extras).plain(data)
+        return engine.condition(self, data) if engine else self.resolve(data.X, y, **extras).plain(data)
 
     def absorb(self, blocks: Blocks, X: Array, y: Array) -> "Posterior[Self]":
         """`condition` on rows too many to hold, of which X and y are the first."""
@@ -174,7 +174,7 @@ class Method(Spec):
         """For `resolve` to call where filling in takes tuning or heavy algebra."""
         for cls in type(self).__mro__:
             if cls in ENGINES:
-                return ENGINES[cls].condition(self, Observations(X, y)).model
+                return ENGINES[cls].condition(self, Observations(without_rounding(X), y)).model
         raise ValueError(f"{name_of(self)} has no engine to fill in what was left out; give it in full")
 
     def _own_engine(self) -> "Engine | None":

@@ -91,7 +91,10 @@ class Mixture:
         """Newton's method on the probit of the cdf, which is nearly a line, kept inside a shrinking bracket."""
         each = self.component_ppf(q)
         low, high = each.min(axis=0), each.max(axis=0)
-        if np.array_equal(low, high):
+        if np.array_equal(low, high, equal_nan=True):
+            return low
+        if not (finite := np.isfinite(low + high)).all():  # of infinite or unknown width
+            low[finite] = self.take(finite).ppf(q)
             return low
         # The components' average quantile, pushed out by the spread between them: all but exact where they are alike.
         mean, within = self.mean(), self.average(np.square(self.scale))

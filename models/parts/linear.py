@@ -19,7 +19,7 @@ from .bases import Basis, Polynomial
 from .families import Family, Gaussian
 from .hyperparameters import Hyperparameters
 from .priors import Flat, Hyper, Normal
-from .scaling import Scaling, Terms
+from .scaling import CONSTANT, Scaling, Terms
 
 INTERCEPT_SDS = 10  # the default proper prior on the intercept, in sds of the target
 MOST_CELLS = 5_000_000  # rows × terms on which `validate` evaluates the PyMC model
@@ -238,7 +238,7 @@ def independent_columns[M: LinearMethod](problem: Problem[M]) -> Array:
 
     Z = problem.method.terms.columns(problem.data.X)
     R, order = qr(Z - problem.method.terms.intercept * Z.mean(axis=0), mode="r", pivoting=True)
-    return np.sort(order[: np.count_nonzero(np.abs(R.diagonal()) > 1e-9 * np.sqrt(len(Z)))])
+    return np.sort(order[: np.count_nonzero(np.abs(R.diagonal()) > CONSTANT * np.sqrt(len(Z)))])
 
 
 def rounding_error(method: LinearMethod, data: Observations) -> float:

@@ -16,11 +16,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, Draws, as_inputs, centre_and_scale
+from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale
 from ..core.lazy import Tensor, pm, pt
 from ..core.method import Blocks
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
+
+CONSTANT = 1e-7
+"""Terms are of order 1 before they are standardised, so one with a smaller sd than this varies by rounding alone."""
 
 
 class Scaling(Spec):
@@ -64,6 +67,7 @@ class Terms:
         # A shift is harmless only where the model can absorb it.
         shiftable = np.append(np.full(len(sd) - 1, intercept or getattr(basis, "constant", False)), intercept)
         centre, sd = np.where(shiftable, centre, 0), np.where(shiftable, sd, np.hypot(sd, centre))
+        sd[:-1] = np.where(sd > ROUNDING * np.abs(centre), sd, np.abs(centre))[:-1]  # an input that is a constant
         centres, scales = centre.tolist(), np.where(sd > 0, sd, 1.0).tolist()
         basis = basis if polynomial else basis.placed(np.min(ends, axis=0), np.max(ends, axis=0))
         if not intercept and not basis.size(len(sd) - 1):
@@ -72,7 +76,7 @@ class Terms:
 
     def with_columns(self, centre: Array, spread: Array) -> Self:
         """Given the mean and sd of each column of `expanded`."""
-        scale = np.where(spread > 1e-12 * np.hypot(centre, spread), spread, 1.0)
+        scale = np.where(spread > CONSTANT, spread, 1.0)
         scaling = dataclasses.replace(self.scaling, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
         return dataclasses.replace(self, scaling=scaling)
 

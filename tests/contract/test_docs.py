@@ -1,11 +1,12 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
-from zoo.models import Spec
+from zoo.models import Spec, methods
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -22,6 +23,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("method", [cls for cls in methods().values() if cls.in_zoo], ids=lambda cls: cls.name)
+def test_the_manual_shows_each_model_as_its_source_has_it(method):
+    source = f"class {method.__name__}({method.__base__.__name__}):\n{inspect.getsource(method.build)}"
+    assert any(source in page.read_text(encoding="utf-8") for page in PAGES), f"the manual should hold:\n{source}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

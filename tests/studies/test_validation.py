@@ -72,7 +72,7 @@ def test_a_right_method_passes_on_its_parameters_and_its_predictive():
     result = zoo.validate(Level(), DATA, seed=1)
     assert (result.verdict, result.scope, result.sampler) == ("pass", "", "nuts")
     assert {"mu", "y_new[0]"} <= set(result.table.quantity)
-    mean = result.table.set_index(["quantity", "statistic"]).loc["mu", "mean"]
+    mean = result.legs["model"].table.set_index(["quantity", "statistic"]).loc["mu", "mean"]
     assert mean.reference == pytest.approx(10 / 11)
 
 

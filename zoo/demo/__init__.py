@@ -1,4 +1,4 @@
-"""Every method fitted and reported on a noisy sine and on real data, and six of them validated.
+"""Every method validated on a noisy sine, and fitted to real data.
 
 `mauna_loa.csv` holds monthly means of the weekly CO₂ record of Keeling and Whorf (Scripps Institution of
 Oceanography, 2004), in ppm. It is in the public domain, and was taken from statsmodels.
@@ -21,8 +21,6 @@ from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.tables import Data
 
-# Validation compiles a PyMC model, which takes most of the demo's time. `zoo validate` covers the others.
-VALIDATED = ("gp", "neural-net", "full-bayes", "bayes-linear", "ridge", "ols")
 SINE, CO2, MORE = "A noisy sine", "Mauna Loa CO₂", "Further"
 
 
@@ -68,9 +66,8 @@ def demo(folder: Path, seed: int) -> Demo:
     except OSError as error:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
     require_writable(folder / "index.html")
-    # The long jobs go first. A method's two data sets go together, since they share a compiled model.
-    names = [*VALIDATED, *(name for name in reversed(methods()) if name not in VALIDATED)]
-    work: list[tuple[Any, ...]] = [(_pages, _curved(methods()[name])) for name in names]
+    # The long jobs go first.
+    work: list[tuple[Any, ...]] = [(_pages, _curved(cls)) for cls in reversed(methods().values())]
     work[1:1] = [(_formulas,), (_seasons,)]
     with task("Running the demo") as progress:
         done = jobs.run(_call, [(*job, folder, seed) for job in work], progress=progress)
@@ -95,11 +92,10 @@ def _entry(result: Result, title: str, path: Path, group: str, text: str) -> Any
 
 
 def _pages(model: Method, folder: Path, seed: int) -> list[Any]:
-    run, done = (zoo.validate, "Validated") if model.name in VALIDATED else (zoo.fit, "Fitted")
-    text = f"{model.title}. {done}."
+    validation, fit = zoo.validate(model, noisy_sine(), seed=seed), zoo.fit(model, mauna_loa(), seed=seed)
     return [
-        _entry(run(model, data, seed=seed), model.name, folder / f"{stem}-{model.name}.html", group, text)
-        for stem, group, data in (("sine", SINE, noisy_sine()), ("co2", CO2, mauna_loa()))
+        _entry(validation, model.name, folder / f"sine-{model.name}.html", SINE, f"{model.title}. Validated."),
+        _entry(fit, model.name, folder / f"co2-{model.name}.html", CO2, f"{model.title}. Fitted."),
     ]
 
 

@@ -23,6 +23,7 @@ from .fitted import Fitted
 from .routes import Settings
 
 FOLDS = 10  # the most refits where each needs a sampler, or the rows are many
+MOST_LEVERAGE = 0.6  # for PSIS. The tail index of a row's weights is about its leverage.
 EXACT_REFITS = 200  # the most where a closed form makes them cheap
 
 
@@ -155,6 +156,8 @@ def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Arr
         weight = special.softmax(log_ratio, axis=0)
         # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
         bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
+        # A row that decides its own fitted value has weights with no variance, which k̂ misses in some runs.
+        bad |= mixture.loc.var(axis=0) > MOST_LEVERAGE * mixture.average(mixture.component_variance())
     return weight, k, bad
 
 

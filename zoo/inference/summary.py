@@ -77,15 +77,18 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     columns = ["mean", "sd", "lower", "upper"]
     if not draws:
         return _estimates(fit.estimate, fit.labels).reindex(columns=columns)
-    exact = fit.marginals() if fit.sampler == "exact" else {}
+    exact = fit.marginals()
     parts = []
     for name, values in draws.items():
         x = values.reshape(values.shape[0] * values.shape[1], -1)
-        if name in exact:
+        if name in exact and fit.sampler == "exact":
             found: list[Array | float] = [exact[name].mean(), exact[name].std(), *map(exact[name].ppf, tails)]
         else:
             found = [x.mean(axis=0), x.std(axis=0, ddof=1), *np.quantile(x, tails, axis=0)]
-        parts.append(pd.DataFrame(np.column_stack(found), element_names(name, values.shape[2:], fit.labels), columns))
+        # What the data and the prior leave undetermined is missing, though the draws hold a 0 in its place.
+        known = ~np.isnan(np.ravel(exact[name].mean())) if name in exact else np.array([True])
+        figures = np.where(known[:, None], np.column_stack(found), np.nan)
+        parts.append(pd.DataFrame(figures, element_names(name, values.shape[2:], fit.labels), columns))
     table = pd.concat(parts)
     return table if fit.sample.independent else table.join(convergence(draws, fit.labels))
 

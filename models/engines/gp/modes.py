@@ -16,6 +16,7 @@ from .process import Process
 
 LIMIT = 150.0  # on |u|: beyond it σ⁴ overflows
 MOST_RESTARTS = 8
+SCANNED, MOST_SCANS, MOST_ALIASES = 12, 6, 12  # a scan reaches this many cycles either way
 NEGLIGIBLE = 9.0  # a mode this far below the best in log mass is dropped
 
 
@@ -75,7 +76,9 @@ def find_modes(posterior: LogPosterior, starts: list[Array] | None = None) -> li
     """The modes that matter, the highest first. No seed enters, so the estimate is the same in every fit."""
     modes: list[Mode] = []
     with one_blas_thread():
-        for start in starts or itertools.chain(_starts(posterior), _restarts(posterior, modes)):
+        for start in starts or itertools.chain(
+            _starts(posterior), _restarts(posterior, modes), _aliases(posterior, modes)
+        ):
             mode = _climb(posterior, start, np.diag(posterior.width.clip(max=1)), modes)
             if mode and mode.height > max((m.height for m in modes), default=-np.inf) - 3 * NEGLIGIBLE:
                 mode = _polished(posterior, mode)
@@ -159,6 +162,43 @@ def _restarts(posterior: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
         u[j], untried[j] = spans[j] - 1, False
         u[-1] -= 0.7 * np.isnan(covariance.fixed[-1])
         yield u
+
+
+def _aliases(posterior: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
+    """The best mode so far, moved to the other peaks along each period.
+
+    The likelihood has a peak for each whole number of cycles over the range, and no gradient leads between them.
+    """
+    covariance, X = posterior.covariance, posterior.process.solver.X
+    for leaf, slots in zip(covariance.leaves, covariance.slots, strict=True):
+        places = range(len(covariance.fixed))[slots.get("period", slice(0))]
+        for index, column in zip(places, leaf.columns(X.shape[1]), strict=False):
+            if modes and index in covariance.free:
+                yield from _along_period(
+                    posterior, modes, int(np.searchsorted(covariance.free, index)), np.ptp(X[:, column])
+                )
+
+
+def _along_period(posterior: LogPosterior, modes: list[Mode], j: int, span: float) -> Iterator[Array]:
+    """Scans coordinate j around the best mode, and again for as long as that leads to a better one."""
+    for _ in range(MOST_SCANS):
+        best = max(modes, key=lambda mode: mode.height)
+        cycles = span / np.exp(best.centre[j])
+        if 6 * posterior.width[j] * cycles < 2:  # the prior has room for only one peak
+            return
+        # A multiple of the period fits too, so the scan includes the harmonics.
+        tried = np.append(cycles + np.linspace(-SCANNED, SCANNED, 20 * SCANNED), cycles * np.array([2, 3]))
+        line = np.tile(best.centre, (int(np.sum(tried > 0.5)), 1))
+        line[:, j] = np.log(span / tried[tried > 0.5])
+        line[:, -1] += 0.7 * np.isnan(posterior.covariance.fixed[-1])  # more noise widens the peaks
+        allowed = np.abs(line[:, j] - posterior.centre[j]) < 4 * posterior.width[j]
+        values = np.full(len(line), -np.inf)
+        values[allowed] = posterior(line[allowed])
+        is_top = np.r_[False, (values[1:-3] > values[:-4]) & (values[1:-3] > values[2:-2]), False, True, True]
+        tops = np.flatnonzero(is_top & (values > values.max() - 2 * NEGLIGIBLE))
+        yield from line[tops[np.argsort(-values[tops])][:MOST_ALIASES]]
+        if max(mode.height for mode in modes) < best.height + 1:
+            return
 
 
 def _climb(posterior: LogPosterior, u: Array, root: Array, known: list[Mode], steps: int = 300) -> Mode | None:

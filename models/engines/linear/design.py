@@ -13,7 +13,7 @@ from ...core.spec import require
 from ...parts.bases import Polynomial
 from ...parts.linear import INTERCEPT_SDS, Absorbed, LinearMethod
 from ...parts.priors import Normal
-from ...parts.scaling import Scaling, Terms
+from ...parts.scaling import CONSTANT, Scaling, Terms
 
 type InterceptPrior = tuple[float, float, Array]
 """(m, s, a) such that θ₀ + a·θ₁: ~ N(m, s²)."""
@@ -123,13 +123,23 @@ class Design:
         return keep
 
     @cached_property
+    def relation(self) -> Array:
+        """Each aliased column as a combination of the independent ones."""
+        return np.linalg.lstsq(self.factor[:, self.independent], self.factor[:, ~self.independent])[0]
+
+    @cached_property
     def unidentified(self) -> Array:
         """Which columns take part in an exact linear relation."""
         keep, tied = self.independent, ~self.independent
         if tied.any() and keep.any():
-            relation = np.linalg.lstsq(self.factor[:, keep], self.factor[:, ~keep])[0]
-            tied[keep] = np.abs(relation).max(axis=1) > 1e-6
+            tied[keep] = np.abs(self.relation).max(axis=1) > 1e-6
         return tied
+
+    def estimable(self, X: Array) -> Array:
+        """Whether each row keeps the relations that hold among the training rows' columns."""
+        Z = self.terms.columns(X) - self.means[:-1]
+        gap = Z[:, ~self.independent] - Z[:, self.independent] @ self.relation
+        return np.abs(gap).max(axis=1) < 1e-6 * (1 + np.abs(Z).max(axis=1))
 
     def named(self, which: Array, features: Sequence[str]) -> str:
         names = [term for term, chosen in zip(self.terms.basis.terms(features), which, strict=True) if chosen]
@@ -158,6 +168,7 @@ def designed[M: LinearMethod](method: M, blocks: Blocks) -> tuple[M, Design]:
         centre = R[0, 1:-1] / R[0, 0] if intercept else np.zeros(R.shape[1] - 2)
         terms = terms.with_columns(centre, np.linalg.norm(R[intercept:, 1:-1], axis=0) / np.sqrt(rows))
     R[:, 1:-1] = (R[:, 1:-1] - np.outer(R[:, 0], terms.scaling.centre)) / terms.scaling.scale
+    R[intercept:, 1:-1] *= np.linalg.norm(R[intercept:, 1:-1], axis=0) > CONSTANT * np.sqrt(rows)
     spec = method.replaced(basis=method.basis and terms.basis, scaling=terms.scaling, earlier=earlier)
     return spec, Design(terms, rows, R, earlier)
 

@@ -5,6 +5,7 @@
 where h holds at most two hyperparameters. Each method says what they are, and how they give α and β.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from functools import cached_property, partial
 
@@ -117,7 +118,7 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
     def typical(self) -> dict[str, float]:
         """Every hyperparameter, and σ, at the mode."""
         h = self.hypers.filled(self.mode[0], 1)
-        return {name: float(values[0]) for name, values in (h | self.model.noise(h)).items()}
+        return {name: float(values[0]) for name, values in (h if "sigma" in h else h | self.model.noise(h)).items()}
 
     def require_explorable(self) -> None:
         """Refuse what only the closed form can do."""
@@ -178,8 +179,20 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
 
     def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
-            return super().predictive(X_new, draws)
-        return self._mixture(self.nodes, self.spectrum.rotated(X_new), self.design.scaling.y_centre)
+            return self.where_estimable(super().predictive(X_new, draws), X_new)
+        return self.where_estimable(self.predicted(self.spectrum.rotated(X_new)), X_new)
+
+    def predicted(self, H: Array) -> Mixture:
+        return self._mixture(self.nodes, H, self.design.scaling.y_centre)
+
+    def where_estimable(self, y: Mixture, X_new: Array) -> Mixture:
+        """Under a flat prior, a row that depends on the weight of an aliased term could be anything."""
+        if not self.model.flat_weights or self.design.independent.all():
+            return y
+        known = self.design.estimable(X_new)
+        return dataclasses.replace(
+            y, scale=np.where(known, y.scale, np.inf), f_scale=np.where(known, y.f_scale, np.inf)
+        )
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
@@ -233,7 +246,9 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         design, T, W = self.design, self.terms.to_raw, self.spectrum.W
         found = self.hyper_marginals()
         if design.size:
-            found["w"] = self.functional(T[1:, 1:] @ W, 0.0, 0.0)
+            w = self.functional(T[1:, 1:] @ W, 0.0, 0.0)
+            aliased = self.model.flat_weights & ~design.independent
+            found["w"] = dataclasses.replace(w, loc=np.where(aliased, np.nan, w.loc))
         if design.intercept:
             found["intercept"] = self.functional((T[:1, 1:] - design.means[:-1]) @ W, design.scaling.y_centre, 1.0)
         return found

@@ -54,23 +54,39 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     # The sparse estimate
 
     @cached_property
-    def mode(self) -> tuple[float, Array]:
-        """λ and ŵ, in the prior's coordinates."""
-        A, b, N, rate = self.A, self.design.target, self.design.rows, self.model.rate
-        if is_number(rate):  # the joint mode of w and σ is the lasso with Nλ = 2σr
-            sigma = self.typical(self.design.scaling.y_scale)["sigma"]
-            for _ in range(200):
-                u = soft_least_squares(A, b, sigma * rate)
-                if "sigma" not in self.hypers.priors:
-                    break
-                pull, count = rate * np.abs(u).sum(), N - self.design.intercept + len(u) + 1
-                before, sigma = sigma, (pull + np.sqrt(pull**2 + 4 * count * self._rss(u))) / (2 * count)
-                if abs(sigma - before) < 1e-13 * sigma:
-                    break
-            penalty = 2 * sigma * rate / N
-        else:
-            penalty = self.model.penalty or self._best_penalty()
-        return penalty, soft_least_squares(A, b, N * penalty / 2)
+    def mode(self) -> tuple[float, Array, float]:
+        """λ, ŵ in the prior's coordinates, and the mean of f over the rows."""
+        N, rate, stated = self.design.rows, self.model.rate, self.design.intercept_prior(self.model)
+        penalty = 0.0 if is_number(rate) else self.model.penalty or self._best_penalty()
+        sigma = self.typical(self.design.scaling.y_scale)["sigma"]
+        for _ in range(200):  # σ matters only under a fixed rate or beside a prior on the intercept
+            if is_number(rate):  # the joint mode of w and σ is the lasso with Nλ = 2σr
+                penalty = 2 * sigma * rate / N
+            u, level = self._minimum(penalty, sigma)
+            if "sigma" not in self.hypers.priors or not (is_number(rate) or stated):
+                break
+            rss = self._rss(u) + N * (level - self.design.means[-1]) ** 2
+            pull = rate * np.abs(u).sum() if is_number(rate) else 0.0
+            count = N - self.design.intercept + (len(u) + 1 if is_number(rate) else 0)
+            before, sigma = sigma, (pull + np.sqrt(pull**2 + 4 * count * rss)) / (2 * max(count, 1))
+            if abs(sigma - before) < 1e-13 * sigma:
+                break
+        return penalty, u, level
+
+    def _minimum(self, penalty: float, sigma: float) -> tuple[Array, float]:
+        """ŵ and the mean of f. A prior on the intercept is one more row: the mean of y, less the prior's mean."""
+        design, threshold = self.design, self.design.rows * penalty / 2
+        if (stated := design.intercept_prior(self.model)) is None:
+            return soft_least_squares(self.A, design.target, threshold), design.means[-1]
+        mean, sd, lever = stated
+        row, gap, noise = (
+            (design.means[:-1] - lever) @ design.from_prior,
+            design.means[-1] - mean,
+            sigma**2 / design.rows,
+        )
+        weight = sigma / np.sqrt(sd**2 + noise)
+        u = soft_least_squares(np.vstack([self.A, weight * row]), np.append(design.target, weight * gap), threshold)
+        return u, design.means[-1] - noise / (sd**2 + noise) * (gap - row @ u)
 
     def _rss(self, u: Array) -> float:
         return float(np.square(self.design.target - self.A @ u).sum()) + self.design.roundoff
@@ -101,16 +117,20 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     @cached_property
     def theta(self) -> Array:
         slopes = self.design.from_prior @ self.mode[1]
-        return np.append(self.design.means[-1] - self.design.means[:-1] @ slopes, slopes)
+        return np.append(self.mode[2] - self.design.means[:-1] @ slopes, slopes)
 
     def estimate(self) -> Estimates:
         """ŵ, its λ, and the residual sd, counting a degree of freedom for each weight that is not zero."""
-        penalty, u = self.mode
+        penalty, u, _ = self.mode
         found: Estimates = {**self.terms.in_units(self.theta)}
         if not self.design.scaling.standardised:
             found["w"] = u  # with its zeros exact
         freedom = max(self.design.rows - self.design.intercept - int(np.count_nonzero(u)), 1)
-        sigma = float(self.model.sigma if is_number(self.model.sigma) else np.sqrt(self._rss(u) / freedom))
+        sigma = float(
+            self.model.sigma
+            if is_number(self.model.sigma)
+            else np.sqrt((self.design.rss(self.theta) + self.design.roundoff) / freedom)
+        )
         return found | {"sigma": sigma, "penalty": float(penalty)}
 
     def point(self, X_new: Array) -> Array:

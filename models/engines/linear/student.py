@@ -110,10 +110,8 @@ class StudentPosterior(GaussianPosterior):
     def functional(self, H: Array, offset: float, level: float) -> Mixture:
         return self._student(H, offset, level, noisy=False)
 
-    def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
-        if draws is not None:
-            return super().predictive(X_new, draws)
-        return self._student(self.spectrum.rotated(X_new), self.design.scaling.y_centre, 1.0, noisy=True)
+    def predicted(self, H: Array) -> Mixture:
+        return self._student(H, self.design.scaling.y_centre, 1.0, noisy=True)
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:

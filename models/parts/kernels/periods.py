@@ -6,6 +6,7 @@ from ...core.arrays import Array
 
 OVERSAMPLING = 16
 MAX_CYCLES = 100_000
+CLEAR_GAIN = 10  # nats
 
 
 def find_period(x: Array, y: Array, known: list[float]) -> tuple[float, float]:
@@ -33,10 +34,22 @@ def find_period(x: Array, y: Array, known: list[float]) -> tuple[float, float]:
         return span / cycles[peaks[0]], 0.5
     best = cycles[lines[0]]
     strong = cycles[lines[power[lines] > power[lines[0]] / 20]]
-    fundamental = min(
-        best / k for k in (1, 2, 3, 4) if k == 1 or (best > 3 * k and np.abs(strong - best / k).min() < 0.3)
-    )
-    return float(span / fundamental), float(0.25 / best)
+    below = [best / k for k in (2, 3, 4) if best > 3 * k and np.abs(strong - best / k).min() < 0.3]
+    fundamental = min([best, *(each for each in below if _gain((x - x.min()) / span, y, best, each) > CLEAR_GAIN)])
+    # Across a gap in the data, a cycle more or less fits nearly as well. The prior must leave room for such aliases.
+    aliases = cycles[peaks[(power[peaks] > power[lines[0]] / 3) & (np.abs(cycles[peaks] / best - 1) < 0.25)]]
+    return float(span / fundamental), float(max(0.25 / best, np.abs(np.log(aliases / best)).max() / 1.5))
+
+
+def _gain(u: Array, y: Array, known: float, added: float) -> float:
+    """The log likelihood that a second sinusoid adds. Uneven spacing leaks a line's power to others, which add none."""
+
+    def rss(*cycles: float) -> float:
+        waves = [wave(2 * np.pi * each * u) for each in cycles for wave in (np.sin, np.cos)]
+        columns = np.column_stack([np.vander(u, 3), *waves])
+        return float(np.square(y - y[0] - columns @ np.linalg.lstsq(columns, y - y[0])[0]).sum()) + 1e-300
+
+    return len(u) / 2 * np.log(rss(known) / rss(known, added))
 
 
 def _spectrum(u: Array, y: Array, most: float) -> tuple[Array, Array]:

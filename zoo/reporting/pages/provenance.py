@@ -2,10 +2,12 @@
 
 import csv
 import dataclasses
+import inspect
 import io
 import platform
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -44,6 +46,8 @@ def model_section(fit: Fit) -> Section:
     blocks: list[Block] = [f"{fit.model.title}." if fit.model.title else ""]
     if fit.model.equations:
         blocks.append(maths(*fit.model.equations))
+    if fit.model.in_zoo:
+        blocks.append(details("The model in PyMC", [code(textwrap.dedent(inspect.getsource(fit.model.build)))]))
     if settings := dict(_hyperparameters(fit.model)):
         caption = "What was left out of the model has been filled in from the data."
         if fit.tuned:

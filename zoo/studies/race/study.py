@@ -12,8 +12,8 @@ import pandas as pd
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import require_sampler
-from zoo.inference.samplers import FROM_PRIOR, SAMPLERS
-from zoo.models import FastForm, Method, OwnSampler, SuggestsCoordinates, as_method, require
+from zoo.inference.samplers import SAMPLERS
+from zoo.models import FastForm, Method, OwnSampler, as_method, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
@@ -74,14 +74,12 @@ def _field(model: Method, data: Data, names: Sequence[str] | None, form: str) ->
     posterior = model.condition(data.X, data.y)
     own = "exact" if posterior.closed_form else "auto"
     has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None
-    better = ["fast"] if has_fast else ["whitened"] if isinstance(posterior, SuggestsCoordinates) else []
-    forms = ["textbook", *better] if form == "both" else [form]
+    forms = [form] if form != "both" else ["textbook", "fast"] if has_fast else ["textbook"]
     everyone = [own, *SAMPLERS] if form in ("both", "fast") and isinstance(posterior, OwnSampler) else [*SAMPLERS]
     return [
         (name, each)
         for name in dict.fromkeys(everyone if names is None else names)
         for each in (forms if name in SAMPLERS or form not in ("both", "fast") else ["fast"])
-        if not (name in FROM_PRIOR and each == "whitened" and form == "both")
     ]
 
 

@@ -139,7 +139,7 @@ class EngineLeg(Leg):
         marginals: dict[str, Marginal] = dict(posterior.marginals()) if isinstance(posterior, HasMarginals) else {}
         marginals = {name: each for name, each in marginals.items() if np.size(each.mean()) <= MOST_ELEMENTS}
         for name, each in marginals.items():
-            if np.isnan([each.mean(), each.std()]).any():
+            if np.isnan(np.append(each.mean(), each.std())).any():
                 raise ValueError(f"the exact mean or sd of {name} is not a number")
         made = Route(posterior, "auto", "auto").run(0, 1, REFERENCE_DRAWS // 4, lambda fraction: None)[0].draws
         reported = posterior.model.reported(made)
