@@ -45,6 +45,7 @@ _COLUMNS = {
     "formula": click.option("--formula", help='In place of both: "log(price) ~ carat + cut".'),
     "categories": click.option("--categories", metavar="A,B", callback=_names, help="Columns to read as categories."),
     "dates": click.option("--dates", metavar="A,B", callback=_names, help="Columns to read as dates."),
+    "numbers": click.option("--numbers", metavar="A,B", callback=_names, help="Columns to read as numbers."),
 }
 _SEED = click.option("--seed", type=int, help="[default: a fresh one, which is reported]")
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print the result alone, as JSON.")
@@ -122,17 +123,20 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
 @click.argument("file", metavar="NEW.csv")
 @click.option("--level", type=float, default=0.9, show_default=True, help="Of the central interval.")
 @click.option("--keep/--no-keep", default=True, help="Put the file's own columns first. [default: keep]")
+@click.option("--allow-unseen", is_flag=True, help="Leave a row empty if training did not see its category.")
 @_options(*_DIALECT.values(), _JSON)
 def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **options: Any) -> None:
-    """Predict new rows from a saved fit, as CSV on standard output."""
+    """Predict new rows from a saved fit, as CSV on standard output. NEW.csv may be - for standard input."""
     import pandas as pd
 
     from zoo.runtime.results import plain
-    from zoo.tables import read_table, write_csv
+    from zoo.tables import read_new, write_csv
 
     loaded = zoo.load(saved)
-    rows = read_table(file, loaded.data, **options)
-    table = loaded.predict(rows, level)
+    rows, X, notes = read_new(file, loaded.data, **options)
+    table = loaded.predict(X, level)
+    for note in notes:
+        click.echo(note, err=True)
     if keep:
         table = pd.concat([rows.rename(columns=lambda name: f"input_{name}" if name in table else name), table], axis=1)
     if as_json:
@@ -233,7 +237,8 @@ def _study(run: Command, file: str, seed: int | None, out: Path | None, as_json:
 
     data = _read(file, options)
     if out is None and not as_json:
-        out = _default_page(f"{Path(file).stem}-{click.get_current_context().command.name}")
+        stem = "stdin" if file == "-" else Path(file).stem
+        out = _default_page(f"{stem}-{click.get_current_context().command.name}")
     if out:
         require_writable(out, file, options.get("test"))
     result = run(data, seed=seed, **_given(options))

@@ -110,7 +110,6 @@ def test_instants_and_durations_are_in_days_whatever_their_unit_or_zone():
         ([1j, 2], [1, 2], "not a number"),
         (pd.DataFrame({"a": [[1], [2]]}), [1, 2], "lists"),
         (sparse.eye_array(2), [1, 2], "sparse"),
-        (pd.Series([1, 2]), pd.Series([1, 2], index=[1, 0]), "different orders"),
         (pd.DataFrame({"a": [1, 2], "t": [3, 4]}), pd.Series([3, 4], name="t"), "cannot also be an input"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], "2 columns are named 'a'"),
         ([1, 2], None, "give X and y"),

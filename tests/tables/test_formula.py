@@ -1,5 +1,7 @@
 """Formulas: the same columns as formulaic's own evaluation, from a language that cannot run anything."""
 
+import json
+
 import formulaic
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy import stats
 
 import zoo
 from zoo import Data
+from zoo.tables import Encoding
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -39,15 +42,102 @@ TABLE = pd.DataFrame(
         "center(a) + scale(b)",
         "poly(a, 3)",
         ". - n",
+        "n + a:C(n)",
+        "np.log(n) + C(n):a + I(n**2)",
+        "a - 1",
+        "0 + a",
+        "0 + g",
+        "0 + a + g + h",
+        "g * h - 1",
+        "a:g + 0 - 1",
+        "a * (b + g)",
     ],
 )
 def test_columns_are_those_of_formulaic_on_training_rows_and_new_ones(right):
     data = Data(TABLE[:50], formula=f"y ~ {right}")
     expected = formulaic.model_matrix(f"y ~ {right}", TABLE[:50]).rhs
     ours = np.vstack([data.X, data.encode(TABLE[50:])])
-    theirs = np.vstack([expected, expected.model_spec.get_model_matrix(TABLE[50:])])[:, 1:]
+    both = pd.concat([expected, expected.model_spec.get_model_matrix(TABLE[50:])])
+    theirs = both.drop(columns="Intercept", errors="ignore").to_numpy()
+    assert data.intercept == ("Intercept" in both)
     same = np.isclose(ours[:, :, None], theirs[:, None, :]).all(axis=0)
     assert same.any(axis=0).all() and same.any(axis=1).all() and ours.shape == theirs.shape
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        *("a + a**2", "a + a^2", "a*a", "a:a", "a/a", "(a-3)**2", "(a+1)**2", "(a - 1)**2", "(a - b)**2", "log(a)**2"),
+        *("a * b * a", "(a:b)**2", "a * (a + b)", "a - 3", "a + 2", "a/2", "2*a", "a*1", "a - b", "b + (a - 1)"),
+        *("a**0.5", "a - 100", ". + a**2"),
+    ],
+)
+def test_arithmetic_between_terms_is_refused(right):
+    with pytest.raises(ValueError, match=r"I\(x\*\*2\)"):
+        Data(TABLE, formula=f"y ~ {right}")
+
+
+def test_a_column_used_both_ways_still_refuses_a_new_level():
+    data = Data(TABLE, formula="y ~ n + a:C(n)")
+    assert data.encode({"n": 10, "a": 3.0}).tolist() == [[10, 0, 0, 3]]
+    with pytest.raises(ValueError, match="not among the categories"):
+        data.encode({"n": 5, "a": 3.0})
+    assert Data(TABLE, formula="y ~ n + a:C(n)", categories=["n"]).features[:2] == ("n[2]", "n[10]")
+
+
+def test_a_column_named_pi_comes_before_the_constant():
+    a, b = TABLE["a"], TABLE["b"]
+    table = TABLE.rename(columns={"b": "pi"})
+    data = Data(table, formula="y ~ I(a * pi) + I(pi**2) + I(a * np.pi)")
+    assert np.array_equal(data.encode(table), np.column_stack([a * b, b**2, a * np.pi]))
+    assert np.array_equal(Data(TABLE, formula="y ~ I(a * pi)").X[:, 0], a * np.pi)
+    assert np.array_equal(Data(TABLE.rename(columns={"a": "pi"}), formula="log(pi) ~ b").y, np.log(a))
+
+
+@pytest.mark.parametrize(
+    ("right", "column", "kept"),
+    [('C(g, ref="q")', "g", ["p", "r"]), ("C(g,ref='r')", "g", ["p", "q"]), ("C(n, ref=2)", "n", [1, 10])],
+)
+def test_the_baseline_can_be_chosen(right, column, kept):
+    data = Data(TABLE, formula=f"y ~ {right}")
+    assert data.features == tuple(f"{column}[{level}]" for level in kept)
+    assert np.array_equal(data.X, pd.get_dummies(TABLE[column])[kept])
+    assert np.array_equal(data.encode(TABLE), data.X)
+
+
+def test_an_intercept_alone_has_no_columns_but_keeps_the_rows():
+    data = Data(TABLE, formula="y ~ 1")
+    assert (data.X.shape, data.intercept, len(data.inputs())) == ((60, 0), True, 60)
+    assert data.encode(TABLE[:3]).shape == data.encode([1, 2, 3]).shape == (3, 0)
+    assert data.extended(TABLE[:3], TABLE["y"][:3]).X.shape == (63, 0)
+    assert [X.shape for X, _ in zoo.frames(TABLE, formula="y ~ 1")] == [(60, 0)]
+
+
+def test_each_column_says_its_kind_and_its_sources():
+    table = TABLE.assign(day=pd.date_range("2020-01-01", periods=60))
+    data = Data(table, formula="y ~ day + log(a) + h + I(b > 0) + a:b + log(a):h + h:I(b > 0)")
+    assert list(zip(data.kinds, data.sources, strict=True)) == [
+        ("date", ("day",)),
+        ("number", ("a",)),
+        ("indicator", ("h",)),
+        ("indicator", ("b",)),
+        ("number", ("a", "b")),
+        ("interaction", ("a", "h")),
+        ("indicator", ("h", "b")),
+    ]
+
+
+def test_an_encoding_survives_json():
+    encoding = Data(TABLE, formula="y ~ 0 + n + a:C(n, ref=2)").encoding
+    assert Encoding.from_dict(json.loads(json.dumps(encoding.to_dict()))) == encoding
+    assert not zoo.frames(TABLE, formula="y ~ a - 1").intercept
+
+
+def test_a_saved_encoding_keeps_its_meaning_even_if_its_formula_is_now_refused():
+    saved = json.loads(json.dumps(Data(TABLE, formula="y ~ a").encoding.to_dict())) | {"formula": "y ~ a + a**2"}
+    del saved["intercept"]
+    encoding = Encoding.from_dict(saved)
+    assert (encoding.intercept, encoding.features) == (True, ("a",))
 
 
 def test_names_read_as_they_were_typed():
@@ -109,8 +199,9 @@ def test_code_in_a_formula_is_refused_and_not_run(tmp_path, code):
         ("I(1 / y) ~ a", "target must be one column"),
         ("y ~ aa", "no column 'aa'; did you mean a"),
         ("y ~ a + log(y)", "cannot also be an input"),
-        ("y ~ 0 + a", "intercept=False"),
-        ("y ~ 1", "no input"),
+        ("y ~ 0", "no input"),
+        ("y ~ C(g, ref='z')", "'z' is not among the categories of 'g'"),
+        ("y ~ C(g, ref='p') + a:C(g, ref='q')", "two baselines"),
         ("y ~ a + (1 | g)", r"cannot hold '\|'"),
         ("y ~ a +", "cannot read"),
         ("y ~ 2:a", r"inside I\(\)"),

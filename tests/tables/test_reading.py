@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from zoo.tables import read_table, write_csv
+from zoo.tables import read_new, write_csv
 
 PLAIN = "x,y\n1.5,-2\n2.25,1234.5\n3,4\n"
 X, Y = [[1.5], [2.25], [3]], [-2, 1234.5, 4]
@@ -228,17 +228,17 @@ def test_any_text_gives_finite_data_or_a_refusal(tmp_path_factory, text, header)
 
 def test_new_rows_are_read_as_training_was_and_keep_their_places(file):
     data = zoo.read(file("when;x;kind;y\n31/01/2024;1,5;a;1\n01/03/2024;2,5;b;2\n"), "y")
-    table = read_table(file("KIND;note;x;when\nb;hi;1.234;01/02/2024\n;;;\n\na;;2;2024-02-03\n", "new.csv"), data)
+    table = read_new(file("KIND;note;x;when\nb;hi;1.234;01/02/2024\n;;;\n\na;;2;2024-02-03\n", "new.csv"), data).table
     assert list(table.columns) == ["KIND", "note", "x", "when"]
     expected = [[*days("2024-02-01"), 1234, 1], [np.nan] * 3, [*days("2024-02-03"), 2, 0]]
     assert np.array_equal(data.encode(table), expected, equal_nan=True)
     with pytest.raises(ValueError, match=r"could be 1\.234 or 1234"):
-        read_table(file("when,x,kind\n2024-02-03,1.234,a\n", "new.csv"), data)
+        read_new(file("when,x,kind\n2024-02-03,1.234,a\n", "new.csv"), data)
 
 
 def test_a_blank_line_in_a_single_column_is_a_missing_value(file):
     data = zoo.read(file("x;y\n1,5;1\n2,5;2\n"), "y")
-    assert np.array_equal(read_table(file("x\n1,5\n\n3\n", "new.csv"), data)["x"], [1.5, np.nan, 3], equal_nan=True)
+    assert np.array_equal(read_new(file("x\n1,5\n\n3\n", "new.csv"), data).table["x"], [1.5, np.nan, 3], equal_nan=True)
 
 
 def test_output_text_cannot_run_in_a_spreadsheet():

@@ -25,9 +25,9 @@ class Estimate(Mapping[str, Any]):
         """The resolved spec, with whatever was tuned."""
         return self.posterior.model
 
-    def predict(self, X_new: Any) -> Array:
-        """A value for each row; NaN where an input is missing."""
-        X = self.data.encode(X_new)
+    def predict(self, X_new: Any, *, allow_unseen: bool = False) -> Array:
+        """A value for each row; NaN where an input is missing or, with `allow_unseen`, a category is new."""
+        X = self.data.encode(X_new, allow_unseen)
         whole, values = ~np.isnan(X).any(axis=1), np.full(len(X), np.nan)
         if whole.any():
             values[whole] = self.posterior.point(X if whole.all() else X[whole])

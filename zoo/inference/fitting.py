@@ -223,16 +223,19 @@ class Fit(Result):
                 yield whole[part], self.posterior.predictive(X[whole[part]], self.components)
                 progress(part.stop / len(whole))
 
-    def predict(self, X_new: Any, level: float = LEVEL) -> pd.DataFrame:
-        """A row for each input: mean, sd (with noise), f_sd (without), and the central interval, with noise."""
+    def predict(self, X_new: Any, level: float = LEVEL, *, allow_unseen: bool = False) -> pd.DataFrame:
+        """A row for each input: mean, sd (with noise), f_sd (without), and the central interval, with noise.
+
+        A category that training did not see is an error or, with `allow_unseen`, leaves its row empty.
+        """
         require(isinstance(level, float) and 0 < level < 1, "level", level, "between 0 and 1")
-        X = self.data.encode(X_new)
+        X = self.data.encode(X_new, allow_unseen)
         quantiles = [(1 - level) / 2, (1 + level) / 2, *([0.5] if self.data.transformed else [])]
         values = np.full((len(X), 3 + len(quantiles)), np.nan)
         for rows, mixture in self.mixtures(X):
             parts = mixture.in_blocks(lambda y, _: [y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])
             values[rows] = np.hstack(parts).T
-        index = X_new.index if isinstance(X_new, pd.DataFrame | pd.Series) else None
+        index = self.data.row_labels(X_new)
         table = pd.DataFrame(values[:, :5], index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
         if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not
             for name, column in {"median": 5, "lower": 3, "upper": 4}.items():
@@ -241,9 +244,7 @@ class Fit(Result):
 
     def log_density(self, X_new: Any, y_new: Any) -> Array:
         """The log predictive density of each row, in the target column's own units."""
-        X, (y, log_jacobian) = self.data.encode(X_new), self.data.encode_target(y_new)
-        if len(X) != len(y):
-            raise ValueError(f"X has {len(X)} rows but y has {len(y)}")
+        X, y, log_jacobian = self.data.encode_pair(X_new, y_new)
         density = np.full(len(X), np.nan)
         for rows, mixture in self.mixtures(X):
             density[rows] = mixture.logpdf(y[rows])

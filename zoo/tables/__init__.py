@@ -4,8 +4,9 @@ from .containers import Encoded
 from .data import Data
 from .encoding import Encoding
 from .learning import Learnt
-from .reading import read, read_table
+from .new_rows import read_new, read_test
+from .reading import read
 from .streaming import Frames, frames
 from .writing import write_csv
 
-__all__ = ["Data", "Encoded", "Encoding", "Frames", "Learnt", "frames", "read", "read_table", "write_csv"]
+__all__ = ["Data", "Encoded", "Encoding", "Frames", "Learnt", "frames", "read", "read_new", "read_test", "write_csv"]

@@ -10,6 +10,7 @@ import pandas as pd
 from zoo.models import Array, chunks
 
 from .columns import MAX_MAGNITUDE, too_large
+from .names import counted, listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ def has_names(table: pd.DataFrame) -> bool:
     return list(table.columns) != list(range(table.shape[1]))
 
 
-def as_column(given: Any) -> pd.Series | Array:
+def as_column(given: object) -> pd.Series | Array:
     """A target: flat, or a table of one column."""
     column = unwrapped(given, "y")
     if column.ndim == 1:
@@ -68,7 +69,34 @@ def as_column(given: Any) -> pd.Series | Array:
     return column.iloc[:, 0] if isinstance(column, pd.DataFrame) else column[:, 0]
 
 
-def gaps(X: Array, names: tuple[str, ...]) -> tuple[Array, Array]:
+def row_labels(given: Any) -> pd.Index | None:
+    """The labels that the user gave the rows: those of pandas, of a dictionary of series, or of xarray."""
+    if isinstance(given, pd.DataFrame | pd.Series):
+        return given.index
+    if isinstance(given, Mapping) and any(isinstance(column, pd.Series) for column in given.values()):
+        return pd.DataFrame(given).index
+    if hasattr(given, "indexes") and (index := given.to_pandas().index).name in given.indexes:
+        return index
+    return None
+
+
+def paired(y: object, size: int, labels: pd.Index | None) -> pd.Series | Array:
+    """The target for `size` rows of inputs: matched by label if both have labels, and otherwise by position."""
+    column, own = as_column(y), row_labels(y)
+    if len(column) != size:
+        raise ValueError(f"X has {counted(size, 'row')} but y has {len(column):,}")
+    if labels is None or own is None or labels.equals(own):
+        return column
+    if not (labels.is_unique and own.is_unique):
+        problem = "X and y have row labels that repeat, and not in the same order"
+    elif ((positions := own.to_flat_index().get_indexer(labels.to_flat_index())) < 0).any():
+        problem = f"X has row labels that y lacks ({listed(labels[positions < 0][:3])})"
+    else:
+        return column.take(positions)
+    raise ValueError(f"{problem}; give both the same labels or, to pair them by position, pass y.to_numpy()")
+
+
+def find_gaps(X: Array, names: tuple[str, ...]) -> tuple[Array, Array]:
     """Which rows of a float array have a missing value, and how many each column has. Refuses infinity."""
     rows, counts = np.zeros(len(X), dtype=bool), np.zeros(X.shape[1], dtype=int)
     for part in chunks(*X.shape):

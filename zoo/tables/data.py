@@ -12,13 +12,14 @@ import pandas as pd
 from zoo.models import Array
 
 from .columns import Column
-from .containers import Encoded, as_column, gaps, has_names, is_numeric, unwrapped
+from .containers import Encoded, as_column, find_gaps, has_names, is_numeric, paired, row_labels, unwrapped
 from .dates import as_datetimes
 from .dialect import Dialect
 from .encoding import Encoding
 from .expressions import invert
-from .formula import MAX_FEATURES
-from .learning import Learnt, Request, kept, learn_table, whole_rows
+from .features import MAX_FEATURES
+from .gaps import Gaps
+from .learning import Learnt, Request, learn_table
 from .names import counted, listed, loosely, tidy
 
 IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing, so "NA" is a label like any other
@@ -27,9 +28,15 @@ IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing,
 class Data:
     """Inputs `X` (N×D floats) and target `y` (N), with the names `features` and `target`.
 
-    `Data(X, y)` takes arrays, lists, and pandas or Polars frames; `Data(frame, "price")` takes the target from the
-    frame, and so does `Data(frame, formula="log(price) ~ carat + cut")`. The values are copied. Rows with a missing
-    value are dropped, and `notes` says so.
+    The values are copied. Rows with a missing value are dropped, and `notes` says so.
+
+    X: the inputs, as an array, a list, a dictionary, or a pandas or Polars frame.
+    y: the target, or the name of its column in X. If X and y both have row labels, they are matched by them.
+    formula: in place of y, such as "log(price) ~ carat + cut".
+    categories: columns to take as categories, whatever they look like.
+
+    >>> Data({"cut": ["good", "fair", "good"], "price": [5, 3, 6]}, "price").features
+    ('cut[good]',)
     """
 
     X: Array
@@ -42,16 +49,17 @@ class Data:
     options: dict[str, Any]  # the keywords that `read` was given
 
     def __init__(
-        self, X: Any, y: Any = None, *, formula: str | None = None, categories: Sequence[str] | None = None
+        self, X: object, y: object = None, *, formula: str | None = None, categories: Sequence[str] | None = None
     ) -> None:
-        X = unwrapped(X, "X")
+        labels, X = row_labels(X), unwrapped(X, "X")
         if formula is not None or isinstance(y, str) or y is None:
             if not isinstance(X, pd.DataFrame) or not (y is None or isinstance(y, str)):
                 raise ValueError("give X and y, or a data frame and either its target's name or a formula")
-            self._hold(learn_table(X, Request.of(y, None, formula, categories), IN_MEMORY))
+            self._hold(learn_table(X, Request.of(y, None, formula, categories=categories), IN_MEMORY))
             return
-        y = as_column(y)
-        _require_matching(X, y)
+        y = paired(y, len(X), labels)
+        if not X.size:
+            raise ValueError(f"the table is empty: X has no {'columns' if len(X) else 'rows'}")
         if isinstance(X, np.ndarray) and is_numeric(X) and not categories and is_numeric(flat := np.asarray(y)):
             self._hold(_from_arrays(X.reshape(len(X), -1), flat, _target_name(y, ())))
         else:
@@ -83,12 +91,22 @@ class Data:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """For each column of `X`: "number", "date" (days since 1970) or "indicator" (1 for one category, else 0)."""
-        held = {column.name: column.kind for column in self.encoding.inputs}
-        return tuple(
-            held[recipe] if isinstance(recipe, str) else "indicator" if _is_indicator(recipe, held) else "number"
-            for recipe in self.encoding.recipes
-        )
+        """What each column of `X` is.
+
+        "number", "date" (days since 1970), "indicator" (0 or 1: a category's level, a comparison, or a product of
+        those) or "interaction" (a number times an indicator).
+        """
+        return self.encoding.kinds
+
+    @property
+    def sources(self) -> list[tuple[str, ...]]:
+        """For each column of `X`, the table's columns that it is made from: ("x", "g") for `x:g[b]`."""
+        return self.encoding.sources
+
+    @property
+    def intercept(self) -> bool:
+        """False if the formula removes the intercept, as `y ~ x - 1` does."""
+        return self.encoding.intercept
 
     def axis(self, column: int, values: Array) -> Array:
         """Values of a column of `X` as the user knows them: dates stay dates."""
@@ -101,21 +119,28 @@ class Data:
     def inputs(self, rows: Array | slice = slice(None)) -> pd.DataFrame:
         """These rows of the input columns as the user knows them: numbers, dates and labels. `encode` undoes it."""
         raw = (self.X if self.raw is None else self.raw)[rows]
-        return pd.DataFrame({column.name: column.shown(raw[:, d]) for d, column in enumerate(self.encoding.inputs)})
+        columns = {column.name: column.shown(raw[:, d]) for d, column in enumerate(self.encoding.inputs)}
+        return pd.DataFrame(columns, index=range(len(raw)))
 
-    def encode(self, X_new: Any) -> Array:
-        """New inputs as the columns of `X`. A row with a missing value is NaN.
+    def encode(self, X_new: object, allow_unseen: bool = False) -> Array:
+        """New inputs as the columns of `X`. A row with a missing value is NaN, as is a new category if it is allowed.
 
         Columns are matched by name, or by position where there are no names. An array of numbers as wide as `X` is
         taken as encoded already, unless it could as well be the table's own columns.
         """
-        return self._encoded(X_new)[0]
+        return self._encoded(X_new, allow_unseen)[0]
 
-    def _encoded(self, X_new: Any) -> tuple[Array, dict[str, Array]]:
+    def row_labels(self, X_new: object) -> pd.Index | None:
+        """The labels of new rows, if they have any."""
+        return None if self._is_one_row(X_new) else row_labels(X_new)
+
+    def _encoded(self, X_new: object, allow_unseen: bool = False) -> tuple[Array, dict[str, Array]]:
         """X, and the values of the input columns if they were given."""
         if isinstance(X_new, Encoded):
             return X_new.values, {}
         encoding, given = self.encoding, unwrapped(X_new, "X")
+        if not encoding.inputs:
+            return np.empty((len(given), 0)), {}
         if isinstance(given, pd.Series):
             given = self._from_series(given)
         if isinstance(given, pd.DataFrame) and not self._matches_by_name(given):
@@ -128,18 +153,23 @@ class Data:
                 given = given[None] if one_row else given.reshape(-1, 1 if len(given) else len(encoding.inputs))
             if is_numeric(given) and self._is_encoded(given):
                 X = np.asarray(given, dtype=float, order="C")
-                missing, _ = gaps(X, self.features)
+                missing, _ = find_gaps(X, self.features)
                 return np.where(missing[:, None], np.nan, X) if missing.any() else X, {}
             if given.shape[1] != len(encoding.inputs):
                 fitted = f"{len(encoding.inputs)} ({listed(encoding.names)})"
                 raise ValueError(f"X has {counted(given.shape[1], 'column')}, but the model was fitted on {fitted}")
             given = pd.DataFrame(given, columns=list(encoding.names)).infer_objects()
-        values = encoding.values(given)
+        values = encoding.values(encoding.select(given), allow_unseen=allow_unseen)
         return encoding.design(values, given.index), values
 
-    def _from_series(self, series: pd.Series) -> pd.DataFrame | Array:
+    def _is_one_row(self, given: object) -> bool:
         """A series is one row if its labels are the inputs' names, and otherwise one column."""
-        if series.index.dtype.kind == "O" and set(self.encoding.names) <= set(series.index):
+        if not isinstance(given, pd.Series) or given.index.dtype.kind != "O" or not self.encoding.names:
+            return False
+        return set(self.encoding.names) <= set(given.index)
+
+    def _from_series(self, series: pd.Series) -> pd.DataFrame | Array:
+        if self._is_one_row(series):
             return series.to_frame().T.infer_objects()
         return series.to_frame() if series.name or series.dtype.kind not in "biuf" else series.to_numpy(float)
 
@@ -177,7 +207,7 @@ class Data:
     def transformed(self) -> bool:
         return not isinstance(self.encoding.transform, str)
 
-    def encode_target(self, y_new: Any) -> tuple[Array, Array]:
+    def encode_target(self, y_new: object) -> tuple[Array, Array]:
         """New values of the target column on the scale of `y`, and log |d y / d original| for each."""
         encoding = self.encoding
         if isinstance(y_new, Encoded):
@@ -186,6 +216,16 @@ class Data:
             cells = pd.Series(as_column(y_new))
             y = encoding.response(encoding.output.read(cells, encoding.dialect), cells.index)
         return y, invert(encoding.transform, y)[1]
+
+    def encode_pair(self, X_new: object, y_new: object) -> tuple[Array, Array, Array]:
+        """`encode` and `encode_target` together, with the rows matched as `Data(X, y)` matches them."""
+        X = self.encode(X_new)
+        return X, *self._target_for(X_new, y_new, len(X))
+
+    def _target_for(self, X_new: object, y_new: object, size: int) -> tuple[Array, Array]:
+        if isinstance(y_new, Encoded):
+            return self.encode_target(Encoded(paired(y_new.values, size, None)))
+        return self.encode_target(paired(y_new, size, self.row_labels(X_new)))
 
     def decode_target(self, y: Array) -> Array:
         """Values on the scale of `y` in the target column's own units. Order is kept, so quantiles stay quantiles."""
@@ -211,14 +251,17 @@ class Data:
         named.encoding = dataclasses.replace(self.encoding, **fields)  # type: ignore[arg-type]
         return named
 
-    def extended(self, X_new: Any, y_new: Any) -> Self:
+    def extended(self, X_new: object, y_new: object) -> Self:
         """These rows and the whole ones among the new."""
-        (X, values), (y, _) = self._encoded(X_new), self.encode_target(y_new)
-        _require_matching(X, y)
-        whole, notes = whole_rows({"the new inputs": X[:, 0], self.target_column: y})
+        X, values = self._encoded(X_new)
+        y, gaps = self._target_for(X_new, y_new, len(X))[0], Gaps()
+        if not len(X):
+            raise ValueError("the table is empty: X has no rows")
+        inputs = values or {"the new inputs": X.sum(axis=1)}
+        whole = np.flatnonzero(gaps.add(inputs | {self.target_column: y}, len(X)))
         both = copy.copy(self)
         both.X, both.y = np.vstack([self.X, X[whole]]), np.append(self.y, y[whole])
-        both.rows, both.notes = np.append(self.rows, self.rows.max() + 1 + whole), (*self.notes, *notes)
+        both.rows, both.notes = np.append(self.rows, self.rows.max() + 1 + whole), (*self.notes, *gaps.notes())
         if self.raw is not None:
             raw = [values.get(name, np.full(len(X), np.nan))[whole] for name in self.encoding.names]
             both.raw = np.vstack([self.raw, np.column_stack(raw)])
@@ -228,22 +271,14 @@ class Data:
     @property
     def fingerprint(self) -> str:
         """Differs between data that would give different fits or scores."""
-        digest = hashlib.sha256(repr((self.X.shape, self.encoding.transform if self.transformed else "")).encode())
+        transform = self.encoding.transform if self.transformed else ""
+        digest = hashlib.sha256(repr((self.X.shape, transform, self.intercept)).encode())
         for array in (self.X, self.y):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
 
 
-def _require_matching(X: Any, y: Any) -> None:
-    if len(X) != len(y):
-        raise ValueError(f"X has {counted(len(X), 'row')} but y has {len(y):,}")
-    if not X.size:
-        raise ValueError(f"the table is empty: X has no {'columns' if len(X) else 'rows'}")
-    if hasattr(X, "index") and hasattr(y, "index") and not X.index.equals(y.index) and X.index.isin(y.index).all():
-        raise ValueError("X and y have the same row labels in different orders; align them, or pass y.to_numpy()")
-
-
-def _target_name(y: Any, taken: Sequence[str]) -> str:
+def _target_name(y: object, taken: Sequence[str]) -> str:
     name = getattr(y, "name", None)
     name = tidy(name) if isinstance(name, str) and name.strip() else "y"
     while name in taken:
@@ -261,8 +296,10 @@ def _from_arrays(X: Array, y: Array, target: str) -> Learnt:
         raise ValueError(f"X has {X.shape[1]:,} columns: the limit is {MAX_FEATURES:,}")
     names = _positional(X.shape[1])
     floats, y = np.asarray(X, dtype=float, order="C"), np.asarray(y, dtype=float)
-    (in_X, by_column), (in_y, in_target) = gaps(floats, names), gaps(y[:, None], (target,))
-    rows, notes = kept(in_X | in_y, dict(zip((*names, target), (*by_column, *in_target), strict=True)))
+    with_gaps = {names[d]: floats[:, d] for d in np.flatnonzero(find_gaps(floats, names)[1])}
+    find_gaps(y[:, None], (target,))  # refuses infinity
+    gaps = Gaps(chosen=[target])
+    rows, notes = np.flatnonzero(gaps.add(with_gaps | {target: y}, len(y))), gaps.notes()
     encoding = Encoding(tuple(map(Column, names)), names, names, Column(target), target, target, IN_MEMORY, named=False)
     if notes:
         floats = floats.take(rows, axis=0)
@@ -271,7 +308,7 @@ def _from_arrays(X: Array, y: Array, target: str) -> Learnt:
     return Learnt(encoding, floats, y[rows], rows, notes)
 
 
-def _from_frame(X: pd.DataFrame | pd.Series | Array, y: pd.Series | Array, categories: Any) -> Learnt:
+def _from_frame(X: pd.DataFrame | pd.Series | Array, y: pd.Series | Array, categories: Sequence[str] | None) -> Learnt:
     table = pd.DataFrame(X).infer_objects()
     named = has_names(table)
     names = tuple(map(tidy, table.columns)) if named else _positional(table.shape[1])
@@ -280,13 +317,5 @@ def _from_frame(X: pd.DataFrame | pd.Series | Array, y: pd.Series | Array, categ
     if named and given in names and table.iloc[:, names.index(given)].equals(y):
         raise ValueError(f"the target {given!r:.60} cannot also be an input; drop it from X")
     table = table.set_axis(list(names), axis=1).assign(**{target: pd.Series(y).array})
-    learnt = learn_table(table, Request.of(target, names, None, categories), IN_MEMORY)
+    learnt = learn_table(table, Request.of(target, names, None, categories=categories), IN_MEMORY, chosen=[target])
     return learnt._replace(encoding=dataclasses.replace(learnt.encoding, named=named))
-
-
-def _is_indicator(recipe: Any, kinds: Mapping[str, str]) -> bool:
-    if not isinstance(recipe, tuple):
-        return False
-    if recipe[0] == "*":
-        return all(_is_indicator(part, kinds) for part in recipe[1:])
-    return recipe[0] == "==" and kinds.get(recipe[1]) == "category"

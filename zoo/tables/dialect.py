@@ -1,10 +1,12 @@
 """How a table spells its cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from zoo.models import Array, require
 
@@ -44,26 +46,41 @@ class Dialect:
         return NO_LABEL | SPREADSHEET_ERRORS if self.missing is None else frozenset({"", *self.missing})
 
 
-def distinct(cells: pd.Series, missing: frozenset[str]) -> tuple[Array, list[Any]]:
+def distinct(cells: pd.Series, missing: frozenset[str]) -> tuple[Array, list[object]]:
     """Each cell's number among the distinct values, −1 if it is missing, and those values with their text tidied."""
     try:
         codes, found = pd.factorize(cells)
     except (TypeError, NotImplementedError):
         raise ValueError(f"column {cells.name!r:.60} holds lists or other objects, not single values") from None
-    numbers: dict[Any, int] = {}
+    numbers: dict[object, int] = {}
     values = (tidy(value) if isinstance(value, str) else value for value in found.tolist())
     renumbered = [-1 if value in missing else numbers.setdefault(value, len(numbers)) for value in values]
     return np.array([*renumbered, -1])[codes], list(numbers)
 
 
-def spread(values: Any, codes: Array) -> Array:
+def spread(values: Sequence[float] | Array, codes: Array) -> Array:
     """From a number for each distinct value to one for each cell."""
     return np.append(np.asarray(values, dtype=float), np.nan)[codes]
 
 
-def sampled(cells: pd.Series, missing: frozenset[str]) -> list[Any]:
+def sampled(cells: pd.Series, missing: frozenset[str]) -> list[object]:
     """Filled cells from all along the column."""
     codes, values = distinct(cells.iloc[:: max(1, len(cells) // SAMPLE)], missing)
     if not values:
         codes, values = distinct(cells, missing)
     return [values[code] for code in codes[codes >= 0][: 2 * SAMPLE]]
+
+
+def cast(cells: pd.Series, kind: pa.DataType, dialect: Dialect) -> pd.Series | None:
+    """Text as numbers or times, all at once by Arrow. None unless every cell is missing or written in the plain way."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        return None
+    text = pa.array(cells)
+    missing = pc.is_in(text, pa.array(dialect.no_number))
+    if pc.any(missing).as_py():
+        text = pc.if_else(missing, None, text)
+    try:
+        text[:100].cast(kind)  # a cast that fails is slow, so let it fail early
+        return text.cast(kind).to_pandas()
+    except pa.ArrowInvalid:
+        return None

@@ -11,11 +11,11 @@ import pandas as pd
 from zoo.models import Array, chunks
 
 from . import expressions
-from .columns import MAX_MAGNITUDE, Column
+from .columns import MAX_MAGNITUDE, UNSEEN, Column
 from .dialect import Dialect
 from .expressions import Expression, evaluate, invert
 from .formula import Formula
-from .names import find, place
+from .names import complaint, find, listed, place
 
 MAX_CELLS = 1_000_000_000  # in X: 8 GB
 
@@ -31,6 +31,7 @@ class Encoding:
     dialect: Dialect = dataclasses.field(default_factory=Dialect)
     formula: str | None = None
     named: bool = True  # whether the inputs came with names
+    intercept: bool = True  # false if the formula removes it
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -41,40 +42,90 @@ class Encoding:
         """Whether X is just the input columns, in order."""
         return self.recipes == self.names and not any(column.numbered for column in self.inputs)
 
-    def select(self, table: pd.DataFrame) -> list[pd.Series]:
-        """The input columns of a table, by name."""
+    @property
+    def sources(self) -> list[tuple[str, ...]]:
+        return [tuple(dict.fromkeys(expressions.variables(recipe))) for recipe in self.recipes]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        dates = {column.name for column in self.inputs if column.kind == "date"}
+
+        def kind(recipe: Expression) -> str:
+            indicators = [expressions.is_indicator(factor) for factor in expressions.multiplied(recipe)]
+            if any(indicators):
+                return "indicator" if all(indicators) else "interaction"
+            return "date" if recipe in dates else "number"
+
+        return tuple(map(kind, self.recipes))
+
+    def matches(self, other: Self) -> bool:
+        """Whether the numbers in X and y mean the same under both."""
+
+        def meaning(encoding: Encoding) -> list[object]:
+            columns = (*encoding.inputs, encoding.output)
+            scales = [(column.levels, column.unit == "%", bool(column.zoned)) for column in columns]
+            return [encoding.features, encoding.recipes, encoding.target, scales]
+
+        return meaning(self) == meaning(other)
+
+    def select(self, table: pd.DataFrame, with_target: bool = False) -> dict[Column, pd.Series]:
+        """The cells of each input, and perhaps of the target, by name."""
+        columns = (*self.inputs, self.output) if with_target else self.inputs
         for level, name in enumerate(table.index.names):
             if name in self.names and name not in table.columns:
                 table = table.assign(**{str(name): table.index.get_level_values(level)})
-        return [table.iloc[:, position] for position in find(self.names, table.columns)]
+        positions = find([column.name for column in columns], table.columns)
+        return {column: table.iloc[:, position] for column, position in zip(columns, positions, strict=True)}
 
-    def values(self, table: pd.DataFrame) -> dict[str, Array]:
-        pairs = zip(self.inputs, self.select(table), strict=True)
-        return {column.name: column.read(cells, self.dialect) for column, cells in pairs}
+    def values(
+        self, cells: Mapping[Column, pd.Series], dialect: Dialect | None = None, allow_unseen: bool = False
+    ) -> dict[str, Array]:
+        """The columns' values. A category that training did not see is refused, unless its row has a gap anyway."""
+        values = {column.name: column.read(cells[column], dialect or self.dialect) for column in cells}
+        for column in cells:
+            if allow_unseen or not column.levels or not (unseen := values[column.name] == UNSEEN).any():
+                continue
+            if (unseen := unseen & ~np.isnan(list(values.values())).any(axis=0)).any():
+                problem = (
+                    f"is not among the categories that the model was fitted on ({listed(column.levels)}); remove such "
+                    f"rows ({unseen.sum():,} here), or have predict leave them empty with allow_unseen (--allow-unseen)"
+                )
+                raise complaint(cells[column], unseen, problem)
+        return values
+
+    def unseen(self, values: Mapping[str, Array], size: int) -> Array:
+        """Which of `size` rows have a category that training did not see."""
+        found = np.zeros(size, dtype=bool)
+        for column in self.inputs:
+            if column.levels:
+                found |= values[column.name] == UNSEEN
+        return found
 
     def arrays(self, values: Mapping[str, Array], index: pd.Index) -> tuple[Array, Array]:
         """X and y, from the values of the input columns and the target column."""
-        X = self.design({name: values[name] for name in self.names}, index)
-        return X, self.response(values[self.output.name], index)
+        return self.design(values, index), self.response(values[self.output.name], index)
 
     def design(self, values: Mapping[str, Array], index: pd.Index) -> Array:
-        """X, with NaN all along a row that has a missing value."""
+        """X, with NaN all along a row that has a missing value or an unseen category."""
         if len(index) * len(self.features) > MAX_CELLS:
             size = f"{len(index):,} rows by {len(self.features):,} columns"
             raise ValueError(f"the inputs would be {size} once encoded: the limit is {MAX_CELLS:,} cells")
-        X = np.empty((len(index), len(self.features)))
+        X, unusable = np.empty((len(index), len(self.features))), self.unseen(values, len(index))
+        if not X.size:
+            return X
+        for name in self.names:
+            unusable |= np.isnan(values[name])
         for rows in chunks(*X.shape, max(100_000, 500 * X.shape[1])):  # cache-sized, as X's columns are strided
-            part = {name: column[rows] for name, column in values.items()}
-            missing = np.isnan(list(part.values())).any(axis=0)
-            block = np.array([evaluate(recipe, part) for recipe in self.recipes]).T
-            block[missing] = 0
+            part, block = {name: values[name][rows] for name in self.names}, X[rows]
+            for d, recipe in enumerate(self.recipes):
+                block[:, d] = evaluate(recipe, part)
+            block[unusable[rows]] = 0
             if not -MAX_MAGNITUDE <= block.min() <= block.max() <= MAX_MAGNITUDE:  # NaN too
                 row, d = np.argwhere(~(np.abs(block) <= MAX_MAGNITUDE))[0]
-                given = ", ".join(f"{name} = {part[name][row]:g}" for name in _used(self.recipes[d]))
+                given = ", ".join(f"{name} = {part[name][row]:g}" for name in self.sources[d])
                 where = place(index, rows.start + row)
                 raise ValueError(f"{self.features[d]} has no finite value in {where}, where {given}")
-            block[missing] = np.nan
-            X[rows] = block
+        X[unusable] = np.nan
         return X
 
     def response(self, values: Array, index: pd.Index) -> Array:
@@ -108,15 +159,12 @@ class Encoding:
             Dialect(**_tuples(saved["dialect"])),
             saved["formula"],
             saved["named"],
+            saved.get("intercept", True),
         )
         invert(encoding.transform, np.zeros(0))
-        if not {name for recipe in encoding.recipes for name in _used(recipe)} <= set(encoding.names):
+        if not {name for names in encoding.sources for name in names} <= set(encoding.names):
             raise ValueError("its formula uses a column that it does not describe")
         return encoding
-
-
-def _used(recipe: Expression) -> list[str]:
-    return list(dict.fromkeys(expressions.variables(recipe)))
 
 
 def _tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Arithmetic on columns, held as plain data and worked out from a fixed table. Nothing here runs the user's text.
 
 An expression is a number, a column's name, or an operation and its arguments: `("log", ("+", "price", 1.0))`.
+`("pick", "year", 2019.0, 2024.0)` is the number that each level of a category stands for.
 """
 
 import ast
@@ -49,37 +50,37 @@ INCREASING: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]]
 """What a target may go through: for each y = f(t), t and log dy/dt as functions of y."""
 
 
-def parse(code: str) -> Expression:
+def parse(code: str, pi_is_column: bool = False) -> Expression:
     """The expression that a piece of a formula spells. Backticks quote a name."""
-    quoted: dict[str, str] = {}
+    aliases: dict[str, Expression] = {"np.pi": np.pi, "pi": "pi" if pi_is_column else np.pi}
 
     def alias(match: re.Match[str]) -> str:
-        name = f"_quoted{len(quoted)}_"
-        quoted[name] = tidy(match[1])
+        name = f"_quoted{len(aliases)}_"
+        aliases[name] = tidy(match[1])
         return f" {name} "
 
     source = re.sub(r"`([^`]*)`", alias, code).replace("^", "**").strip()
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _expression(ast.parse(source, mode="eval").body, quoted, 0)
+            return _expression(ast.parse(source, mode="eval").body, aliases, 0)
     except (SyntaxError, OverflowError, RecursionError, MemoryError):
         raise ValueError(
             f"cannot read {code!r:.80} in the formula; put an unusual column name in `backticks`"
         ) from None
 
 
-def _expression(node: ast.expr, quoted: dict[str, str], depth: int) -> Expression:
+def _expression(node: ast.expr, aliases: Mapping[str, Expression], depth: int) -> Expression:
     if depth > MAX_DEPTH:
         raise ValueError(f"a formula is limited to {MAX_DEPTH} levels of nesting")
 
     def inner(child: ast.expr) -> Expression:
-        return _expression(child, quoted, depth + 1)
+        return _expression(child, aliases, depth + 1)
 
     match node:
         case ast.Constant(value=int() | float() as number) if np.isfinite(float(number)):
             return float(number)
         case ast.Name() | ast.Attribute() if re.fullmatch(r"[\w.]+", name := ast.unparse(node)):
-            return np.pi if name in ("pi", "np.pi") else quoted.get(name, name)
+            return aliases.get(name, name)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             value = inner(operand)
             return -value if isinstance(value, float) else ("*", -1.0, value)
@@ -102,7 +103,7 @@ def restore(saved: Any) -> Expression:
     match saved:
         case str() | float():
             return saved
-        case [str(name), *args] if ARITY.get(name) == len(args):
+        case [str(name), *args] if ARITY.get(name) == len(args) or (name == "pick" and len(args) > 1):
             return (name, *map(restore, args))
     raise ValueError(f"a formula cannot hold {saved!r:.80}")
 
@@ -114,10 +115,24 @@ def variables(expression: Expression) -> list[str]:
     return [expression] if isinstance(expression, str) else []
 
 
+def is_indicator(expression: Expression) -> bool:
+    """Whether it is a comparison, as each level of a category is."""
+    return isinstance(expression, tuple) and expression[0] in ("<", "<=", ">", ">=", "==", "!=")
+
+
+def multiplied(expression: Expression) -> list[Expression]:
+    """The factors of a product; of anything else, itself."""
+    if isinstance(expression, tuple) and expression[0] == "*":
+        return [factor for arg in expression[1:] for factor in multiplied(arg)]
+    return [expression]
+
+
 def evaluate(expression: Expression, columns: Mapping[str, Array]) -> Any:
     if not isinstance(expression, tuple):
         return columns[expression] if isinstance(expression, str) else expression
     name, *args = expression
+    if name == "pick":  # unlike indexing, interpolation leaves a missing value missing
+        return np.interp(columns[args[0]], np.arange(len(args) - 1), args[1:])
     with np.errstate(all="ignore"):
         return np.asarray((UNARY.get(name) or BINARY[name])(*(evaluate(arg, columns) for arg in args)), dtype=float)
 

@@ -1,39 +1,37 @@
-"""Formulas such as `log(price) ~ carat * cut`.
+"""Formulas such as `log(price) ~ carat * cut`, from text to terms.
 
-Formulaic splits the text, expands the operators and chooses the contrasts. It would also `eval` each factor, so it is
-shown only placeholders for them, and `expressions` works them out.
+Formulaic splits the text and expands the operators. It would also `eval` each factor, so it is shown only placeholders
+for them, and `expressions` works them out.
 """
 
-import itertools
-import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from zoo.models import Array, centre_and_scale, require
+from zoo.models import require
 
 from . import expressions
-from .columns import Column
-from .expressions import Expression, evaluate, variables
+from .expressions import Expression, variables
 from .names import tidy
 
 type Feature = tuple[str, Expression]
-"""A column of X: its name, and how to work it out."""
+"""A factor of a term, or a column of X: its name, and how to work it out."""
+type Term = tuple[Feature, ...]
 
 MAX_TEXT = 20_000
 MAX_TERMS = 2_000
 MAX_ORDER = 8  # factors in one interaction
-MAX_DEGREE = 10
-MAX_FEATURES = 100_000
 SYMBOLS = ("+", "-", "*", ":", "/", "**", "^", "(", ")")
+WITH_BASELINE = re.compile(r"""C\((?P<column>.+?),\s*ref\s*=\s*(?P<quote>['"]?)(?P<level>.*?)(?P=quote)\s*\)""")
+USE_I = "arithmetic goes inside I(), as in I(x**2)"
 
 
 class Formula:
     """A formula whose every operator and function is on the fixed list."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, pi_is_column: bool = False) -> None:
         from formulaic.errors import FormulaicError
         from formulaic.parser.algos import tokenize
 
@@ -45,11 +43,16 @@ class Formula:
             raise _unreadable(text, error) from None
         if len(tokens) < 3 or tokens[0][1] not in ("NAME", "PYTHON") or not tokens[1][0].startswith("~"):
             raise ValueError(f'a formula has one target, then ~, then the inputs, as in "y ~ a + b"; not {text!r:.80}')
-        self.text = text
-        self.target = _factor(*tokens[0])
+        self.text, self._pi_is_column = text, pi_is_column
+        self.baselines: dict[str, str] = {}  # by column, from C(g, ref="b")
+        self.target = self._factor(*tokens[0])
         expressions.invert(self.target[1], np.zeros(0))
         self.target_column = variables(self.target[1])[0]
-        self._right = [_checked(*token) for token in [(tokens[1][0][1:], "OPERATOR"), *tokens[2:]] if token[0]]
+        self._right = [
+            self._factor(word, kind) if kind in ("NAME", "PYTHON") else _symbol(word)
+            for word, kind in [(tokens[1][0][1:], "OPERATOR"), *tokens[2:]]
+            if word
+        ]
 
     @property
     def takes_the_rest(self) -> bool:
@@ -70,8 +73,8 @@ class Formula:
         """The columns that it wraps in C()."""
         return [factor[1] for factor in self.factors if isinstance(factor, tuple) and factor[0] == "C"]
 
-    def terms(self, rest: Sequence[str] = ()) -> list[tuple[Feature, ...]]:
-        """The products of factors that the right side expands to, with `rest` in place of a dot."""
+    def terms(self, rest: Sequence[str] = ()) -> tuple[list[Term], bool]:
+        """The terms of the right side, with `rest` in place of a dot, and whether it keeps the intercept."""
         from formulaic.errors import FormulaicError
         from formulaic.parser import DefaultFormulaParser
 
@@ -80,66 +83,47 @@ class Formula:
         def placeholder(factor: Feature) -> str:
             return factors.setdefault(factor[1], (f"f{len(factors)}", factor))[0]
 
-        def word(item: Feature | str) -> str:
-            if item == ".":
-                return f"({' + '.join(placeholder((name, name)) for name in rest) or 1})"
-            return placeholder(item) if isinstance(item, tuple) else item
-
-        text, parser = " ".join(map(word, self._right)), DefaultFormulaParser()
+        words = [placeholder(item) if isinstance(item, tuple) else item for item in self._right]
+        others = " + ".join(placeholder((name, name)) for name in rest) or "1"
+        written, parser = " ".join(words), DefaultFormulaParser()
+        expanded = written.replace(".", f"({others})")
         try:
-            if _size(parser.get_ast(text)) > 50 * MAX_TERMS:
+            if _size(parser.get_ast(expanded)) > 50 * MAX_TERMS:
                 raise ValueError(f"the formula expands to too many terms: the limit is {MAX_TERMS:,}")
-            found = [[factor.expr for factor in term.factors] for term in parser.get_terms(text)]
+            if problem := _arithmetic(parser.get_ast(written.replace(".", "rest"))):
+                raise ValueError(f"the formula {self.text!r:.80} {problem}; {USE_I}")
+            found = [[factor.expr for factor in term.factors] for term in parser.get_terms(expanded)]
         except (FormulaicError, SyntaxError, RecursionError, StopIteration, TypeError) as error:
             raise _unreadable(self.text, error) from None
-        if ["1"] not in found:
-            raise ValueError("the intercept belongs to the model, not the formula: write Ridge(intercept=False), say")
-        found, by_placeholder = sorted((term for term in found if term != ["1"]), key=len), dict(factors.values())
-        if any(name not in by_placeholder for term in found for name in term):
-            raise ValueError("in a formula, arithmetic goes inside I(), as in I(2 * x)")
-        if len(found) > MAX_TERMS or max(map(len, found), default=0) > MAX_ORDER:
+        products, by_placeholder = sorted((term for term in found if term != ["1"]), key=len), dict(factors.values())
+        if len(products) > MAX_TERMS or max(map(len, products), default=0) > MAX_ORDER:
             raise ValueError(f"a formula is limited to {MAX_TERMS:,} terms, each of up to {MAX_ORDER} factors")
-        return [tuple(by_placeholder[name] for name in term) for term in found]
+        return [tuple(by_placeholder[name] for name in term if name != "1") for term in products], ["1"] in found
 
-
-def features(
-    terms: Sequence[tuple[Feature, ...]], columns: Mapping[str, Column], values: Mapping[str, Array]
-) -> list[Feature]:
-    """The columns of X. A category loses its first level wherever other terms, or the intercept, stand for it."""
-    pieces = {factor: _pieces(factor, columns, values) for term in terms for factor in term}
-    categorical = {factor for factor in pieces if _category(factor[1], columns)}
-    blocks = [
-        [pieces[factor][1:] if reduced else pieces[factor] for factor, reduced in product]
-        for product in _contrasts(terms, categorical)
-    ]
-    if (width := sum(math.prod(map(len, block)) for block in blocks)) > MAX_FEATURES:
-        raise ValueError(f"the inputs would be {width:,} columns once encoded: the limit is {MAX_FEATURES:,}")
-    return [_product(chosen) for block in blocks for chosen in itertools.product(*block)]
-
-
-def is_learnt(expression: Expression) -> bool:
-    """Whether it depends on the training values, through center, scale or poly."""
-    if not isinstance(expression, tuple):
-        return False
-    return expression[0] in ("center", "scale", "poly") or any(map(is_learnt, expression[1:]))
-
-
-def _factor(text: str, kind: str) -> Feature:
-    return tidy(text), tidy(text) if kind == "NAME" else expressions.parse(text)
-
-
-def _checked(text: str, kind: str) -> Feature | str:
-    if kind in ("NAME", "PYTHON"):
-        factor = _factor(text, kind)
-        match factor[1]:
+    def _factor(self, text: str, kind: str) -> Feature:
+        if kind == "NAME":
+            return tidy(text), tidy(text)
+        baseline = WITH_BASELINE.fullmatch(text)
+        code = f"C({baseline['column']})" if baseline else text
+        expression = expressions.parse(code, self._pi_is_column)
+        if not variables(expression):  # as in log(pi), which can only mean a column
+            expression = expressions.parse(code, pi_is_column=True)
+        match expression:
             case ("C", inner) if not isinstance(inner, str):
                 raise ValueError(f"C() takes a column's name, not {text!r:.80}")
-        if not variables(factor[1]):
+            case ("C", name) if baseline:
+                if self.baselines.setdefault(name, baseline["level"]) != baseline["level"]:
+                    raise ValueError(f"the formula gives {name!r:.60} two baselines; use the same ref throughout")
+        if not variables(expression):
             raise ValueError(f"{text!r:.80} in the formula uses no column")
-        return factor
+        return tidy(text), expression
+
+
+def _symbol(text: str) -> str:
     if text in (".", *SYMBOLS) or set(text) <= set("+-") or (text.isascii() and text.isdigit() and len(text) < 3):
         return text
-    raise ValueError(f"a formula cannot hold {text!r:.80}; its operators are {' '.join(SYMBOLS)} and a dot")
+    advice = USE_I if text[0].isdigit() else f"its operators are {' '.join(SYMBOLS)} and a dot"
+    raise ValueError(f"a formula cannot hold {text!r:.80}; {advice}")
 
 
 def _unreadable(text: str, error: Exception) -> ValueError:
@@ -147,103 +131,56 @@ def _unreadable(text: str, error: Exception) -> ValueError:
     return ValueError(f"cannot read the formula {text!r:.80}: {reason}")
 
 
-def _size(node: Any) -> float:
-    """A bound on the terms that formulaic will make, since (a + b + …)**20 would never finish."""
-    total, pending = 0.0, [node]
-    while pending:  # sums are long, so they are not walked by recursion
-        node = pending.pop()
-        symbol = node.operator.symbol if hasattr(node, "operator") else None
-        if symbol is None:
-            total += 1
-        elif symbol in ("+", "-"):
-            pending += node.args
-        elif symbol in ("**", "^"):
-            if not str(node.args[1]).isdigit():
-                raise SyntaxError
-            total += min(_size(node.args[0]), 1e3) ** int(str(node.args[1]))
+def _nodes(tree: Any) -> list[tuple[str, Any]]:
+    """Every node of formulaic's syntax tree, with its operator or, for a leaf, its text."""
+    nodes = [tree]
+    for node in nodes:  # sums are long, so they are not walked by recursion
+        nodes.extend(getattr(node, "args", ()))
+    return [(node.operator.symbol if hasattr(node, "operator") else str(node), node) for node in nodes]
+
+
+def _leaves(tree: Any) -> set[str]:
+    return {word for word, _ in _nodes(tree) if word.isalnum()}
+
+
+def _arithmetic(tree: Any) -> str | None:
+    """What is wrong, if an operator is used as in arithmetic. Between terms x**2, x*x and x - z are all just x."""
+    for symbol, node in _nodes(tree):
+        if len(sides := getattr(node, "args", [])) != 2:
+            continue
+        left, right = sides
+        if symbol in ("+", "-"):  # 1 is the intercept, and formulaic has made -1 of any 0
+            numbers = {side.token for side in sides if hasattr(side, "token")} - {"1"}
         else:
-            left, right = map(_size, node.args)
-            total += left * right + (symbol != ":") * (left + right)
-    return total
-
-
-def _category(expression: Expression, columns: Mapping[str, Column]) -> Column | None:
-    match expression:
-        case str(name) | ("C", str(name)) if columns[name].kind == "category":
-            return columns[name]
+            numbers = _leaves(left) if symbol in ("**", "^") else _leaves(node)
+        if any(map(str.isdigit, numbers)):
+            return "has a number among its terms"
+        if symbol in ("*", ":", "/") and (_leaves(left) & _leaves(right)) - {"rest"}:
+            return "crosses a term with itself, which changes nothing"
+        if symbol in ("**", "^") and "rest" not in _leaves(left) and len(left.to_terms()) < 2:
+            return "raises one term to a power, which changes nothing"
+        if symbol == "-" and _removes_nothing(left, right):
+            return "removes a term that it does not have"
     return None
 
 
-def _pieces(factor: Feature, columns: Mapping[str, Column], values: Mapping[str, Array]) -> list[Feature]:
-    """One factor's columns."""
-    label, expression = factor
-    if category := _category(expression, columns):
-        name = category.name
-        return [(f"{name}[{level}]", ("==", name, float(i))) for i, level in enumerate(category.levels)]
-    for name in variables(expression):
-        if columns[name].kind == "category":
-            raise ValueError(f"{label} needs numbers, but column {name!r:.60} holds categories")
-    match expression:
-        case ("poly", inner, degree):
-            usable = isinstance(degree, float) and degree.is_integer() and 1 <= degree <= MAX_DEGREE
-            require(usable, "the degree in poly", degree, f"a whole number from 1 to {MAX_DEGREE}")
-            return _orthogonal(label, _frozen(("scale", inner), values), int(degree), values)
-    return [(label, _frozen(expression, values))]
+def _removes_nothing(left: Any, right: Any) -> bool:
+    if _leaves(right) == {"1"}:
+        return "1" not in _leaves(left)  # as in (x - 1), since only the whole formula has an intercept
+    return "rest" not in _leaves(left) | _leaves(right) and set(left.to_terms()).isdisjoint(right.to_terms())
 
 
-def _frozen(expression: Expression, values: Mapping[str, Array]) -> Expression:
-    """With center and scale replaced by the training rows' mean and sd, so that a new row depends on no other."""
-    if not isinstance(expression, tuple):
-        return expression
-    name, args = expression[0], [_frozen(arg, values) for arg in expression[1:]]
-    if name in ("C", "poly"):
-        raise ValueError(f"{name}() makes several columns, so it cannot stand inside a function")
-    if name not in ("center", "scale"):
-        return (name, *args)
-    x = np.atleast_1d(evaluate(args[0], values))
-    if not np.isfinite(x).all():
-        return args[0]  # refused, with its row, when X is made
-    mean, sd = map(float, centre_and_scale(x))
-    centred = ("-", args[0], mean)
-    return centred if name == "center" else ("/", centred, sd * math.sqrt(len(x) / max(len(x) - 1, 1)))
-
-
-def _orthogonal(label: str, z: Expression, degree: int, values: Mapping[str, Array]) -> list[Feature]:
-    """Polynomials in z that are orthonormal on the training rows, as R's `poly` gives, in Horner's form."""
-    x = np.atleast_1d(evaluate(z, values))
-    if not np.isfinite(x).all() or len(np.unique(x)) <= degree:
-        raise ValueError(f"{label} needs finite values, and more than {degree} different ones")
-    R = np.linalg.qr(np.vander(x, degree + 1, increasing=True), mode="r")
-    coefficients = np.linalg.solve(R, np.diag(np.sign(np.diag(R))))
-    found: list[Feature] = []
-    for k in range(1, degree + 1):
-        polynomial: Expression = float(coefficients[k, k])
-        for c in coefficients[k - 1 :: -1, k]:
-            polynomial = ("+", ("*", polynomial, z), float(c))
-        found.append((f"{label}[{k}]", polynomial))
-    return found
-
-
-def _contrasts(terms: Sequence[tuple[Feature, ...]], categorical: set[Feature]) -> list[list[tuple[Feature, bool]]]:
-    """Products of factors that span the terms without aliasing, and whether each factor loses its first level."""
-    if all(len(term) == 1 or not categorical.intersection(term) for term in terms):
-        return [[(factor, factor in categorical) for factor in term] for term in terms]
-    import formulaic
-
-    names = {factor: f"f{i}" for i, factor in enumerate(dict.fromkeys(itertools.chain(*terms)))}
-    toy = pd.DataFrame({name: ["a", "b"] if factor in categorical else [0.0, 1.0] for factor, name in names.items()})
-    formula = formulaic.Formula(["1", *(":".join(names[factor] for factor in term) for term in terms)])
-    structure: Any = formula.get_model_matrix(toy).model_spec.structure
-    factors = {name: factor for factor, name in names.items()}
-    return [
-        [(factors[part.factor.expr], part.reduced) for part in product.factors]
-        for term in structure[1:]
-        for product in term.scoped_terms
-    ]
-
-
-def _product(chosen: Sequence[Feature]) -> Feature:
-    expression = chosen[0][1]
-    for _, other in chosen[1:]:
-        expression = ("*", expression, other)
-    return ":".join(label for label, _ in chosen), expression
+def _size(tree: Any) -> float:
+    """A bound on the terms that formulaic will make, since (a + b + …)**20 would never finish."""
+    sizes: dict[int, float] = {}
+    for symbol, node in reversed(_nodes(tree)):  # leaves first
+        sides = [min(sizes[id(side)], 1e6) for side in getattr(node, "args", ())]
+        if symbol in ("**", "^"):
+            if not str(node.args[1]).isdigit():
+                raise SyntaxError
+            sizes[id(node)] = min(sides[0], 1e3) ** int(str(node.args[1]))
+        elif symbol in ("*", ":", "/"):
+            sizes[id(node)] = sides[0] * sides[1] + (0 if symbol == ":" else sum(sides))
+        else:
+            sizes[id(node)] = sum(sides) or 1
+    return sizes[id(tree)]

@@ -1,8 +1,7 @@
-"""Where the table lies in a sheet of cells: below any titles, and above any totals and footnotes."""
+"""Where the table lies in a sheet of cells: its header, and the units and footnotes that are no part of it."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,86 +10,128 @@ from zoo.models import Array
 
 from .dates import is_date
 from .dialect import NO_NUMBER
-from .learning import UNNAMED
-from .names import as_label, counted, loosely, place, tidy
-from .numerals import numeral
+from .names import UNNAMED, as_label, counted, loosely, place
+from .numerals import TRUTH, numeral
 
-HEAD = 200  # lines searched for the header
-TOTAL = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|summe|gesamt|totale?|totaal|合计|合計|итого):?")
+HEAD = 200  # rows searched for the header, and for footnotes
+TOO_WIDE = "has more fields than the header has names; quote any value that holds the separator"
 
-
-def header_row(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, int]:
-    """The row that names the most of the wanted columns, and how many it names. Failing that, the first full row."""
-    keys = {loosely(name) for name in wanted}
-    first = [text for cell in rows[0] if (text := as_label(cell))]
-    if keys <= set(map(loosely, first)) and 2 * len(first) > len(rows[0]) and len(first) > 1:
-        return 0, len(keys)
-    filled = [[text for cell in row if (text := as_label(cell))] for row in rows]
-    matches = [len(keys.intersection(map(loosely, row))) for row in filled]
-    widest = max(map(len, filled))
-    best = max(range(len(rows)), key=lambda i: (matches[i], 2 * len(filled[i]) > widest))
-    return best, matches[best]
+type Row = list[str]
 
 
-def trimmed(grid: pd.DataFrame, wanted: Sequence[str], keep_blank: bool) -> tuple[pd.DataFrame, list[str]]:
-    """The table in a grid of cells, under its header, and notes on the rows that were not part of it."""
-    head = grid.iloc[:HEAD].to_numpy(dtype=object)
-    top, matched = header_row(head.tolist(), wanted)
-    names = [as_label(cell) for cell in head[top]]
-    if not matched and all(_is_value(name) for name in names if name):
-        raise ValueError(f"{place(grid.index, top)} holds values, not names: add a header row that names the columns")
-    above = sum(any(map(tidy, row)) for row in head[:top])
+class Header(NamedTuple):
+    names: Row
+    top: int  # its first row
+    end: int  # the row after its last
+    matched: int  # how many of the wanted columns it names
+
+
+class Sheet(NamedTuple):
+    table: pd.DataFrame
+    notes: list[str]
+    sep: str | None = None  # of a text file
+    mark: str | None = None  # the decimal mark that the first rows show
+
+
+def is_value(text: str) -> bool:
+    return bool(numeral(text)) or is_date(text) or text.lower() in TRUTH
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
+    """The row, or the two rows, that name the most of the wanted columns. Failing that, the first full row."""
+    keys, widest = set(map(loosely, wanted)), max(sum(map(bool, row)) for row in rows)
+
+    def header(top: int, end: int) -> Header:
+        names = rows[top] if end == top + 1 else _joined(rows[top], rows[top + 1], keys)
+        return Header(names, top, end, len(keys.intersection(map(loosely, names))))
+
+    def merit(found: Header) -> tuple[int, bool]:
+        return found.matched, 2 * sum(map(bool, found.names)) > widest
+
+    best = header(0, 1)
+    if merit(best) < (len(keys), True):
+        singles = [header(top, top + 1) for top in range(len(rows))]
+        best = max(singles + [header(top, top + 2) for top in range(len(rows) - 1)], key=merit)
+    if best.end == best.top + 1:  # names that are blank or repeat may be completed by the row above or below
+        tops = [top for top in (best.top - 1, best.top) if 0 <= top < len(rows) - 1]
+        pairs = [header(top, top + 2) for top in tops if top < best.top or not any(map(is_value, rows[top + 1]))]
+        best = min([best, *(pair for pair in pairs if pair.matched >= best.matched)], key=_flaws)
+    # Below two rows of names, pandas gives the index's names a row of their own, which is empty if it has none.
+    if 2 <= best.end < len(rows) and not best.names[0] and any(rows[best.end - 2]):
+        both = list(zip(best.names, rows[best.end], strict=True))
+        if not any(cell and (name or is_value(cell)) for name, cell in both):
+            best = header(best.top, best.end)._replace(names=[name or cell for name, cell in both], end=best.end + 1)
+    return best._replace(matched=len(keys.intersection(map(loosely, best.names))))
+
+
+def _joined(upper: Row, lower: Row, keys: set[str]) -> Row:
+    """Names such as "size mean". An upper name runs on to the right, and a lower one that is asked for stands alone."""
+    names, group = [], ""
+    for above, below in zip(upper, lower, strict=True):
+        group = above or (group if below else "")
+        alone = below == group or (loosely(below) in keys and lower.count(below) == 1)
+        names.append(below if alone else f"{group} {below}".strip())
+    return names
+
+
+def _flaws(header: Header) -> int:
+    """How many names are blank or repeat. Blanks on the left are usual, above row labels."""
+    first = next((d for d, name in enumerate(header.names) if name), 0)
+    return len(header.names) - first - len(set(header.names) - {""})
+
+
+def headed(body: pd.DataFrame, header: Header, rows: Sequence[Row]) -> Sheet:
+    """The body under the header's names, without the columns that have neither a name nor a value."""
+    names = header.names
+    if not header.matched and all(is_value(name) for name in names if name):
+        raise ValueError("its first row holds values, not names: add a header row that names the columns")
+    width = max(d + 1 for d, name in enumerate(names) if name)
+    unnamed = {d: filled(body.iloc[:, d]) for d, name in enumerate(names) if not name}
+    for d in range(width, len(names)):
+        if unnamed[d].any():
+            raise ValueError(f"{place(body.index, int(np.argmax(unnamed[d])))} {TOO_WIDE}")
+    used = [d for d in range(width) if names[d] or unnamed[d].any()]
+    table = body.iloc[:, used].set_axis([names[d] or f"{UNNAMED}{d + 1}" for d in used], axis=1)
+    above = sum(map(any, rows[: header.top]))
     notes = [f"Skipped {counted(above, 'line')} above the header."] if above else []
-
-    body = grid.iloc[top + 1 :]
-    filled = np.column_stack([_filled(cells) for _, cells in body.items()])
-    width = max((d + 1 for d, name in enumerate(names) if name), default=0)
-    if filled[:, width:].any():
-        where = place(body.index, int(np.argmax(filled[:, width:].any(axis=1))))
-        raise ValueError(f"{where} has more fields than the header has names; quote any value that holds the separator")
-    used = [d for d in range(width) if names[d] or filled[:, d].any()]
-    body, filled = body.iloc[:, used], filled[:, used]
-    body.columns = pd.Index([names[d] or f"{UNNAMED}{d + 1}" for d in used])
-
-    keep = np.ones(len(body), dtype=bool) if keep_blank else filled.any(axis=1)
-    for row, what in _not_data(body, filled).items():
-        keep[row] = False
-        notes.append(f"Skipped {place(body.index, row)}, {what}.")
-    return body if keep.all() else body[keep], notes
+    if header.end > header.top + 1:
+        notes.append(f"The header is {header.end - header.top} rows, whose names were joined.")
+    return Sheet(table, notes)
 
 
-def _filled(cells: pd.Series) -> Array:
-    return (cells.astype(str).str.strip() != "").to_numpy(dtype=bool)
+def filled(cells: pd.Series) -> Array:
+    if cells.dtype.kind != "O":
+        return cells.notna().to_numpy()
+    return (cells.notna() & (cells.astype(str).str.strip() != "")).to_numpy(dtype=bool)
 
 
-def _is_value(cell: Any) -> bool:
-    cell = tidy(cell) if isinstance(cell, str) else cell
-    return bool(numeral(cell)) or is_date(cell)
+def as_rows(table: pd.DataFrame) -> list[Row]:
+    return [["" if pd.isna(cell) else as_label(cell) for cell in row] for row in table.to_numpy(dtype=object)]
 
 
-def _not_data(body: pd.DataFrame, filled: Array) -> dict[int, str]:
-    """The rows that hold units, totals or a footnote."""
-    rows, found = np.flatnonzero(filled.any(axis=1)), {}
-    if len(rows) > 1 and body.shape[1] > 1 and _holds_units(body.iloc[rows[:20], filled[rows[0]]]):
-        found[int(rows[0])] = "which holds units"
-    for row in rows[:0:-1][:HEAD]:
-        column = int(np.argmax(filled[row]))
-        text = tidy(body.iloc[row, column])
-        alone = column == 0 and filled[row].sum() == 1 and body.shape[1] > 1
-        if _is_value(text) or text in NO_NUMBER:
-            break
-        if TOTAL.fullmatch(text.lower()) and (body.iloc[:, column] == body.iloc[row, column]).sum() == 1:
-            found[int(row)] = "which holds totals"
-        elif text.startswith("```") or (alone and (re.match(r"[#*]|\w+: ", text) or not filled[row - 1].any())):
-            found[int(row)] = "a footnote"
-        else:
-            break
+def margins(table: pd.DataFrame, labelled: Collection[int]) -> dict[int, str]:
+    """The positions of a first row of units and of footnotes, and what each is.
+
+    Both have words where the column has numbers or dates, so neither could be data. The `labelled` columns are known
+    to hold categories.
+    """
+    found: dict[int, str] = {}
+    if len(table) < 2 or table.shape[1] < 2:
+        return found
+    first, *below = as_rows(table.iloc[:20])
+
+    def holds_values(d: int) -> bool:
+        cells = [row[d] for row in below if row[d] not in NO_NUMBER]
+        return d not in labelled and 2 * sum(map(is_value, cells)) >= len(cells) > 0
+
+    words = [d for d, cell in enumerate(first) if cell]
+    if all(holds_values(d) and not is_value(first[d]) for d in words) and not NO_NUMBER.issuperset(first):
+        found[0] = "which holds units"
+    footnotes: dict[int, str] = {}
+    for position in range(len(table) - 1, max(len(table) - HEAD, -1), -1):
+        text, *rest = as_rows(table.iloc[[position]])[0]
+        if any(rest):  # the table ends here. If no row has more than one cell, lone cells are its data.
+            return found | footnotes
+        if text.startswith("```") or (text not in NO_NUMBER and not is_value(text) and holds_values(0)):
+            footnotes[position] = "a footnote"
     return found
-
-
-def _holds_units(top: pd.DataFrame) -> bool:
-    """Whether the first row has words, and has them only above numbers and dates."""
-    first = [tidy(cell) for cell in top.iloc[0]]
-    below = [[cell for cell in cells if tidy(cell) not in NO_NUMBER] for cells in top.iloc[1:].to_numpy(object).T]
-    numeric = all(cells and all(map(_is_value, cells)) for cells in below)
-    return numeric and not any(map(_is_value, first)) and not NO_NUMBER.issuperset(first)

@@ -1,22 +1,25 @@
 """Learn an encoding from the training table: which columns to use, what they hold, and which rows are whole."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from zoo.models import Array
 
-from .columns import Column, Kind, Unusable, learn
+from .columns import Column, Kind
 from .dialect import Dialect
 from .encoding import Encoding
 from .expressions import variables
-from .formula import Feature, Formula, features
-from .names import as_names, counted, find, listed, loosely, place, tidy
+from .features import features
+from .formula import Formula, Term
+from .gaps import Gaps
+from .kinds import Unusable, learn, require_informative, with_numbers
+from .names import as_names, find, listed, place, tidy
 
-UNNAMED = "column "  # and its number: the name of a column whose header is blank
+type Names = str | Iterable[str] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,20 +31,41 @@ class Request:
     formula: Formula | None = None
     categories: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, target: Any, features: Any, formula: Any, categories: Any = None, dates: Any = None) -> Self:
-        categories, dates = (as_names("a list of columns", () if x is None else x) for x in (categories, dates))
+    def of(cls, target: str | None, features: Names, formula: str | None, **kinds: Names) -> Self:
+        """`kinds` are the options categories, dates and numbers."""
+        declared = {option: as_names(option, names) for option, names in kinds.items() if names is not None}
         if formula is None:
             if target is None:
                 raise ValueError('name the column to predict: give a target, or a formula such as "y ~ a + b"')
             chosen = None if features is None else as_names("features", features)
-            return cls(tidy(target), chosen, None, categories, dates)
+            return cls(tidy(target), chosen, None, **declared)
         parsed = Formula(formula)
         if features is not None or (target is not None and tidy(target) != parsed.target_column):
             raise ValueError("a formula names the target and the features itself: give one or the other")
         chosen = None if parsed.takes_the_rest else tuple(parsed.columns)
-        return cls(parsed.target_column, chosen, parsed, (*categories, *parsed.categories), dates)
+        return cls(parsed.target_column, chosen, parsed, **declared)
+
+    def on(self, columns: Iterable[object]) -> Self:
+        """For a table with these columns. One that is named pi takes the place of the constant."""
+        if self.formula is None or "pi" not in map(tidy, columns):
+            return self
+        formula = Formula(self.formula.text, pi_is_column=True)
+        chosen = None if formula.takes_the_rest else tuple(formula.columns)
+        return dataclasses.replace(self, features=chosen, formula=formula)
+
+    def among(self, columns: list[str]) -> list[str]:
+        """Those of a table's columns that have to be read."""
+        if self.features is None:
+            return columns
+        return [columns[position] for position in find(self.on(columns).names, columns)]
+
+    @property
+    def labelled(self) -> tuple[str, ...]:
+        """The columns that are to be categories, by the option or by C()."""
+        return (*self.categories, *(self.formula.categories if self.formula else ()))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -50,7 +74,7 @@ class Request:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.target, *self.inputs, *self.categories, *self.dates]))
+        return list(dict.fromkeys([self.target, *self.inputs, *self.categories, *self.dates, *self.numbers]))
 
 
 class Learnt(NamedTuple):
@@ -62,22 +86,34 @@ class Learnt(NamedTuple):
     raw: Array | None = None  # the input columns' own values, where X is something else
 
 
-def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Learnt:
-    table = renamed(table, request)
+def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect, chosen: Collection[str] = ()) -> Learnt:
+    """`chosen` are the columns whose gaps may cost most of the rows: by default, those that the request names."""
+    request = request.on(table.columns)
+    table, formula = renamed(table, request), request.formula
     if not len(table):
         raise ValueError("the table is empty: it has a header but no rows")
     output, target, notes = learn(table[request.target], dialect, "number")
     if output.kind == "date":
         raise ValueError(f"the target {output.name!r:.60} holds dates, not numbers")
-    terms, columns, values = _inputs(table, request, dialect, notes)
+    rest = [name for name in table.columns if name != request.target] if request.features is None else []
+    terms, intercept = (
+        formula.terms(rest) if formula else ([((name, name),) for name in request.features or rest], True)
+    )
+    terms, columns, values = _inputs(table, terms, request, dialect, notes)
 
-    rows, dropped = whole_rows({**values, output.name: target})
+    gaps, index = Gaps(chosen or request.names), table.index
+    values[output.name] = target
+    rows = np.flatnonzero(gaps.add(values, len(table)))
+    if dropped := gaps.notes():
+        values, index = {name: column[rows] for name, column in values.items()}, index[rows]
     notes += dropped
+    baselines = formula.baselines if formula else {}
     for name, column in columns.items():
-        columns[name], values[name] = column.pruned(values[name][rows] if dropped else values[name])
+        columns[name], values[name] = column.pruned(values[name], baselines.get(name))
         notes += _on_levels(columns[name], values[name])
-    made = features(terms, columns, values)
-    if not made:
+    made = features(terms, intercept, columns, values) if terms else []
+    only_intercept = intercept and formula is not None and request.features == ()
+    if not made and not only_intercept:
         raise ValueError(" ".join([f"there is no input to predict {request.target!r:.60} from.", *notes]).rstrip("."))
     used = {name for _, recipe in made for name in variables(recipe)}.union(request.inputs)
     encoding = Encoding(
@@ -85,19 +121,21 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect) -> Lear
         tuple(name for name, _ in made),
         tuple(recipe for _, recipe in made),
         output,
-        *(request.formula.target if request.formula else (output.name, output.name)),
+        *(formula.target if formula else (output.name, output.name)),
         dialect=dialect,
-        formula=request.formula.text if request.formula else None,
+        formula=formula.text if formula else None,
+        intercept=intercept,
     )
-    index, target = table.index[rows], target[rows]
+    target = values[output.name]
     if len(rows) > 10 and target.min() > 0 and np.isclose(target[-1], target[:-1].sum(), rtol=1e-6, atol=0):
         notes.append(f"The target in {place(index, -1)} is the sum of all the others: is that row a total?")
-    return encoded(encoding, values | {output.name: target}, index, rows, notes)
+    return encoded(encoding, values, index, rows, notes)
 
 
 def encoded(encoding: Encoding, values: Mapping[str, Array], index: pd.Index, rows: Array, notes: list[str]) -> Learnt:
-    raw = None if encoding.direct else np.column_stack([values[name] for name in encoding.names])
-    return Learnt(encoding, *encoding.arrays(values, index), rows, notes, raw)
+    raw = None if encoding.direct else np.array([values[name] for name in encoding.names]).T
+    X, y = encoding.arrays(values, index)
+    return Learnt(encoding, X, y.copy(), rows, notes, raw)  # y may still be a view of the user's table
 
 
 def renamed(table: pd.DataFrame, request: Request) -> pd.DataFrame:
@@ -114,40 +152,15 @@ def renamed(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     return table.set_axis(names, axis=1)
 
 
-def whole_rows(values: Mapping[str, Array]) -> tuple[Array, list[str]]:
-    """The rows with no missing value, and a note on the others."""
-    gaps = {name: np.isnan(column) for name, column in values.items()}
-    missing = np.logical_or.reduce(list(gaps.values()))
-    return kept(missing, {name: int(gap.sum()) for name, gap in gaps.items()})
-
-
-def kept(missing: Array, counts: Mapping[str, int]) -> tuple[Array, list[str]]:
-    if missing.all():
-        raise ValueError(f"no row is complete: values are missing in {_by_column(counts)}")
-    return np.flatnonzero(~missing), dropped_note(int(missing.sum()), len(missing), counts)
-
-
-def dropped_note(dropped: int, total: int, counts: Mapping[str, int]) -> list[str]:
-    if not dropped:
-        return []
-    return [f"Dropped {dropped:,} of {counted(total, 'row')} for missing values, in {_by_column(counts)}."]
-
-
-def _by_column(counts: Mapping[str, int]) -> str:
-    worst = sorted((name for name in counts if counts[name]), key=lambda name: -counts[name])
-    shown = ", ".join(f"{name} ({counts[name]:,})" for name in worst[:6])
-    return shown + (f" and {counted(len(worst) - 6, 'more column')}" if len(worst) > 6 else "")
-
-
 def _inputs(
-    table: pd.DataFrame, request: Request, dialect: Dialect, notes: list[str]
-) -> tuple[Sequence[tuple[Feature, ...]], dict[str, Column], dict[str, Array]]:
-    """The terms of the model, and the description and values of each column that they use."""
-    rest = [name for name in table.columns if name != request.target] if request.features is None else []
-    terms = request.formula.terms(rest) if request.formula else [((name, name),) for name in request.features or rest]
-    declared: dict[str, Kind] = {name: "date" for name in request.dates}  # noqa: C420
-    declared |= dict.fromkeys(request.categories, "category")
+    table: pd.DataFrame, terms: Sequence[Term], request: Request, dialect: Dialect, notes: list[str]
+) -> tuple[list[Term], dict[str, Column], dict[str, Array]]:
+    """The terms that can be used, and the description and values of each column in them."""
+    kinds: dict[Kind, Sequence[str]] = {"number": request.numbers, "date": request.dates, "category": request.labelled}
+    declared = {name: kind for kind, names in kinds.items() for name in names}
     needs = [[name for _, factor in term for name in variables(factor)] for term in terms]
+    unwrapped = {name for term in terms for _, part in term for name in variables(part) if part != ("C", name)}
+    both_ways = unwrapped.intersection(request.labelled).difference(request.categories)
     asked, columns, values = set(request.names), {}, {}
     for name in dict.fromkeys(name for names in needs for name in names):
         if name == request.target:
@@ -155,13 +168,14 @@ def _inputs(
         try:
             column, found, remarks = learn(table[name], dialect, declared.get(name))
             if name not in asked:
-                _require_informative(column, found)
+                require_informative(column, found)
         except Unusable as reason:
             if name in asked:
                 raise ValueError(str(reason)) from None
             notes.append(f"Left out: {reason}.")
         else:
-            columns[name], values[name] = column, found
+            columns[name] = with_numbers(column, found, table[name], dialect) if name in both_ways else column
+            values[name] = found
             notes += remarks
     return [term for term, names in zip(terms, needs, strict=True) if set(names) <= columns.keys()], columns, values
 
@@ -175,13 +189,3 @@ def _on_levels(column: Column, positions: Array) -> list[str]:
     if lone and len(positions) >= 10 * len(levels):
         notes.append(f"In {name!r}, only one row says {listed(lone)}: is that a slip?")
     return notes
-
-
-def _require_informative(column: Column, values: Array) -> None:
-    """Of a column that nobody asked for: refuse one that only numbers the rows, or says the same of each."""
-    name = loosely(column.name)
-    if len(column.levels) == 1:
-        raise Unusable(f"column {column.name!r:.60} says only {column.levels[0]!r:.60}")
-    labels = name in ("id", "rowid", "rownames", "unnamed: 0", f"{UNNAMED}1") or name.endswith(" id")
-    if labels and column.kind == "number" and (values % 1 == 0).all() and len(np.unique(values)) == len(values) > 4:
-        raise Unusable(f"column {column.name!r:.60} looks like an identifier; to use it, name it among the features")

@@ -4,13 +4,14 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from zoo.models import suggestion
+from zoo.models import Array, suggestion
 
 MOST_LISTED = 12
+UNNAMED = "column "  # and its number: the name of a column whose header is blank
 
 
 def tidy(text: object) -> str:
@@ -28,6 +29,10 @@ def as_label(cell: object) -> str:
 def loosely(text: str) -> str:
     """What is left of a name when case, width, the marks between words and NumPy's leading # are ignored."""
     return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip().removeprefix("# ")
+
+
+def says_date(name: str) -> bool:
+    return "date" in loosely(name).split()
 
 
 def listed(names: Iterable[object]) -> str:
@@ -61,7 +66,7 @@ def find(wanted: Sequence[str], columns: Iterable[object]) -> list[int]:
     return found
 
 
-def as_names(option: str, given: Any) -> tuple[str, ...]:
+def as_names(option: str, given: object) -> tuple[str, ...]:
     """One name or several, each once."""
     if isinstance(given, str):
         return (tidy(given),)
@@ -75,6 +80,8 @@ def place(index: pd.Index, position: int) -> str:
     return f"{'line' if index.name == 'line' else 'row'} {index[position]}"
 
 
-def complaint(cells: pd.Series, position: int, problem: str) -> ValueError:
+def complaint(cells: pd.Series, faulty: Array | pd.Series, problem: str) -> ValueError:
+    """The error about the first of the cells that are marked as faulty."""
+    position = int(np.argmax(faulty))
     value = str(cells.iloc[position])
     return ValueError(f"column {cells.name!r:.60}, {place(cells.index, position)}: {value!r:.60} {problem}")

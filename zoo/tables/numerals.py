@@ -1,19 +1,20 @@
 """Numbers as people write them: 1,234.5 and 1 234,5, (12) and 12-, $5 and 39.1 mm."""
 
+import datetime
 import re
 from collections import Counter
-from collections.abc import Iterable
-from numbers import Number
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from zoo.models import Array
 
-from .dialect import Dialect, distinct, sampled, spread
+from .dialect import Dialect, cast, distinct, spread
 from .names import complaint
 
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -25,6 +26,8 @@ WRITTEN = re.compile(
     \ ?(?P<unit>(?:[^\W\d_]|[%‰°℃{CURRENCIES}])[^\d\s()]{{0,11}}[23]?)? (?(bracket)\))""",
     re.VERBOSE,
 )
+PADDED = r"\s*0\d{2,}\s*"  # two digits may be a month or an hour
+DURATION = re.compile(r"-?\d+ days \+?\d\d:\d\d:\d\d(\.\d+)?")  # as pandas writes one
 # The whole part may be grouped in threes, or in the Indian way.
 DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?"),
@@ -43,11 +46,14 @@ class Numeral(NamedTuple):
         return len(set(self.readings.values())) > 1
 
 
-def numeral(cell: Any) -> Numeral | None:
-    """None if the cell is not a number."""
+def numeral(cell: object) -> Numeral | None:
+    """None if the cell is not a number. A duration is a number of days."""
+    if isinstance(cell, datetime.timedelta | np.timedelta64) or (isinstance(cell, str) and DURATION.fullmatch(cell)):
+        cell = pd.Timedelta(cell) / pd.Timedelta(days=1)
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return Numeral(dict.fromkeys(DIGITS, float(cell)))
     if not isinstance(cell, str):
-        real = isinstance(cell, Number | np.bool_) and not isinstance(cell, complex | np.timedelta64)
-        return Numeral(dict.fromkeys(DIGITS, float(cell))) if real else None
+        return None
     text = cell.translate(ASCII)
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return Numeral(dict.fromkeys(DIGITS, np.inf))
@@ -69,31 +75,38 @@ def shown_mark(numerals: Iterable[Numeral | None]) -> str | None:
     return votes.most_common(1)[0][0] if votes else None
 
 
+def unit_of(sample: Sequence[object]) -> str | None:
+    """The unit of a column of numbers, often none. None if the column is not meant as numbers.
+
+    A column that is mostly numbers is one, so that a stray word is refused and does not make categories of the rest.
+    """
+    if all(str(cell).lower() in TRUTH for cell in sample):
+        return ""
+    numerals = {cell: found for cell in set(sample) if (found := numeral(cell))}
+    if not numerals:
+        return None
+    unit, count = Counter(numerals[cell].unit for cell in sample if cell in numerals).most_common(1)[0]
+    varied = sum(found.unit == unit for found in numerals.values()) > 1  # "3rd" alone is not a number of rds
+    mostly = count >= 0.75 * len(sample) and varied if unit else 2 * count >= len(sample)
+    return unit if mostly or len(numerals) > max(10, len(set(sample)) / 2) else None
+
+
 def as_numbers(cells: pd.Series, dialect: Dialect, unit: str = "", advice: str = "") -> Array:
     """Floats, with NaN for what is missing. A cell that is not a number, in `unit` or none, is refused."""
-    values = cells.to_numpy(float, na_value=np.nan) if cells.dtype.kind in "biuf" else plain_numbers(cells, dialect)
-    if values is None:
-        values = _written(cells, dialect, unit, advice)
+    if cells.dtype.kind == "m":
+        cells = cells / pd.Timedelta(days=1)
+    plain = cells if cells.dtype.kind in "biuf" else _plain(cells, dialect)
+    values = _written(cells, dialect, unit, advice) if plain is None else plain.astype(float).to_numpy()
     codes = [found.readings["."] for found in map(numeral, dialect.missing or ()) if found and "." in found.readings]
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
-def plain_numbers(cells: pd.Series, dialect: Dialect) -> Array | None:
-    """The quick way, for text that is all bare numbers. Arrow rounds correctly, as `float` does."""
-    if not isinstance(cells.dtype, pd.StringDtype):
-        return None
-    mark = dialect.decimal or dialect.shown_decimal or ("." if dialect.point_is_usual else ",")
-    text = pc.ascii_trim_whitespace(pa.array(cells))
-    text = pc.if_else(pc.is_in(text, pa.array(dialect.no_number)), None, text)
-    if mark == ",":
-        if not (dialect.decimal or dialect.shown_decimal) or pc.any(pc.match_substring(text, ".")).as_py():
-            return None
-        text = pc.replace_substring(text, ",", ".")
-    try:
-        text[:100].cast(pa.float64())  # a cast that fails is slow, so let it fail early
-        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
+def _plain(cells: pd.Series, dialect: Dialect) -> pd.Series | None:
+    """The quick way, for text that is all bare numbers."""
+    mark = dialect.decimal or dialect.shown_decimal or ("." if dialect.point_is_usual else None)
+    if mark == "," and isinstance(cells.dtype, pd.StringDtype) and not cells.str.contains(".", regex=False).any():
+        return cast(cells.str.replace(",", "."), pa.float64(), dialect)
+    return cast(cells, pa.float64(), dialect) if mark == "." else None
 
 
 def _written(cells: pd.Series, dialect: Dialect, unit: str, advice: str) -> Array:
@@ -108,7 +121,7 @@ def _written(cells: pd.Series, dialect: Dialect, unit: str, advice: str) -> Arra
     for code, found in enumerate(numerals):
         if not found or (found.unit != unit and (found.unit or (not mixable and any(found.readings.values())))):
             problem = f"is not a number{f' in {unit}' if unit else ''}{advice}"
-        elif mark is None and found.doubtful and not (dialect.point_is_usual and "." in values[code]):
+        elif mark is None and found.doubtful and not (dialect.point_is_usual and "." in str(values[code])):
             both = " or ".join(f"{reading:.15g}" for reading in found.readings.values())
             problem = f'could be {both}; give the option decimal, as "." or ","'
         elif (mark or ".") not in found.readings:
@@ -116,16 +129,19 @@ def _written(cells: pd.Series, dialect: Dialect, unit: str, advice: str) -> Arra
         else:
             numbers.append(found.readings[mark or "."])
             continue
-        raise complaint(cells, int(np.argmax(codes == code)), problem)
+        raise complaint(cells, codes == code, problem)
     return spread(numbers, codes)
 
 
-def table_mark(table: pd.DataFrame, dialect: Dialect) -> str | None:
+def table_mark(samples: Iterable[Sequence[object]]) -> str | None:
     """The decimal mark that a table's columns of numbers agree on, if they show one."""
-    marks = set()
-    for _, cells in table.iloc[:: max(1, len(table) // 50), :200].items():
-        numerals = [numeral(cell) for cell in sampled(cells, dialect.no_number)]
-        if 2 * numerals.count(None) < len(numerals):
-            marks.add(shown_mark(numerals))
-    marks.discard(None)
+    columns = ([numeral(cell) for cell in sample] for sample in samples)
+    marks = {shown_mark(numerals) for numerals in columns if 2 * numerals.count(None) < len(numerals)} - {None}
     return marks.pop() if len(marks) == 1 else None
+
+
+def looks_grouped(sample: Sequence[object]) -> bool:
+    """Whether it has numbers like 1.025 beside ones like 974, as whole numbers with points between thousands do."""
+    numerals = {cell: found for cell in sample if isinstance(cell, str) and (found := numeral(cell))}
+    pointed = [found for cell, found in numerals.items() if "." in cell]
+    return 0 < len(pointed) < len(numerals) and all(found.doubtful for found in pointed)

@@ -1,26 +1,21 @@
 """Tables larger than memory, as encoded chunks that can be passed over any number of times."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from zoo.models import Array, chunks, require, require_count
 
-from .columns import MAX_LEVELS
 from .containers import unwrapped
 from .data import IN_MEMORY, Data
-from .dialect import distinct
-from .formula import is_learnt
-from .learning import Request, dropped_note, encoded, learn_table, renamed
-from .names import find
-from .sheets import PARQUET, parquet_frame
+from .features import is_learnt
+from .gaps import Gaps
+from .kinds import MAX_LEVELS
+from .learning import Request, encoded, learn_table, renamed
+from .opening import about, as_path
+from .parquet import parquet_pieces
 
 HEAD = 10_000  # rows from which the columns' kinds are learnt
 CELLS = 4_000_000  # the most in one encoded chunk
@@ -37,7 +32,7 @@ class Frames:
         self._source, self._request, self._rows = source, request, rows
         self.count: int | None = None
         self.head = self._learn()
-        self.notes = self.head.notes
+        self.notes, self.intercept = self.head.notes, self.head.intercept
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         return (self.head.encoding.arrays(values, index) for values, index in self._chunks())
@@ -49,45 +44,28 @@ class Frames:
         return Data.of(encoded(self.head.encoding, values, index[:most], index[:most].to_numpy(), [*self.notes]))
 
     def _chunks(self) -> Iterator[tuple[dict[str, Array], pd.Index]]:
-        encoding, total, count = self.head.encoding, 0, 0
-        gaps: Counter[str] = Counter()
+        encoding, gaps = self.head.encoding, Gaps(self._request.names)
         for table in self._tables():
             for rows in chunks(len(table), len(encoding.features), CELLS):
-                values, index = self._whole(table.iloc[rows], gaps)
-                total, count = total + rows.stop - rows.start, count + len(index)
-                if len(index):
-                    yield values, index
-        if self.count not in (None, count) or not count:
+                part = table.iloc[rows]
+                values = encoding.values(encoding.select(part, with_target=True))
+                whole = gaps.add(values, len(part))
+                if whole.all():
+                    yield values, part.index
+                elif whole.any():
+                    yield {name: column[whole] for name, column in values.items()}, part.index[whole]
+        if self.count not in (None, gaps.whole) or not gaps.whole:
             raise ValueError("the table changed between two passes over it")
-        self.count, self.notes = count, (*self.head.notes, *dropped_note(total - count, total, gaps))
-
-    def _whole(self, table: pd.DataFrame, gaps: Counter[str]) -> tuple[dict[str, Array], pd.Index]:
-        """The values of the rows that have no gap. The gaps are added to the tally."""
-        encoding = self.head.encoding
-        columns = {column.name: column for column in (*encoding.inputs, encoding.output)}
-        cells = dict(zip(columns, [*encoding.select(table), table[encoding.output.name]], strict=True))
-        # Labels are read last: one that stands only in rows with gaps is no category of the model.
-        values = {name: x.read(cells[name], encoding.dialect) for name, x in columns.items() if x.kind != "category"}
-        missing = {
-            name: np.isnan(values[name]) if name in values else distinct(cells[name], encoding.dialect.no_label)[0] < 0
-            for name in columns
-        }
-        gaps.update({name: int(gap.sum()) for name, gap in missing.items()})
-        partial = np.logical_or.reduce(list(missing.values()))
-        whole = ~partial if partial.any() else slice(None)
-        return {
-            name: values[name][whole] if name in values else column.read(cells[name][whole], encoding.dialect)
-            for name, column in columns.items()
-        }, table.index[whole]
+        self.count, self.notes = gaps.whole, (*self.head.notes, *gaps.notes())
 
     def _tables(self) -> Iterator[pd.DataFrame]:
         """The source's frames, with the rows numbered through."""
         request, start = self._request, 0
-        for frame in _pieces(self._source, None if request.features is None else request.names, self._rows):
+        for frame in _pieces(self._source, request, self._rows):
             table = unwrapped(frame, "a chunk")
             if not isinstance(table, pd.DataFrame):
                 raise ValueError(f"each chunk must be a data frame, not {type(frame).__name__}")
-            table = renamed(parquet_frame(table), request)
+            table = renamed(_with_index(table), request.on(table.columns))
             yield table.set_axis(pd.RangeIndex(start, start + len(table)))
             start += len(table)
 
@@ -103,10 +81,10 @@ class Frames:
         head = _joined(first)
         # A column that is constant so far may not stay so: every column of labels is followed to the end.
         names = head.columns if self._request.features is None else self._request.inputs
-        labelled = [name for name in names if head[name].dtype.kind == "O" or name in self._request.categories]
+        labelled = [name for name in names if head[name].dtype.kind == "O" or name in self._request.labelled]
         if labelled and whole == HEAD:
             head = _joined([head, *self._novel(head, labelled)])
-        learnt = learn_table(head, self._request, IN_MEMORY)
+        learnt = learn_table(head, self._request, IN_MEMORY, chosen=list(head.columns))  # a full pass judges the gaps
         notes = [note for note in learnt.notes if not note.startswith("Dropped") and "only one row" not in note]
         return Data.of(learnt._replace(notes=notes, rows=head.index.to_numpy()[learnt.rows]))
 
@@ -140,8 +118,11 @@ def frames(
 
     `source` is a Parquet file, a folder or list of them (read `rows` at a time), a Dask data frame, or anything that
     gives data frames each time that it is iterated. A table with categories costs one more pass, to find them all.
+    `target`, `features`, `formula` and `categories` are as in `read`.
+
+    >>> fit = zoo.fit("ridge", zoo.frames("trips.parquet", "fare"))
     """
-    request = Request.of(target, features, formula, categories)
+    request = Request.of(target, features, formula, categories=categories)
     require_count("rows", rows, 1, 10**8)
     if isinstance(source, pd.DataFrame) or hasattr(source, "to_pandas"):
         source = [source]
@@ -157,30 +138,20 @@ def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return table[~table.index.duplicated()]
 
 
-def _pieces(source: Any, wanted: list[str] | None, rows: int) -> Iterator[Any]:
+def _pieces(source: Any, request: Request, rows: int) -> Iterator[object]:
     if hasattr(source, "to_delayed"):  # Dask: one partition in memory at a time
-        columns = source if wanted is None else source[list(source.columns[find(wanted, source.columns)])]
-        yield from (partition.compute() for partition in columns.to_delayed())
+        table = source if source.index.name in (None, *source.columns) else source.reset_index()
+        yield from (partition.compute() for partition in table[request.among(list(table.columns))].to_delayed())
         return
     for item in [source] if isinstance(source, str | os.PathLike) else source:
         if isinstance(item, str | os.PathLike):
-            yield from _batches(Path(os.path.expanduser(item)), wanted, rows)
+            with about(item):
+                yield from parquet_pieces(as_path(item), rows, request.among)
         else:
             yield item
 
 
-def _batches(path: Path, wanted: list[str] | None, rows: int) -> Iterator[pd.DataFrame]:
-    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in PARQUET) if path.is_dir() else [path]
-    if not files or not path.exists():
-        raise ValueError(f"{path}: there is no Parquet file there")
-    for file in files:
-        # A partitioned folder keeps some columns in its names: year=2024/part.parquet.
-        keys = dict(part.split("=", 1) for part in file.relative_to(path).parent.parts if "=" in part)
-        try:
-            with pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as parquet:
-                names = [*parquet.schema_arrow.names, *keys]
-                chosen = names if wanted is None else [names[position] for position in find(wanted, names)]
-                for batch in parquet.iter_batches(rows, columns=[name for name in chosen if name not in keys]):
-                    yield batch.to_pandas(split_blocks=True).assign(**keys)
-        except (OSError, pa.ArrowException) as error:
-            raise ValueError(f"{file} is damaged, or is not a Parquet file: {error!s:.200}") from None
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """With a named index, such as the dates of a series, as a column."""
+    stored = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(stored) if stored else frame

@@ -1,9 +1,11 @@
 """Tables out, as CSV that is safe to open in a spreadsheet."""
 
 import re
-from typing import Any, TextIO
+from typing import TextIO
 
 import pandas as pd
+
+from .names import as_label
 
 # A spreadsheet runs a cell that starts with one of these, after any blanks. A plain signed number is harmless.
 FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -24,7 +26,9 @@ def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
     safe.to_csv(stream, index=False, lineterminator="\n")
 
 
-def _defused(cell: Any) -> Any:
-    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+def _defused(cell: object) -> str:
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    text = cell if isinstance(cell, str) else as_label(cell)
     text = INNER.sub(r"\1'", text.replace("\r\n", "\n").replace("\r", "\n"))
     return f"'{text}" if FORMULA.match(text) and not SIGNED.fullmatch(text) else text

@@ -18,7 +18,7 @@ from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.studies.terminal import Columns, nats, page_of_text
-from zoo.tables import Data, read_table
+from zoo.tables import Data, read_test
 
 from .scoring import Trial, joined, try_model
 
@@ -114,15 +114,11 @@ def _named(models: Iterable[Model] | Mapping[str, Model] | Model | None, data: D
 def _test_set(test: Any, data: Data) -> Data:
     """The test rows under the training rows' encoding."""
     if isinstance(test, Data):
-        ours, theirs = (
-            (each.features, each.encoding.recipes, [column.levels for column in each.encoding.inputs], each.target)
-            for each in (data, test)
-        )
-        if ours != theirs:
+        if not data.encoding.matches(test.encoding):
             raise ValueError("test has other inputs, categories or target than data; give it as a file or a data frame")
         return test
     if isinstance(test, str | Path):
-        test = read_table(test, data)
+        return read_test(test, data)
     if isinstance(test, pd.DataFrame):
         if data.target_column not in test:
             raise ValueError(f"the test rows have no column {data.target_column!r}")

@@ -1,0 +1,113 @@
+"""Read a file of new rows for a model that is already fitted, by the same steps as its training rows."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from zoo.models import Array
+
+from .columns import Column
+from .containers import Encoded
+from .data import Data
+from .dialect import Dialect
+from .gaps import Gaps
+from .learning import encoded
+from .names import as_label, complaint, counted, find
+from .opening import about, as_path, as_words, dialect_of, open_sheet, table_rows
+from .source import Source
+
+
+class NewRows(NamedTuple):
+    table: pd.DataFrame  # the file's rows: inputs as numbers, dates and labels, and other columns as they stand
+    X: Encoded  # a row for each of those, NaN if it cannot be predicted
+    notes: list[str]
+
+
+def read_new(
+    path: str | Path,
+    data: Data,
+    *,
+    allow_unseen: bool = False,
+    missing: Sequence[str] | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    date_format: str | None = None,
+    sep: str | None = None,
+    sheet: str | int | None = None,
+    skip_rows: int | None = None,
+    encoding: str | None = None,
+) -> NewRows:
+    """Rows to predict from a model fitted on `data`. Each keeps its place, even a total or one with gaps.
+
+    The options are those of `read`; whatever they and the file leave open is read as it was in training.
+    With `allow_unseen`, a category that training did not see is no error.
+
+    >>> predictions = fit.predict(read_new("new.csv", fit.data).X)
+    """
+    given, fitted = Dialect(decimal, dayfirst, date_format, as_words(missing)), data.encoding
+    with about(path):
+        source = Source(as_path(path), sep, sheet, skip_rows, encoding)
+        table, are_totals, notes, dialect = _as_trained(source, given, data, fitted.inputs)
+        rows, gaps = table[~are_totals], Gaps()
+        values = fitted.values(fitted.select(rows), dialect, allow_unseen)
+        X = np.full((len(table), len(fitted.features)), np.nan)
+        X[~are_totals] = fitted.design(values, rows.index)
+    whole = gaps.add(values, len(rows))
+    if not whole.all():
+        notes.append(f"Left {(~whole).sum():,} of {counted(len(table), 'row')} empty for missing values, in {gaps}.")
+    if (unseen := fitted.unseen(values, len(rows)) & whole).any():
+        notes.append(f"Left {unseen.sum():,} of {counted(len(table), 'row')} empty for unseen categories.")
+    for column, position in zip(fitted.inputs, find(fitted.names, table.columns), strict=True):
+        shown = pd.Series(column.shown(values[column.name]), rows.index).reindex(table.index)
+        unread = are_totals | (shown.isna().to_numpy() if column.levels else False)
+        if unread.any():  # a total's cells, and an unseen category, stay as they were written
+            written = table.iloc[:, position].astype(object).map(as_label, na_action="ignore").replace("", None)
+            shown = shown.astype(object).mask(unread, written)
+        table.isetitem(position, shown)
+    return NewRows(table.reset_index(drop=True), Encoded(X), notes)
+
+
+def read_test(path: str | Path, data: Data) -> Data:
+    """The whole rows of a file that has the target too, encoded as `data` was.
+
+    >>> held_out = read_test("test.csv", data)
+    """
+    fitted = data.encoding
+    with about(path):
+        columns = (*fitted.inputs, fitted.output)
+        table, are_totals, notes, dialect = _as_trained(Source(as_path(path)), Dialect(), data, columns)
+        table, gaps = table[~are_totals], Gaps()
+        values = fitted.values(fitted.select(table, with_target=True), dialect)
+        whole = gaps.add(values, len(table))
+        values, rows = {name: column[whole] for name, column in values.items()}, np.flatnonzero(~are_totals)[whole]
+        return Data.of(encoded(fitted, values, table.index[whole], rows, notes + gaps.notes()), str(path))
+
+
+def _as_trained(
+    source: Source, given: Dialect, data: Data, columns: Sequence[Column]
+) -> tuple[pd.DataFrame, Array, list[str], Dialect]:
+    """What `table_rows` gives, and the dialect, with training's word on what the file and the options leave open."""
+    trained, names = data.encoding.dialect, [column.name for column in columns]
+    missing = as_words(data.options.get("missing")) if given.missing is None else given.missing
+    given = dataclasses.replace(given, date_format=given.date_format or trained.date_format, missing=missing)
+    source = dataclasses.replace(source, encoding=source.encoding or data.options.get("encoding"))
+    mark = trained.decimal or trained.shown_decimal
+    found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+    dialect = dialect_of(source, found, given)
+    if dialect.shown_decimal is None:
+        # A file that is laid out for the other mark than training's settles nothing, and doubt is refused.
+        clash = (mark, found.sep) == (",", ",") or ((mark, found.sep) == (".", ";") and trained.point_is_usual)
+        usual = dialect.point_is_usual and not clash
+        dialect = dataclasses.replace(dialect, shown_decimal=None if clash else mark, point_is_usual=usual)
+    for column, position in zip(columns, find(names, found.table.columns), strict=True):
+        cells = found.table.iloc[:, position]
+        # A workbook shows 10% for a cell that holds 0.1, and calamine does not tell how a cell is shown.
+        if source.is_workbook and column.unit == "%" and (bare := cells.map(type).isin([int, float])).any():
+            problem = "could be a fraction or a percentage, and training read 10% as 10; save the sheet as CSV"
+            raise complaint(cells, bare, problem)
+    levels = {column.name: column.levels for column in columns if column.levels}
+    return *table_rows(source, found, dialect, levels), dialect
