@@ -74,6 +74,8 @@ class Column:
                 levels = listed(self.levels[i] for i in order)
                 raise ValueError(f"ref={baseline!r:.60} is not among the categories of {self.name!r:.60} ({levels})")
             order.sort(key=lambda position: position != first)
+        if order == list(range(len(self.levels))):
+            return self, values
         positions = np.zeros(len(self.levels))
         positions[order] = range(len(order))
         numbers = tuple(self.numbers[i] for i in order) if self.numbers else ()

@@ -116,15 +116,15 @@ class Encoding:
         for name in self.names:
             unusable |= np.isnan(values[name])
         for rows in chunks(*X.shape, max(100_000, 500 * X.shape[1])):  # cache-sized, as X's columns are strided
-            part, block = {name: values[name][rows] for name in self.names}, X[rows]
-            for d, recipe in enumerate(self.recipes):
-                block[:, d] = evaluate(recipe, part)
+            part = {name: values[name][rows] for name in self.names}
+            block = np.array([evaluate(recipe, part) for recipe in self.recipes]).T
             block[unusable[rows]] = 0
             if not -MAX_MAGNITUDE <= block.min() <= block.max() <= MAX_MAGNITUDE:  # NaN too
                 row, d = np.argwhere(~(np.abs(block) <= MAX_MAGNITUDE))[0]
                 given = ", ".join(f"{name} = {part[name][row]:g}" for name in self.sources[d])
                 where = place(index, rows.start + row)
                 raise ValueError(f"{self.features[d]} has no finite value in {where}, where {given}")
+            X[rows] = block
         X[unusable] = np.nan
         return X
 

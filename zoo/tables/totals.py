@@ -94,9 +94,11 @@ def _halves(columns: list[Array], steps: Array) -> list[int]:
     """The rows that could be the grand total, which is half of the sum of a column that includes it."""
     rows = set()
     for column, step in zip(columns, steps, strict=True):
-        half = (column.sum() if np.isfinite(column.sum()) else column[np.isfinite(column)].sum()) / 2
+        half = column.sum() / 2
+        if not np.isfinite(half):
+            half = column[np.isfinite(column)].sum() / 2
         margin = _margin(half, len(column), step)
-        if abs(half) > margin:
+        if abs(half) > margin:  # otherwise the column is centred, and any small number would match
             rows.update(np.flatnonzero((column >= half - margin) & (column <= half + margin))[:2].tolist())
     return sorted(rows)
 
