@@ -1,6 +1,7 @@
 """Data from Python's containers, and new rows under the training encoding."""
 
 import datetime
+import json
 import tracemalloc
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from zoo import Data
-from zoo.tables import Encoded
+from zoo.tables import Encoded, Encoding
 
 COLUMNS = {
     "when": [datetime.date(1970, 1, day) for day in (2, 3, 5, 9)],
@@ -92,6 +93,25 @@ def test_instants_and_durations_are_in_days_whatever_their_unit_or_zone():
     zoned = stamps.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     for x in (stamps.dt.as_unit("s"), stamps.to_numpy("datetime64[ns]"), zoned, stamps - pd.Timestamp(0)):
         assert Data(x, [1, 2]).X[:, 0].tolist() == [1.25, 2]
+
+
+def test_times_with_a_zone_and_without_are_never_mixed():
+    clock = pd.Series(pd.to_datetime(["1970-01-02 07:00", "1970-01-03 01:00"]))
+    berlin = clock.dt.tz_localize("Europe/Berlin")
+    zoned, naive = Data(berlin, [1, 2]), Data(clock, [1, 2])
+    for new in (berlin.dt.tz_convert("Asia/Tokyo"), berlin.astype(str), list(berlin), zoned.inputs()):
+        assert zoned.encode(new)[:, 0].tolist() == [1.25, 2]
+    for data, new in [(zoned, clock), (naive, berlin), (zoned, [berlin[0], clock[1]])]:
+        for given in (new, [str(time) for time in new]):
+            with pytest.raises(ValueError, match="time zone"):
+                data.encode(given)
+
+
+def test_a_saved_encoding_that_says_nothing_of_zones_takes_either():
+    saved = json.loads(json.dumps(Data({"t": ["1970-01-02"]}, [1]).encoding.to_dict()))
+    del saved["inputs"][0]["zoned"]
+    encoding, new = Encoding.from_dict(saved), pd.DataFrame({"t": ["1970-01-02 06:00", "1970-01-02 07:00+01:00"]})
+    assert encoding.values(encoding.select(new))["t"].tolist() == [1.25, 1.25]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from zoo import Data
-from zoo.tables import frames, streaming
+from zoo.tables import frames, read, streaming
 
 FORMULA = "log(y) ~ x * kind + when"
 
@@ -62,6 +62,53 @@ def test_a_partitioned_folder_keeps_the_columns_in_its_names(table, tmp_path):
     table.dropna().to_parquet(tmp_path, partition_cols=["kind"], index=False)
     X = np.concatenate([X for X, _ in frames(tmp_path, "y", ["kind"])])
     assert X.sum(axis=0).tolist() == [99, 99]
+
+
+def assert_both_readers_give(path, expected, target="y"):
+    """The same rows as `expected`, in any order."""
+    expected, chunks = Data(expected, target), frames(path, target, rows=7)
+    whole, streamed = read(path, target), np.vstack([np.column_stack(chunk) for chunk in chunks])
+    assert whole.features == chunks.head.features == expected.features
+    for rows in (np.column_stack([whole.X, whole.y]), streamed):
+        assert sorted(rows.tolist()) == sorted(np.column_stack([expected.X, expected.y]).tolist())
+
+
+@pytest.mark.parametrize(
+    "key", [["New York", "a/b", "São Paulo"], ["a", None, "b"], [2019, 2020, 2024], ["02134", "10001", "90210"]]
+)
+def test_partitions_are_read_as_the_column_that_they_were(table, tmp_path, key):
+    table = table[["x", "y"]].assign(key=np.resize(np.array(key), 300))
+    table.to_parquet(tmp_path, partition_cols=["key"], index=False)
+    assert_both_readers_give(tmp_path, table)
+
+
+def test_a_partition_that_is_also_stored_is_one_column(table, tmp_path):
+    table = table[["x", "y"]].assign(year=np.resize([2019, 2024], 300))
+    pl.from_pandas(table).write_parquet(tmp_path, partition_by="year")
+    assert_both_readers_give(tmp_path, table)
+
+
+def test_the_leavings_of_other_programs_are_passed_over(table, tmp_path):
+    (tmp_path / "_temporary").mkdir()
+    for name in ("part.parquet", "_temporary/part.parquet"):
+        table.to_parquet(tmp_path / name)
+    for name in ("._part.parquet", "_SUCCESS", "README.md"):
+        (tmp_path / name).write_text("not Parquet")
+    assert_both_readers_give(tmp_path, table)
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(5, 905, 3), pd.date_range("1990-01-01", periods=300, tz="Asia/Tokyo")])
+def test_a_named_index_is_a_column(table, tmp_path, index):
+    table = table.set_index(index.rename("t"))
+    table.to_parquet(path := tmp_path / "t.parquet")
+    assert_both_readers_give(path, table.reset_index())
+    for source in (path, dd.from_pandas(table, npartitions=2)):
+        assert frames(source, "y", ["t"]).head.features == ("t",)
+
+
+def test_a_column_named_pi_is_streamed(table, tmp_path):
+    table.assign(pi=2.0).to_parquet(path := tmp_path / "t.parquet")
+    assert np.array_equal(next(iter(frames(path, formula="y ~ I(x * pi)")))[0][:, 0], 2 * table["x"].dropna())
 
 
 def test_what_cannot_be_streamed_is_refused(table, tmp_path):

@@ -18,7 +18,9 @@ from .numerals import ASCII, numeral
 SPREADSHEET_1970 = 25_569  # the day number that spreadsheets give to 1970-01-01
 TIME = r"(?P<time>(?:[T ,]+\d{1,2}:\d\d.{0,60})?)"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-YEAR_FIRST = re.compile(rf"\d{{4}}(?:([-/.])(?:0?[1-9]|1[0-2])\1\d{{1,2}}{TIME}|[-/](?:0[1-9]|1[0-2])|-?Q[1-4])")
+YEAR_FIRST = re.compile(
+    rf"\d{{4}}(?:([-/.])(?:0?[1-9]|1[0-2])\1\d{{1,2}}{TIME}|[-/](?:0[1-9]|1[0-2])|[- ]?Q[1-4]|[- ](?i:{MONTH}))"
+)
 YEAR_LAST = re.compile(rf"(?P<a>\d{{1,2}})(?P<mark>[-/.])(?P<b>\d{{1,2}})(?P=mark)(?P<year>\d{{4}}|\d\d){TIME}")
 MONTH_NAMED = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}(?:st|nd|rd|th)?[- ./]*)?{MONTH}[- /]*(?:\d{{1,2}}(?:st|nd|rd|th)?[-, /]+)?"
@@ -127,6 +129,8 @@ def _unambiguous(cell: object, dialect: Dialect, dayfirst: bool | None, numbered
     text = NAMED_OFFSET.sub(r"\1", cell.translate(ASCII))
     if _short_year(text):
         return None
+    if quarter := re.fullmatch(r"(\d{4})[- ]?Q(\d)", text):
+        return f"{quarter[1]}-{3 * int(quarter[2]) - 2}-1"
     if match := YEAR_LAST.fullmatch(text):
         day, month = match.group("a", "b") if dayfirst else match.group("b", "a")
         usable = int(month) <= 12 and not dialect.date_format

@@ -73,14 +73,22 @@ def with_numbers(column: Column, positions: Array, cells: pd.Series, dialect: Di
     return dataclasses.replace(column, numbers=tuple(pd.Series(values).groupby(positions).first().tolist()))
 
 
-def require_informative(column: Column, values: Array) -> None:
-    """Of a column that nobody asked for: refuse one that only labels the rows, or says the same of each."""
-    name, numbers = column.name, column.kind == "number"
+def learn_unasked(cells: pd.Series, dialect: Dialect) -> Described:
+    """For a column that nobody named. It is of no use if it only labels the rows, or says the same of each."""
+    name = str(cells.name)
+    labels_rows, is_id = ROW_LABELS.fullmatch(loosely(name)), ID.fullmatch(name)
+    identifier = Unusable(f"column {name!r:.60} looks like an identifier; to use it, name it in features or categories")
+    try:
+        column, values, notes = learn(cells, dialect)
+    except ValueError as error:  # such as a stray 15A among numbers
+        raise identifier if (labels_rows or is_id) and not isinstance(error, Unusable) else error from None
     if len(column.levels) == 1:
         raise Unusable(f"column {name!r:.60} says only {column.levels[0]!r:.60}")
-    labels_rows = ROW_LABELS.fullmatch(loosely(name)) and (numbers or 2 * len(column.levels) > len(values))
-    if labels_rows or (numbers and ID.fullmatch(name) and not (values % 1 > 0).any()):
-        raise Unusable(f"column {name!r:.60} looks like an identifier; to use it, name it in features or categories")
+    if column.kind == "number" and (labels_rows or (is_id and not (values % 1 > 0).any())):
+        raise identifier
+    if labels_rows and 2 * len(column.levels) > len(values):
+        raise identifier
+    return column, values, notes
 
 
 def _are_dates(sample: list[object], dialect: Dialect) -> bool:
@@ -92,10 +100,8 @@ def _are_dates(sample: list[object], dialect: Dialect) -> bool:
 
 def _are_codes(cells: pd.Series, sample: list[object]) -> bool:
     """Whether it has whole numbers such as the postcode 02134. Nobody writes a quantity so."""
-    texts = [as_label(cell) for cell in sample]
-    if cells.dtype.kind != "O" or not all(text.isalnum() for text in texts) or not any(map(str.isdigit, texts)):
-        return False
-    return bool(cells.astype(str).str.fullmatch(PADDED).any())
+    numerals = [as_label(cell) for cell in set(sample) if numeral(cell)]
+    return bool(numerals and all(map(str.isdigit, numerals)) and cells.astype(str).str.fullmatch(PADDED).any())
 
 
 def _dates(cells: pd.Series, dialect: Dialect, numbered: bool) -> Described:
@@ -118,8 +124,8 @@ def _categories(cells: pd.Series, dialect: Dialect, declared: bool) -> Described
         found = f"{size:,} different values in {filled:,} rows"
         raise Unusable(f"column {name!r:.60} looks like an identifier, with {found}; to use it, {DECLARE}")
     if size > (MAX_LEVELS if declared else MAX_UNDECLARED_LEVELS):
-        fix = f"the limit is {MAX_LEVELS:,}" if size > MAX_LEVELS else f"leave it out or, to use it, {DECLARE}"
-        raise ValueError(f"column {name!r:.60} has {size:,} categories; {fix}")
+        fix = f"since the limit is {MAX_LEVELS:,}" if size > MAX_LEVELS else f"or, to use it, {DECLARE}"
+        raise ValueError(f"column {name!r:.60} has {size:,} categories; leave it out of features, {fix}")
 
     labels = [as_label(value) for value in values]
     usual: dict[str, str] = {}  # the commonest way to write each category

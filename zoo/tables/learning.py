@@ -16,7 +16,7 @@ from .expressions import variables
 from .features import features
 from .formula import Formula, Term
 from .gaps import Gaps
-from .kinds import Unusable, learn, require_informative, with_numbers
+from .kinds import Unusable, learn, learn_unasked, with_numbers
 from .names import as_names, find, listed, place, tidy
 
 type Names = str | Iterable[str] | None
@@ -166,9 +166,10 @@ def _inputs(
         if name == request.target:
             raise ValueError(f"the target {name!r:.60} cannot also be an input")
         try:
-            column, found, remarks = learn(table[name], dialect, declared.get(name))
-            if name not in asked:
-                require_informative(column, found)
+            if name in asked:
+                column, found, remarks = learn(table[name], dialect, declared.get(name))
+            else:
+                column, found, remarks = learn_unasked(table[name], dialect)
         except Unusable as reason:
             if name in asked:
                 raise ValueError(str(reason)) from None

@@ -71,11 +71,12 @@ def table_rows(
     `levels` has the columns that are known to hold categories, with any that are known.
     """
     table, notes = found.table, [*found.notes]
-    if skipped := {} if source.is_parquet else margins(table, find(list(levels), table.columns)):
+    by_position = dict(zip(find(list(levels), table.columns), levels.values(), strict=True))
+    if skipped := {} if source.is_parquet else margins(table, by_position):
         notes += [f"Skipped {place(table.index, row)}, {skipped[row]}." for row in sorted(skipped)]
         table = table.drop(table.index[list(skipped)])
     are_totals = np.zeros(len(table), dtype=bool)
-    if rows := totals(table, dialect, set().union(*levels.values())):
+    if rows := totals(table, dialect, by_position):
         are_totals[rows] = True
         where = ", ".join(place(table.index, row) for row in rows[:12]) + (", …" if rows[12:] else "")
         notes.append(f"Set aside {counted(len(rows), 'row')} holding the totals of others: {where}.")
