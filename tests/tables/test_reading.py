@@ -139,6 +139,7 @@ def test_a_damaged_or_missing_file_is_refused(file, tmp_path, name):
         ("x,y\nNA,1\nEU,1\n", {"missing": []}, [1, 0]),
         ("x,y\n10,1\n2,1\n", {"categories": ["x"]}, [1, 0]),
         ("x,y\nx,y\n7,1\n", {"skip_rows": 1}, [7]),
+        ("\ufeffx,y\n7,1\n", {"encoding": "utf-8", "features": ["x"]}, [7]),
         ("x:y\n7:1\n", {"sep": ":"}, [7]),
         ("x,y\n7,1\n".encode("utf-16"), {"encoding": "utf-16"}, [7]),
     ],

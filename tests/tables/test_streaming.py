@@ -1,5 +1,8 @@
 """Chunks from any source add up to the table read whole."""
 
+import subprocess
+import sys
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -104,6 +107,12 @@ def test_a_named_index_is_a_column(table, tmp_path, index):
     assert_both_readers_give(path, table.reset_index())
     for source in (path, dd.from_pandas(table, npartitions=2)):
         assert frames(source, "y", ["t"]).head.features == ("t",)
+
+
+def test_periods_are_dates_in_a_process_that_has_not_met_them(tmp_path):
+    pd.DataFrame({"t": pd.PeriodIndex(["1970-02"], freq="M"), "y": 1}).to_parquet(path := tmp_path / "t.parquet")
+    code = f"import zoo; print(zoo.read({str(path)!r}, 'y').X.item())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "31.0"
 
 
 def test_a_column_named_pi_is_streamed(table, tmp_path):

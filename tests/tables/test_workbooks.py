@@ -38,12 +38,13 @@ def test_labels_merged_down_a_column_stand_for_each_row(tmp_path):
     assert data.inputs().to_numpy().tolist() == [list(labels) for labels in index]
 
 
-def test_two_header_rows_are_joined(book, file):
-    rows = [["y", "size", None], [None, "width", "height"], [1, 2, 3], [7, 5, 6]]
-    text = "y,size,\n,width,height\n1,2,3\n7,5,6\n"
+@pytest.mark.parametrize(("a", "b"), [("width", "height"), (2023, 2024)])
+def test_two_header_rows_are_joined(book, file, a, b):
+    rows = [["y", "size", None], [None, a, b], [1, 2, 3], [7, 5, 6]]
+    text = f"y,size,\n,{a},{b}\n1,2,3\n7,5,6\n"
     for path in (book({"A": rows}, merged=["A1:A2", "B1:C1"]), file(text)):
         data = zoo.read(path, "y")
-        assert (data.features, data.X.tolist()) == (("size width", "size height"), [[2, 3], [5, 6]])
+        assert (data.features, data.X.tolist()) == ((f"size {a}", f"size {b}"), [[2, 3], [5, 6]])
         assert np.array_equal(read_new(path, data).X.values, data.X)
 
 

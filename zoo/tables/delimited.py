@@ -30,6 +30,7 @@ def read_delimited(source: Source, wanted: Sequence[str], decimal: str | None, a
         head = list(itertools.islice(stream, skipped, skipped + HEAD))
     if not "".join(head).strip():
         raise ValueError("it is empty")
+    head[0] = head[0].removeprefix("\ufeff")  # which encoding="utf-8" leaves in
     sep = {"\\t": "\t", " ": SPACES}.get(source.sep or "", source.sep) or _separator(head, decimal)
     if sep == SPACES:
         head[0] = head[0].removeprefix("# ")  # as NumPy writes a header
@@ -113,10 +114,11 @@ def _body(source: Source, start: int, plain: Sequence[int], options: dict[str, A
     """The rows after line `start`, blank ones included. A word among `plain` numbers leaves their column as text."""
     text = [d for d in options["names"] if d not in plain]
     with _opened(source) as stream, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        # Given a path, pandas reads on several cores. But it counts quoted lines in its own way, so it skips only one.
-        by_path = start == 1 and source.encoding is None and source.path.suffix.lower() != ".gz"
-        for _ in range(0 if by_path else start):
+        for _ in range(start):
             next(stream)
+        # Given a path, pandas reads on several cores. But it skips lines in its own way, and wrongly after a lone \r.
+        is_usual = source.encoding is None and source.path.suffix.lower() != ".gz" and stream.newlines in ("\n", "\r\n")
+        by_path = is_usual and start == 1
         try:
             body = pd.read_csv(
                 source.path if by_path else stream,

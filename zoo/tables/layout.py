@@ -1,5 +1,6 @@
 """Where the table lies in a sheet of cells: its header, and the units and footnotes that are no part of it."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -54,14 +55,19 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
         best = max(singles + [header(top, top + 2) for top in range(len(rows) - 1)], key=merit)
     if best.end == best.top + 1:  # names that are blank or repeat may be completed by the row above or below
         tops = [top for top in (best.top - 1, best.top) if 0 <= top < len(rows) - 1]
-        pairs = [header(top, top + 2) for top in tops if top < best.top or not any(map(is_value, rows[top + 1]))]
+        pairs = [header(top, top + 2) for top in tops if top < best.top or all(map(_could_name, rows[top + 1]))]
         best = min([best, *(pair for pair in pairs if pair.matched >= best.matched)], key=_flaws)
     # Below two rows of names, pandas gives the index's names a row of their own, which is empty if it has none.
     if 2 <= best.end < len(rows) and not best.names[0] and any(rows[best.end - 2]):
         both = list(zip(best.names, rows[best.end], strict=True))
         if not any(cell and (name or is_value(cell)) for name, cell in both):
-            best = header(best.top, best.end)._replace(names=[name or cell for name, cell in both], end=best.end + 1)
+            best = best._replace(names=[name or cell for name, cell in both], end=best.end + 1)
     return best._replace(matched=len(keys.intersection(map(loosely, best.names))))
+
+
+def _could_name(text: str) -> bool:
+    """Of values, only years head columns."""
+    return not is_value(text) or bool(re.fullmatch(r"(19|20)\d\d", text))
 
 
 def _joined(upper: Row, lower: Row, keys: set[str]) -> Row:
@@ -83,6 +89,8 @@ def _flaws(header: Header) -> int:
 def headed(body: pd.DataFrame, header: Header, rows: Sequence[Row]) -> Sheet:
     """The body under the header's names, without the columns that have neither a name nor a value."""
     names = header.names
+    if not any(names):
+        raise ValueError("it is empty")
     if not header.matched and all(is_value(name) for name in names if name):
         raise ValueError("its first row holds values, not names: add a header row that names the columns")
     width = max(d + 1 for d, name in enumerate(names) if name)

@@ -96,9 +96,8 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect, chosen:
     if output.kind == "date":
         raise ValueError(f"the target {output.name!r:.60} holds dates, not numbers")
     rest = [name for name in table.columns if name != request.target] if request.features is None else []
-    terms, intercept = (
-        formula.terms(rest) if formula else ([((name, name),) for name in request.features or rest], True)
-    )
+    one_each: list[Term] = [((name, name),) for name in request.features or rest]
+    terms, intercept = formula.terms(rest) if formula else (one_each, True)
     terms, columns, values = _inputs(table, terms, request, dialect, notes)
 
     gaps, index = Gaps(chosen or request.names), table.index

@@ -26,6 +26,7 @@ from .workbooks import read_workbook
 
 
 def open_sheet(source: Source, wanted: Sequence[str], decimal: str | None, as_text: Callable[[str], bool]) -> Sheet:
+    """The table that has the `wanted` columns. Those whose names are `as_text` keep their cells as they were typed."""
     if not source.is_stdin and not source.path.exists():
         raise ValueError("there is no such file")
     try:
@@ -34,7 +35,7 @@ def open_sheet(source: Source, wanted: Sequence[str], decimal: str | None, as_te
             if not pieces:
                 raise ValueError("the table is empty: it has no rows")
             return Sheet(pd.concat(pieces, ignore_index=True), [])
-        with nullcontext(source) if source.path.is_file() and not source.is_stdin else _copied(source) as file:
+        with _as_file(source) as file:
             return read_workbook(file, wanted) if file.is_workbook else read_delimited(file, wanted, decimal, as_text)
     except UnicodeError:
         problem = f"it is not {source.encoding or 'UTF-8'} text"
@@ -44,8 +45,11 @@ def open_sheet(source: Source, wanted: Sequence[str], decimal: str | None, as_te
 
 
 @contextmanager
-def _copied(source: Source) -> Iterator[Source]:
+def _as_file(source: Source) -> Iterator[Source]:
     """A pipe can be read only once, so it is first kept in a private file."""
+    if source.path.is_file() and not source.is_stdin:
+        yield source
+        return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"table{source.path.suffix}")
         with nullcontext(sys.stdin.buffer) if source.is_stdin else source.path.open("rb") as pipe:
@@ -72,7 +76,7 @@ def table_rows(
     """
     table, notes = found.table, [*found.notes]
     by_position = dict(zip(find(list(levels), table.columns), levels.values(), strict=True))
-    if skipped := {} if source.is_parquet else margins(table, by_position):
+    if not source.is_parquet and (skipped := margins(table, by_position)):
         notes += [f"Skipped {place(table.index, row)}, {skipped[row]}." for row in sorted(skipped)]
         table = table.drop(table.index[list(skipped)])
     are_totals = np.zeros(len(table), dtype=bool)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # without which Arrow gives periods as bare numbers
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq

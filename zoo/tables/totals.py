@@ -17,6 +17,7 @@ from .layout import as_rows, is_value
 from .numerals import as_numbers, unit_of
 
 LONGEST = 2_000  # rows under one subtotal
+WIDEST = 200  # columns looked at
 # The evidence that a row needs if it has a word that its column cannot hold, a label or gap of its own, or neither.
 WITH_WORD, WITH_LABEL, UNMARKED = 1, 3, 6
 STRAY = 5  # and how much more if subtotals stop short of the table's end
@@ -25,7 +26,8 @@ STRAY = 5  # and how much more if subtotals stop short of the table's end
 @np.errstate(all="ignore")  # an infinite value is refused later, if its column is used
 def totals(table: pd.DataFrame, dialect: Dialect, levels: Mapping[int, Collection[str]]) -> list[int]:
     """The positions of the totals. `levels` has, by column, any categories that a model was fitted on."""
-    columns = [column for _, cells in table.items() if (column := _numbers(cells, dialect)) is not None]
+    parsed = (_numbers(cells, dialect) for _, cells in table.iloc[:, :WIDEST].items())
+    columns = [column for column in parsed if column is not None]
     if not columns or len(table) < 4:
         return []
     steps, gaps = np.array([_precision(column) for column in columns]).T
