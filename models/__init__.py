@@ -64,6 +64,7 @@ from .core.arrays import (
     thin as thin,
 )
 from .core.comparison import Comparison as Comparison
+from .core.inputs import Inputs as Inputs, Recoding as Recoding, Step as Step
 from .core.lazy import Model as Model
 from .core.method import (
     Labels as Labels,

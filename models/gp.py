@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core.arrays import Array, as_arrays, centre_and_scale
+from .core.arrays import Array, as_arrays, centre_and_scale, varying
 from .core.lazy import Model, pm, pt
 from .core.method import ENGINES, Method, Problem, Referee
 from .core.observations import Observations
@@ -61,7 +61,7 @@ class GP(KernelMethod):
         assert spec.kernel
         with pm.Model(coords=spec.coords(X)) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
-            mean, cov = mean_func(spec.mean), spec.kernel.cov_func(inputs)
+            mean, cov = mean_func(spec.mean), spec.kernel.cov_func(inputs, spec.recoding)
             noise = spec.above_rounding(prior("sigma", spec.sigma) ** 2, cov, X)
             if spec.is_latent(inputs):
                 share = spec.jitter_share(inputs)
@@ -75,16 +75,16 @@ class GP(KernelMethod):
 
     def with_defaults(self, X: Array, y: Array) -> Self:
         """With a prior for all that was left out."""
-        kernel = self.kernel or (MaternBlend() if X.shape[1] > 1 and len(X) <= BLENDED_ROWS else Matern52())
+        kernel = self.kernel or (MaternBlend() if varying(X) > 1 and len(X) <= BLENDED_ROWS else Matern52())
         level = self.mean if isinstance(self.mean, int | float) else None
         centre, sd = centre_and_scale(y)
         size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
         # The terms of a sum differ in size by orders of magnitude.
         amplitude = LogNormal(float(size), 1.5) if len(kernel.terms()) == 1 else LogNormal(float(size - 1), 2.0)
         return self.replaced(
-            kernel=filled(kernel, X, y, amplitude=amplitude),
+            kernel=filled(kernel, self.recoding(X), y, amplitude=amplitude),
             sigma=LogNormal(float(np.log(sd / 5)), 1.5) if self.sigma is None else self.sigma,
-            mean=resolved_mean(self.mean, X, y),
+            mean=resolved_mean(self.mean, X, y, self.recoding),
         )
 
     def resolve(self, X: Array, y: Array) -> Self:
@@ -114,7 +114,7 @@ class GP(KernelMethod):
 
     def covariance(self, X: Array) -> Covariance:
         assert self.kernel, "the GP is not resolved"
-        return Covariance(self.kernel, self.sigma, X)
+        return Covariance(self.kernel, self.sigma, X, self.recoding)
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         """Quadrature takes three hyperparameters: the noise and an amplitude first."""

@@ -63,7 +63,7 @@ class Horseshoe(SparseLinear):
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             tau, slab, sigma = prior("tau", spec.tau), prior("slab", spec.slab), prior("sigma", spec.sigma)
-            local = pm.HalfCauchy("local", 1, shape=spec.terms.size, dims="term")
+            local = pm.HalfCauchy("local", 1, shape=spec.terms.size, dims=spec.local_axis)
             w = spec.terms.prior("w", pm.Normal, ((tau * local) ** -2 + slab**-2) ** -0.5)
             b = spec.intercept_variable(w)
             pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
@@ -73,9 +73,9 @@ class Horseshoe(SparseLinear):
         spec, terms = super().with_defaults(y), self.terms
         sd = terms.scaling.y_scale
         # The weight with which one term would explain all of y.
-        unit = sd * terms.to_prior.diagonal() / terms.to_standard.diagonal()[1:]
-        expected = min(5, terms.size / 2)  # weights that escape, from which τ's scale follows
-        tau = expected / (terms.size - expected) * float(np.median(unit)) / len(y) ** 0.5
+        unit = np.array([sd]) if terms.scaling.standardised else sd / terms.to_standard.diagonal()[1:]
+        expected = min(5, terms.varying / 2)  # weights that escape, from which τ's scale follows
+        tau = expected / (terms.varying - expected) * float(np.median(unit)) / len(y) ** 0.5
         return spec.replaced(
             tau=self.tau or HalfCauchy(tau),
             slab=self.slab or OnSquare(InverseGamma(2.0, 8 * float(unit.max()) ** 2)),  # a Student-t slab, 2 units wide
@@ -97,8 +97,14 @@ class Horseshoe(SparseLinear):
         for name, value in (("tau", self.tau), ("slab", self.slab)):
             require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 
+    @property
+    def local_axis(self) -> str:
+        """The local scales belong to the columns that the prior acts on."""
+        return "recoded_term" if self.recoding.names else "term"
+
     def labels(self, features: Sequence[str], X: Array) -> Labels:
-        return dict.fromkeys(["w", "local"], super().labels(features, X)["w"])
+        recoded = self.terms.basis.terms(self.recoding.features(features))
+        return super().labels(features, X) | {"local": (self.local_axis, recoded)}
 
     # The closed form
 

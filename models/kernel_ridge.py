@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from .core.arrays import Array, Draws, as_arrays
 from .core.comparison import NEARBY, Comparison, tuning
+from .core.inputs import Recoding
 from .core.lazy import Model, pm, pt
 from .core.method import Method
 from .core.observations import Observations
@@ -21,7 +22,7 @@ from .core.spec import require
 from .parts.kernels.composition import Kernel
 from .parts.kernels.covariance import Covariance
 from .parts.kernels.defaults import filled
-from .parts.kernels.library import SE
+from .parts.kernels.library import SE, Linear
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import LogFlat, Normal, Prior, prior, require_hyper
 from .referees.process import KernelMethod
@@ -56,7 +57,7 @@ class KernelRidge(KernelMethod):
         with pm.Model(coords=spec.coords(X)) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             sigma, penalty = prior("sigma", spec.sigma or LogFlat()), prior("penalty", spec.penalty)
-            mean, k = mean_func(spec.mean, flat=True), spec.kernel.cov_func(inputs)
+            mean, k = mean_func(spec.mean, flat=True), spec.kernel.cov_func(inputs, spec.recoding)
             scale, noise = sigma**2 / penalty, spec.above_rounding(penalty, k, X)  # the noise variance is their product
             if spec.is_latent(inputs):
                 share = spec.jitter_share(inputs)
@@ -72,8 +73,12 @@ class KernelRidge(KernelMethod):
 
     def resolve(self, X: Array, y: Array) -> Self:
         complete = self.mean is not None and self.kernel == filled(self.kernel, X, y, amplitude=1.0, raw=True)
-        resolved = complete and not self.tuned and self.mean == resolved_mean(self.mean, X, y)
+        resolved = complete and not self.tuned and self.mean == resolved_mean(self.mean, X, y, self.recoding)
         return self if resolved else self.resolved_by_engine(X, y)
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        raw = self.penalty is not None and any(isinstance(leaf, Linear) for leaf in self.kernel.leaves)
+        return Recoding() if raw else super().usable(recoding)
 
     def check(self) -> None:
         require(isinstance(self.kernel, Kernel), "kernel", self.kernel, "a kernel such as SE()")
@@ -103,7 +108,7 @@ class KernelRidge(KernelMethod):
 
     def covariance(self, X: Array) -> Covariance:
         assert self.penalty, "kernel ridge is not resolved"
-        return Covariance(self.kernel, self.penalty**0.5, X)
+        return Covariance(self.kernel, self.penalty**0.5, X, self.recoding)
 
     def stretch(self, draws: Draws) -> Array | float:
         """σ/√λ"""

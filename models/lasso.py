@@ -62,7 +62,7 @@ class Lasso(SparseLinear):
         if not self.standardises:
             return spec
         # At r² = 2M the prior expects as much signal as noise.
-        return spec.replaced(rate=LogNormal(float(np.log(2 * self.terms.size)), 3.0))
+        return spec.replaced(rate=LogNormal(float(np.log(2 * self.terms.varying)), 3.0))
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:

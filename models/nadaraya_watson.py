@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .core.arrays import Array, Draws, as_arrays, centre_and_scale, count, feature_names
+from .core.arrays import Array, Draws, as_arrays, centre_and_scale, count, feature_names, varying
 from .core.comparison import Comparison, tuning
+from .core.inputs import Recoding
 from .core.lazy import Model, Tensor, pm, pt
 from .core.method import Labels, Method, Posterior, Problem, Referee
 from .core.mixture import Mixture
@@ -61,12 +62,13 @@ class NadarayaWatson(Method):
             limit = f"limited to {MAX_TEXTBOOK_PAIRS:,} pairs of rows"
             raise ValueError(f'the textbook nadaraya-watson is {limit}; sampler="auto" has no such limit')
         spec, rows, fold = self.resolve(inputs, y), scored_rows(inputs, y, self.scored), folds(inputs, y)
-        with pm.Model(coords={"input": names} if names else {}) as model:
+        with pm.Model(coords={"input": spec.recoding.features(names)} if names else {}) as model:
             x, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             h, sigma = prior(spec.factor_name, spec.factor), prior("sigma", spec.sigma)
             if spec.factor_name != "bandwidth":
                 pm.Deterministic("bandwidth", h * spec.scales(inputs), dims="input")
-            Z = (x - x[0]) / spec.scales(inputs)
+            Z = spec.recoding.in_graph(inputs.shape[1])(x)
+            Z = (Z - Z[0]) / spec.scales(inputs)
             squares = sum((Z[rows, d, None] - Z[:, d]) ** 2 for d in range(inputs.shape[1]))
             left_out = 1e100 * pm.Data("left_out", fold[rows, None] == fold)
             log_kappa = pt.special.log_softmax(-squares / (2 * h**2) - left_out, axis=1)
@@ -89,18 +91,24 @@ class NadarayaWatson(Method):
     def resolve(self, X: Array, y: Array) -> Self:
         """Left out, each bandwidth is log-normal about a rule of thumb, above a floor set by the data's spacing."""
         self.require_fit_for(X)
-        N, D = X.shape
-        if self.tuned and D > 1:
+        spec, N, Z = self, len(X), self.recoding(X)
+        if self.tuned and varying(Z) > 1:
             return self.resolved_by_engine(X, y)
-        spec = self
         if spec.bandwidth is None:
-            typical = 1.0 if spec.widths else centre_and_scale(X)[1][0] * N**-0.2 / 2
-            spec = spec.replaced(bandwidth=_above(np.min(narrowest(X) / spec.scales(X)), typical))
+            rule_of_thumb = centre_and_scale(Z)[1] * N**-0.2 / 2
+            if self.tuned and Z.shape[1] > 1:  # all but one of the inputs are constant
+                spec = spec.replaced(widths=rule_of_thumb)
+            floors, varies = narrowest(Z) / spec.scales(X), np.ptp(Z, axis=0) > 0
+            floor = floors[varies].min() if varies.any() else floors.min()
+            spec = spec.replaced(bandwidth=_above(floor, 1.0 if spec.widths else rule_of_thumb[0]))
         if spec.sigma is None:
             # Rounded targets tie, and without a floor the likelihood would put a spike on each.
             size = float(centre_and_scale(y)[1]) if np.ptp(y) else 1e-9 * (abs(y[0]) or 1)
             spec = spec.replaced(sigma=_above(resolution(y) / 2 or size, size * N**-0.2 / 2, spread=1.5))
         return spec
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        return recoding if self.tuned else Recoding()
 
     def check(self) -> None:
         if isinstance(self.bandwidth, tuple):
@@ -150,6 +158,7 @@ class NadarayaWatson(Method):
         """The squared distance from each new row to each of X, in the scaled inputs."""
         from scipy.spatial.distance import cdist
 
+        X_new, X = self.recoding(X_new), self.recoding(X)
         return cdist((X_new - X[0]) / self.scales(X), (X - X[0]) / self.scales(X), "sqeuclidean")
 
     def plain(self, data: Observations) -> Posterior[Self]:
@@ -170,7 +179,8 @@ class NadarayaWatson(Method):
 
         # One input at a time, the first twenty. The search stops once it gains only a fraction of a nat.
         widths, each = np.array(self.widths), np.eye(len(self.widths))[:20]
-        moved = [np.maximum(widths * factor**one, narrowest(data.X)) for one in each for factor in (1 / 1.5, 1.5)]
+        least = narrowest(self.recoding(data.X))
+        moved = [np.maximum(widths * factor**one, least) for one in each for factor in (1 / 1.5, 1.5)]
         yield tuning("widths", loss(widths), [*map(loss, moved)], tolerance=2)
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
@@ -203,7 +213,7 @@ class NadarayaWatson(Method):
         return ["sigma" if name == "sigma" else "bandwidth" for name in self.hyperparameters.priors]
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:
-        return {"bandwidth": ("input", list(features))} if self.factor_name == "stretch" else {}
+        return {"bandwidth": ("input", self.recoding.features(features))} if self.factor_name == "stretch" else {}
 
 
 class WeightedMeans[M: NadarayaWatson](Posterior[M]):

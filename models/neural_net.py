@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .core.arrays import Array, Draws, as_arrays, centre_and_scale, chunks, count, feature_names
+from .core.arrays import Array, Draws, as_arrays, centre_and_scale, chunks, count, feature_names, varying
+from .core.inputs import Recoding
 from .core.lazy import Model, Tensor, pm, pt
 from .core.method import Labels, Method, Problem, Referee
 from .core.mixture import Mixture
@@ -77,14 +78,14 @@ class NeuralNet(Method):
         net = self.resolve(inputs, y)
         phi = {"tanh": pt.tanh, "relu": lambda a: pt.maximum(a, 0), "sigmoid": pt.sigmoid}[net.activation]
         (y_centre, y_scale), depth, last = net.units, len(net.layers), net.layers[-1]
-        with pm.Model(coords={"input": names} if names else {}) as model:
+        with pm.Model(coords={"input": net.recoding.features(names)} if names else {}) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             scales = [prior("relevance", PRIORS["relevance"], shape=net.widths[0], dims="input")]
             if depth > 1:
                 scales += list(prior("layer_scale", PRIORS["layer_scale"], shape=depth - 1))
             bias_scale = prior("bias_scale", PRIORS["bias_scale"], shape=depth)
 
-            h = net.standardised(X)
+            h = net.standardised(net.recoding.in_graph(net.widths[0])(X))
             for k, (fan_in, units) in enumerate(pairwise(net.widths)):
                 W = pm.Normal(f"weights{k}", 0, scales[k] / fan_in**0.5, shape=(units, fan_in))
                 b = pm.Normal(f"biases{k}", 0, bias_scale[k], shape=units)
@@ -118,10 +119,15 @@ class NeuralNet(Method):
                 f"neural-net is limited to {MAX_WEIGHTS:,} weights and {MAX_WORK:,} rows × weights, "
                 f"and this has {weights:,} weights on {len(y):,} rows"
             )
-        centre, scale = (tuple(np.append(*pair)) for pair in zip(centre_and_scale(X), centre_and_scale(y), strict=True))
+        x_centre, x_scale = centre_and_scale(X := self.recoding(X))
+        x_scale *= (varying(X) / X.shape[1]) ** 0.5  # so that inputs which are constant do not count in the fan-in
+        centre, scale = (tuple(np.append(*pair)) for pair in zip((x_centre, x_scale), centre_and_scale(y), strict=True))
         centre, scale = self.centre or centre, self.scale or scale
         floor = self.floor or max(LEAST_NOISE * scale[-1], _rounding(y))
         return self.replaced(floor=floor, centre=centre, scale=scale)
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        return recoding if self.centre is None and self.scale is None else Recoding()
 
     def check(self) -> None:
         if self.hidden is not None:
@@ -174,7 +180,7 @@ class NeuralNet(Method):
 
     def features(self, X: Array, draws: Draws) -> Array:
         """The last hidden layer: draws × units × rows."""
-        h = self.standardised(X).T
+        h = self.standardised(self.recoding(X)).T
         for k in range(len(self.layers)):
             h = ACTIVATIONS[self.activation](draws[f"weights{k}"] @ h + draws[f"biases{k}"][..., None])
         return h
@@ -260,7 +266,7 @@ class NeuralNet(Method):
 
     def probes(self, X: Array) -> Array:
         """Rows spread over the inputs: the most central, then each time the farthest from those chosen."""
-        x = self.standardised(X)
+        x = self.standardised(self.recoding(X))
         chosen, distance = [int(np.square(x).sum(axis=1).argmin())], np.full(len(x), np.inf)
         while True:
             distance = np.minimum(distance, np.square(x - x[chosen[-1]]).sum(axis=1))
@@ -274,7 +280,10 @@ class NeuralNet(Method):
         return {"f": f, "sigma": draws["sigma"], "log_likelihood": self.plain(data).log_likelihood(draws)}
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:
-        return {"relevance": ("input", list(features)), "f": ("probe", [f"row {row}" for row in self.probes(X)])}
+        return {
+            "relevance": ("input", self.recoding.features(features)),
+            "f": ("probe", [f"row {row}" for row in self.probes(X)]),
+        }
 
 
 def _rounding(y: Array) -> float:

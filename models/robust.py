@@ -116,7 +116,7 @@ class Robust(LinearMethod):
             return problem
         Z, y = self.terms.columns(problem.data.X), problem.data.y
         strongest = np.abs((y - y.mean()) @ Z).argmax()
-        unit = self.terms.to_standard[strongest + 1, strongest + 1] / self.terms.to_prior[strongest, strongest]
+        unit = 1 if self.terms.scaling.standardised else self.terms.to_standard[strongest + 1, strongest + 1]
         return as_inputs_of(problem, dataclasses.replace(problem.data, X=unit * Z[:, [strongest]]), "on one term")
 
     def referee(self, data: Observations) -> Referee:

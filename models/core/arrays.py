@@ -56,6 +56,11 @@ def centre_and_scale(values: Array, constant: float = 1.0) -> tuple[Array, Array
     return origin + shift, np.where(sd > 0, sd, constant)
 
 
+def varying(X: Array) -> int:
+    """How many inputs a default reckons with: those that vary, and at least one."""
+    return max(int(np.count_nonzero((X != X[:1]).any(axis=0))), 1)
+
+
 def feature_names(X: ArrayLike) -> list[str] | None:
     """The names of a data frame's columns; None for a bare array."""
     return [str(name) for name in X.columns] if hasattr(X, "columns") else None

@@ -18,12 +18,13 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array, Draws, chunks, count, spread_rows, without_rounding
 from .comparison import Comparison
+from .inputs import Inputs, Recoding
 from .lazy import Model
 from .mixture import Mixture
 from .observations import Observations
 from .protocols import Marginal, Whitening
 from .sample import Note
-from .spec import OWN, Spec, parse, suggestion
+from .spec import OWN, Spec, parse, require, suggestion
 
 type Labels = dict[str, tuple[str, list[str]]]
 """For each vector variable, the name of its axis and of each element."""
@@ -76,6 +77,28 @@ class Method(Spec):
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
     identified: ClassVar[bool] = True  # False if many values of the variables give the same predictions
     accepts: ClassVar[tuple[str, ...]] = ()  # the `Observations.extras` that it takes, as keywords after X and y
+
+    recoding: Recoding = field(default=Recoding(), kw_only=True)  # the columns that its default prior acts on
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.recoding, Recoding), "recoding", self.recoding, "left out")
+        super().__post_init__()
+
+    # What a table says of the inputs
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        spec = super().for_inputs(inputs)
+        spec = spec if inputs.intercept else spec.without_intercept()
+        usable = spec.usable(inputs.recoding)
+        return spec.replaced(recoding=usable) if usable else spec
+
+    def without_intercept(self) -> Self:
+        """For a formula such as y ~ x - 1."""
+        raise ValueError(f"{name_of(self)} has no intercept to leave out; drop the - 1 or 0 from the formula")
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        """As much of a recoding as this method applies. What the user gave, or `resolve` filled in, takes none."""
+        return Recoding()
 
     # The definition
 

@@ -5,9 +5,12 @@ import dataclasses
 import difflib
 import sys
 import warnings
-from typing import Any, ClassVar, Self, TypeGuard, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeGuard, dataclass_transform
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .inputs import Inputs
 
 MAX_TEXT = 1_000_000
 MAX_DEPTH = 40
@@ -44,6 +47,18 @@ class Spec:
     def replaced(self, **fields: Any) -> Self:
         """A copy with other values in these fields."""
         return dataclasses.replace(self, **fields)
+
+    def for_inputs(self, inputs: "Inputs") -> Self:
+        """This spec for a table's columns: with their numbers in place of their names, for instance."""
+
+        def bound(value: object) -> object:
+            if isinstance(value, tuple) and value and isinstance(value[0], Spec):
+                return tuple(map(bound, value))
+            return value.for_inputs(inputs) if isinstance(value, Spec) else value
+
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        changed = {name: new for name, old in fields.items() if (new := bound(old)) is not old and new != old}
+        return self.replaced(**changed) if changed else self
 
     def __repr__(self) -> str:
         given = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, Draws, centre_and_scale, count, feature_names, spread_rows
 from ..core.comparison import Comparison
+from ..core.inputs import Inputs, Recoding
 from ..core.lazy import Model, Tensor, pm
 from ..core.method import Labels, Method, Problem
 from ..core.mixture import Mixture
@@ -70,6 +71,21 @@ class LinearMethod(Method):
         curved = X.shape[1] == 1 and len(X) > 8
         return [cls(), cls().replaced(basis=Polynomial(3))] if curved else [cls()]
 
+    def for_inputs(self, inputs: Inputs) -> Self:
+        resolved = self.scaling is not None and (inputs.intercept or self.intercept is False)
+        return self if resolved else super().for_inputs(inputs)
+
+    def without_intercept(self) -> Self:
+        usable = self.intercept is False or (self.intercept is True and self.scaling is None)
+        require(usable, "with a formula that removes it, the intercept", self.intercept, "False or left out")
+        return self.replaced(intercept=False)
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        needs_intercept = any(constant for _, constant, *_ in recoding.steps)
+        if not self.standardises or (needs_intercept and self.intercept is False):
+            return Recoding()
+        return (self.basis or Polynomial(1)).usable(recoding)
+
     # What a subclass says of its prior
 
     @property
@@ -106,7 +122,7 @@ class LinearMethod(Method):
     @cached_property
     def terms(self) -> Terms:
         assert self.scaling, "the method is not resolved"
-        return Terms(self.basis or Polynomial(1), self.scaling, self.intercept is not False)
+        return Terms(self.basis or Polynomial(1), self.scaling, self.intercept is not False, self.recoding)
 
     @cached_property
     def hyperparameters(self) -> Hyperparameters:
@@ -228,7 +244,7 @@ def as_inputs_of[M: LinearMethod](problem: Problem[M], data: Observations, words
     intercept = method.intercept
     if isinstance(intercept, Normal):
         intercept = Normal(intercept.mu + float(data.y.mean() - problem.data.y.mean()), intercept.sd)
-    fresh = method.replaced(basis=None, scaling=None, intercept=intercept)
+    fresh = method.replaced(basis=None, scaling=None, intercept=intercept, recoding=Recoding())
     return problem.reduced(words, fresh.resolve(data.X, data.y), data)
 
 

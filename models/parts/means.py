@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ..core.arrays import Array, Draws, centre_and_scale
+from ..core.inputs import Inputs, Recoding
 from ..core.lazy import pm
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
@@ -21,13 +23,17 @@ class Trend(Spec):
 
     basis: Basis
     scaling: Scaling
+    recoding: Recoding = Recoding()
 
     def check(self) -> None:
         require(isinstance(self.basis, Basis) and isinstance(self.scaling, Scaling), "mean", self, "a basis")
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(self.basis, self.scaling, intercept=True)
+        return Terms(self.basis, self.scaling, True, self.recoding)
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        return self
 
 
 type MeanSetting = float | Normal | Flat | Basis | Trend | None
@@ -38,16 +44,17 @@ def require_mean(mean: object) -> None:
     require(usable, "mean", mean, "a number, a Normal or Flat prior, or a basis such as Polynomial(1)")
 
 
-def resolved_mean(mean: MeanSetting, X: Array, y: Array) -> MeanSetting:
+def resolved_mean(mean: MeanSetting, X: Array, y: Array, recoding: Recoding) -> MeanSetting:
     """A prior in place of a mean that is left out, and a `Trend` in place of a basis."""
     if mean is None:
         centre, scale = centre_and_scale(y)
         return Normal(float(centre), WIDTH * float(scale))
     if isinstance(mean, Basis):
         require(mean.size(X.shape[1]) <= MAX_TERMS, "a mean function", mean, f"a basis of at most {MAX_TERMS} terms")
-        terms = Terms.surveyed([(X, y)], Polynomial(mean.degree) if isinstance(mean, Polynomial) else mean, True, True)
+        basis = Polynomial(mean.degree) if isinstance(mean, Polynomial) else mean
+        terms = Terms.surveyed([(X, y)], basis, True, True, basis.usable(recoding))
         terms = terms.with_columns(*centre_and_scale(terms.expanded(X), 0))
-        return Trend(terms.basis, terms.scaling)
+        return Trend(terms.basis, terms.scaling, terms.recoding)
     return mean
 
 

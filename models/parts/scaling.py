@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale
+from ..core.inputs import Recoding
 from ..core.lazy import Tensor, pm, pt
 from ..core.method import Blocks
 from ..core.spec import Spec, is_number, require
@@ -36,6 +37,7 @@ class Scaling(Spec):
     x_scale: tuple[float, ...]
     centre: tuple[float, ...]
     scale: tuple[float, ...]
+    constants: int = 0  # how many of the terms do not vary
 
     def check(self) -> None:
         centres, scales = (self.y_centre, *self.x_centre, *self.centre), (self.y_scale, *self.x_scale, *self.scale)
@@ -51,14 +53,15 @@ class Terms:
     basis: Basis
     scaling: Scaling
     intercept: bool
+    recoding: Recoding  # of the inputs, before they are standardised
 
     @classmethod
-    def surveyed(cls, blocks: Blocks, basis: Basis, intercept: bool, standardised: bool) -> Self:
+    def surveyed(cls, blocks: Blocks, basis: Basis, intercept: bool, standardised: bool, recoding: Recoding) -> Self:
         """Placed and scaled to the inputs and the target in one pass. `with_columns` completes it."""
         polynomial, found, ends = isinstance(basis, Polynomial), [], []
         for X, y in blocks:
             basis.require_size(X.shape[1])
-            found.append((len(y), *map(np.append, centre_and_scale(X, 0), centre_and_scale(y, 0))))
+            found.append((len(y), *map(np.append, centre_and_scale(recoding(X), 0), centre_and_scale(y, 0))))
             if not polynomial:
                 ends += [X.min(axis=0), X.max(axis=0)]
         counts, centres, sds = map(np.array, zip(*found, strict=True))
@@ -72,17 +75,23 @@ class Terms:
         basis = basis if polynomial else basis.placed(np.min(ends, axis=0), np.max(ends, axis=0))
         if not intercept and not basis.size(len(sd) - 1):
             raise ValueError("with no intercept and no terms there is nothing to fit")
-        return cls(basis, Scaling(standardised, centres[-1], scales[-1], centres[:-1], scales[:-1], (), ()), intercept)
+        scaling = Scaling(standardised, centres[-1], scales[-1], centres[:-1], scales[:-1], (), ())
+        return cls(basis, scaling, intercept, recoding)
 
     def with_columns(self, centre: Array, spread: Array) -> Self:
         """Given the mean and sd of each column of `expanded`."""
-        scale = np.where(spread > CONSTANT, spread, 1.0)
-        scaling = dataclasses.replace(self.scaling, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
+        varies = spread > CONSTANT
+        scaling = self.scaling.replaced(centre=centre, scale=np.where(varies, spread, 1.0), constants=(~varies).sum())
         return dataclasses.replace(self, scaling=scaling)
 
     @property
     def size(self) -> int:
         return len(self.scaling.scale)
+
+    @property
+    def varying(self) -> int:
+        """How many terms a default prior reckons with. One that is constant can explain nothing."""
+        return max(self.size - self.scaling.constants, 1)
 
     def __call__(self, X: ArrayLike) -> Array:
         return self.basis(self._checked(as_inputs(X)))
@@ -94,10 +103,17 @@ class Terms:
             )
         return X
 
+    @cached_property
+    def _units(self) -> tuple[Array, Array]:
+        """The centre and scale of each input. A basis that is placed along an input takes it as it is."""
+        scaled = np.zeros(len(self.scaling.x_scale), dtype=bool)
+        scaled[list(self.basis.polynomial_in(len(scaled)))] = True
+        return np.where(scaled, self.scaling.x_centre, 0), np.where(scaled, self.scaling.x_scale, 1)
+
     def expanded(self, X: Array) -> Array:
-        """Z before its columns are standardised. The other bases are placed along the inputs, and so have no units."""
-        X, scaling = self._checked(X), self.scaling
-        return self.basis((X - scaling.x_centre) / scaling.x_scale if isinstance(self.basis, Polynomial) else X)
+        """Z before its columns are standardised."""
+        centre, scale = self._units
+        return self.basis((self.recoding(self._checked(X)) - centre) / scale)
 
     def columns(self, X: Array) -> Array:
         """Z"""
@@ -113,11 +129,11 @@ class Terms:
         s = self.scaling
         T = np.diag(1 / np.array([1, *s.scale]))
         T[0, 1:] = -np.divide(s.centre, s.scale)
-        if not isinstance(self.basis, Polynomial):
-            return T
+        (centre, scale), M = self._units, self.recoding.matrix(len(s.x_scale))
+        M[0, 1:] -= centre
         with np.errstate(all="ignore"):
-            T = self.basis.expansion(-np.divide(s.x_centre, s.x_scale), 1 / np.array(s.x_scale)) @ T
-        if not (np.abs(T).max() < 1e150 and np.abs(T.diagonal()).min() > 1e-150):
+            T = self.basis.expansion(M / np.append(1, scale)) @ T
+        if not (np.abs(T).max() < 1e150 and np.abs(T).max(axis=1).min() > 1e-150):
             raise ValueError("powers of these inputs overflow in their own units; lower the degree or rescale them")
         return T
 
@@ -127,9 +143,10 @@ class Terms:
         s = self.scaling
         inverse = np.diag([1.0, *s.scale])
         inverse[0, 1:] = s.centre
-        if not isinstance(self.basis, Polynomial):
-            return inverse
-        return inverse @ self.basis.expansion(np.array(s.x_centre), np.array(s.x_scale))
+        (centre, scale), M = self._units, self.recoding.inverse().matrix(len(s.x_scale))
+        M[0] += centre @ M[1:]
+        M[1:] *= scale[:, None]
+        return inverse @ self.basis.expansion(M)
 
     def in_units(self, theta: Array) -> Draws:
         """`w` and `intercept` for one θ or for each of a stack."""
@@ -149,12 +166,12 @@ class Terms:
         if scale is None:
             return family(name, shape=self.size, dims="term")
         S = self.to_prior
-        if not np.triu(S, 1).any():
-            return family(name, 0, scale / S.diagonal(), shape=self.size, dims="term")
+        if np.count_nonzero(S) == self.size:
+            return family(name, 0, scale / np.abs(S.diagonal()), shape=self.size, dims="term")
 
-        # A standardised power is a mixture of the raw ones, so their weights are correlated.
+        # A standardised power, or a recoded level, is a mixture of the raw terms, so their weights are correlated.
         def logp(w: Tensor, scale: Tensor) -> Tensor:
-            return pm.logp(family.dist(0, scale), pt.matvec(S, w)).sum(axis=-1) + np.log(S.diagonal()).sum()
+            return pm.logp(family.dist(0, scale), pt.matvec(S, w)).sum(axis=-1) + np.linalg.slogdet(S)[1]
 
         def dist(scale: Tensor, size: Tensor) -> Tensor:
             shape = None if pm.distributions.shape_utils.rv_size_is_none(size) else (*size, self.size)

@@ -16,12 +16,15 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ..core.arrays import LOG_2PI, Array, Draws, count, feature_names, gaussian_draws, groups, spread_rows
+from ..core.inputs import Recoding
 from ..core.lazy import Tensor, pm, pt
 from ..core.method import Labels, Method, Posterior, Problem, Referee
 from ..core.mixture import Mixture
 from ..core.observations import Observations
-from ..parts.kernels.composition import Kernel
+from ..core.spec import require
+from ..parts.kernels.composition import Kernel, Leaf
 from ..parts.kernels.covariance import Covariance, resolution
+from ..parts.kernels.library import Linear, Periodic
 from ..parts.means import Mean, MeanSetting, Trend
 
 MOST_ROWS = 10_000  # of the PyMC model, and inputs of a joint draw
@@ -42,9 +45,22 @@ class KernelMethod(Method):
         @property
         def mean(self) -> MeanSetting: ...
 
-    @property
-    def durations(self) -> tuple[str, ...]:
-        return self.kernel.durations if self.kernel else ()
+    def without_intercept(self) -> Self:
+        require(not self.mean, "with a formula that removes the intercept, the mean", self.mean, "0 or left out")
+        return self.replaced(mean=0.0)
+
+    def usable(self, recoding: Recoding) -> Recoding:
+        """Columns are mixed only where each part of the kernel sees none of them, or all at default lengthscales."""
+
+        def is_free(leaf: Leaf, columns: set[int]) -> bool:
+            seen = columns.intersection(leaf.inputs or columns)
+            given = leaf.lengthscale is not None or (isinstance(leaf, Linear) and leaf.amplitude is not None)
+            return not seen or (seen == columns and not given and not isinstance(leaf, Periodic))
+
+        leaves = self.kernel.leaves if self.kernel else []
+        if any(leaf.lengthscale is None for leaf in leaves) or not leaves:
+            return recoding.only(lambda columns: all(is_free(leaf, columns) for leaf in leaves))
+        return Recoding()
 
     # The resolved spec
 
@@ -65,7 +81,7 @@ class KernelMethod(Method):
         if len(np.asarray(X)) > MOST_ROWS:
             raise ValueError(f'the textbook form is limited to {MOST_ROWS:,} rows; use form="auto"')
         names = feature_names(X)
-        return {"input": names, **dict(self._vector_labels(names).values())} if names else {}
+        return {"input": self.recoding.features(names), **dict(self._vector_labels(names).values())} if names else {}
 
     def is_latent(self, X: Array) -> bool:
         """Whether f is a variable of the model. Otherwise it is integrated out."""
@@ -147,7 +163,7 @@ class KernelMethod(Method):
     def _vector_labels(self, features: Sequence[str]) -> Labels:
         assert self.kernel
         terms: Labels = {"w": ("term", self.mean.basis.terms(features))} if isinstance(self.mean, Trend) else {}
-        return self.kernel.labels(features) | terms
+        return self.kernel.labels(self.recoding.features(features)) | terms
 
 
 class _Given:

@@ -8,10 +8,12 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import resource
 import signal
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 import zoo
@@ -143,17 +145,20 @@ def movement(case):
 
 @contextlib.contextmanager
 def giving_up_after(seconds):
-    """A bug can make a loop endless."""
+    """A bug can make a loop endless, or a grid grow until memory runs out."""
 
     def stop(*_):
         raise TimeoutError
 
     earlier = signal.signal(signal.SIGALRM, stop)
     signal.alarm(seconds)
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2 * 2**30, limits[1]))
     try:
         yield
     finally:
         signal.alarm(0)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
         signal.signal(signal.SIGALRM, earlier)
 
 

@@ -19,7 +19,9 @@ def test_a_polynomial_of_shifted_inputs_expands_by_the_binomial_theorem(seed, in
     rng, basis = np.random.default_rng(seed), Polynomial(degree, constant)
     X, shift, stretch = rng.normal(size=(5, inputs)), rng.normal(size=inputs), rng.normal(size=inputs)
     plain, moved = (np.column_stack([np.ones(5), basis(each)]) for each in (X, shift + stretch * X))
-    np.testing.assert_allclose(plain @ basis.expansion(shift, stretch), moved, atol=1e-9)
+    np.testing.assert_allclose(
+        plain @ basis.expansion(np.block([[1, shift], [0 * shift[:, None], np.diag(stretch)]])), moved, atol=1e-9
+    )
     assert basis.size(inputs) == len(set(basis.terms(["a", "b", "c"][:inputs]))) == plain.shape[1] - 1
 
 

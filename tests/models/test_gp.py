@@ -197,8 +197,8 @@ def test_mauna_loa_forecast(shared):
 
 
 @pytest.mark.slow
-def test_births(shared):
-    data = zoo.read(shared / "real" / "us_births.csv", target="births", features=["date"])
+def test_births(births):
+    data = zoo.Data(births, "births")
     fit = zoo.fit(GP(SE() + Periodic(period="1 year") + SE() * Periodic(period="7 days")), data, seed=1)
     assert (fit.posterior.process.solver.name, fit.diagnosis.verdict) == ("low-rank", "pass")
     *_, weekly = fit.posterior.parts(data.X[-7:], fit.components).values()

@@ -122,8 +122,8 @@ def test_frozen_hidden_layer_is_bayesian_linear_regression(sine):
 
 
 @pytest.mark.slow
-def test_validates_on_the_motorcycle_data(shared):
-    assert zoo.validate("neural-net", zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0).verdict == "pass"
+def test_validates_on_the_motorcycle_data(mcycle):
+    assert zoo.validate("neural-net", mcycle, seed=0).verdict == "pass"
 
 
 @pytest.mark.parametrize("depth", [1, 2])
@@ -232,8 +232,8 @@ def test_an_interruption_stops_every_chain(sine):
 # What a user sees
 
 
-def test_noise_is_small_before_the_impact(shared):
-    fit = zoo.fit("neural-net", zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0, draws=200)
+def test_noise_is_small_before_the_impact(mcycle):
+    fit = zoo.fit("neural-net", mcycle, seed=0, draws=200)
     bands = fit.predict(np.array([8.0, 30.0]))
     before, after = bands.upper - bands.lower
     assert before < 15 and after > 60  # the readings span 5 g before the impact and 100 g after

@@ -72,8 +72,8 @@ def test_the_prostate_table(shared):
     assert error == pytest.approx(float(column["test_error"]), abs=5e-4)
 
 
-def test_park_and_casellas_rate(shared):
-    table = pd.read_csv(shared / "real/diabetes.csv")
+def test_park_and_casellas_rate(diabetes):
+    table = diabetes
     X = table.drop(columns="y") - table.drop(columns="y").mean()
     fit = zoo.fit(Lasso(rate=Gamma(1, 1.78)), zoo.Data(X / np.linalg.norm(X, axis=0), table["y"]), seed=0, draws=2000)
     rate = fit.sample.draws["rate"]

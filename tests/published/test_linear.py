@@ -88,12 +88,12 @@ def test_the_prostate_tables_of_hastie_tibshirani_and_friedman(shared):
     agrees([*ridge["w"], error], [*column["coefficients"][1:], column["test_error"]], 0.0025)
 
 
-@pytest.mark.parametrize("file", ["real/diabetes.csv", "uci/energy.csv"])
+@pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_scikit_learns_ridge(shared, file, intercept):
+def test_scikit_learns_ridge(diabetes, collinear, intercept):
     from sklearn import linear_model
 
-    data = zoo.read(shared / file, "y")
+    data = zoo.Data(diabetes.assign(both=diabetes.s1 + diabetes.s2) if collinear else diabetes, "y")
     peer = linear_model.Ridge(alpha=3.0, fit_intercept=intercept, solver="svd").fit(data.X, data.y)
     fit = zoo.fit(Ridge(3.0, intercept=intercept), data)
     np.testing.assert_allclose(fit.estimate["w"], peer.coef_, rtol=1e-8)

@@ -143,8 +143,8 @@ def test_a_real_race_runs_in_workers_and_resumes(data, tmp_path):
 
 
 @pytest.mark.slow
-def test_advi_ranks_last_however_good_its_ess_and_a_cluster_agrees(shared, cluster):
-    data = zoo.read(shared / "real/mcycle.csv", target="accel")
+def test_advi_ranks_last_however_good_its_ess_and_a_cluster_agrees(mcycle, cluster):
+    data = mcycle
     model, options = FullBayes(basis=Polynomial(5)), {"seed": 1, "budget": 100}
     here = zoo.race(model, data, ["advi", "nuts", "exact"], **options)
     there = zoo.race(model, data, ["nuts"], scheduler=cluster.scheduler_address, **options)

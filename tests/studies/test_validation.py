@@ -203,8 +203,8 @@ def test_the_exact_band_and_p_value_match_simulation():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", list(methods()))
-def test_every_method_passes_on_the_motorcycle_data(name, shared):
-    assert zoo.validate(name, zoo.read(shared / "real/mcycle.csv", target="accel"), seed=0).verdict == "pass"
+def test_every_method_passes_on_the_motorcycle_data(name, mcycle):
+    assert zoo.validate(name, mcycle, seed=0).verdict == "pass"
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def test_an_intercept_alone_has_no_columns_but_keeps_the_rows():
 def test_each_column_says_its_kind_and_its_sources():
     table = TABLE.assign(day=pd.date_range("2020-01-01", periods=60))
     data = Data(table, formula="y ~ day + log(a) + h + I(b > 0) + a:b + log(a):h + h:I(b > 0)")
-    assert list(zip(data.kinds, data.sources, strict=True)) == [
+    assert list(zip(data.kinds, data.encoding.sources, strict=True)) == [
         ("date", ("day",)),
         ("number", ("a",)),
         ("indicator", ("h",)),
@@ -130,7 +130,7 @@ def test_each_column_says_its_kind_and_its_sources():
 def test_an_encoding_survives_json():
     encoding = Data(TABLE, formula="y ~ 0 + n + a:C(n, ref=2)").encoding
     assert Encoding.from_dict(json.loads(json.dumps(encoding.to_dict()))) == encoding
-    assert not zoo.frames(TABLE, formula="y ~ a - 1").intercept
+    assert not zoo.frames(TABLE, formula="y ~ a - 1").head.intercept
 
 
 def test_a_saved_encoding_keeps_its_meaning_even_if_its_formula_is_now_refused():

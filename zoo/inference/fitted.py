@@ -42,12 +42,10 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
     """The method, the rows that are kept, and the method's algebra on the data."""
     given = as_method(model)
     require(isinstance(data, Data | Frames), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
-    if getattr(given, "durations", ()) and "date" not in (data if isinstance(data, Data) else data.head).kinds:
-        raise ValueError("a duration needs an input that holds dates; give a number in the input's own units")
     if isinstance(data, Data):
-        return given, data, given.condition(data.X, data.y)
+        return given, data, given.for_inputs(data.described()).condition(data.X, data.y)
     kept = data.first(STREAM_KEPT)
-    posterior = given.absorb(data, kept.X, kept.y)
+    posterior = given.for_inputs(kept.described()).absorb(data, kept.X, kept.y)
     kept.notes = data.notes
     return given, kept, posterior
 
@@ -77,6 +75,11 @@ class Fitted:
     def model(self) -> Method:
         """The resolved spec, scaling included: fitting it again reproduces this fit."""
         return self.posterior.model
+
+    @cached_property
+    def unresolved(self) -> Method:
+        """The model as it was asked for, on this table's columns: what a refit to other rows starts from."""
+        return self.given.for_inputs(dataclasses.replace(self.data.described(), recoding=self.model.recoding))
 
     @property
     def sampler(self) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from zoo.models import (
     Array,
     Method,
+    Mixture,
     Posterior,
     as_inputs,
     as_method,
@@ -113,7 +114,7 @@ class Fit(Fitted, Result):
         X, y, log_jacobian = self.data.encode_pair(X_new, y_new)
         density = np.full(len(X), np.nan)
         for rows, mixture in self.mixtures(X):
-            density[rows] = mixture.logpdf(y[rows])
+            density[rows] = _log_density(mixture, y[rows])
         return np.where(np.isnan(y), np.nan, density + log_jacobian)
 
     def functions(self, X_new: Any, size: int = 20, seed: int | None = None) -> Array:
@@ -185,6 +186,10 @@ def prior_functions(model: Method | str, X: Any, size: int = 20, seed: int | Non
     X = as_inputs(X)
     posterior = as_method(model).condition(X, np.resize([1.0, -1.0], len(X)))
     return _from_prior(posterior, X, size, seeded(seed))
+
+
+def _log_density(mixture: Mixture, y: Array) -> Array:
+    return np.concatenate(mixture.in_blocks(lambda block, rows: block.logpdf(y[rows])))
 
 
 def _from_prior(posterior: Posterior[Method], X: Array, size: int, seed: int) -> Array:

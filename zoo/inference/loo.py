@@ -195,13 +195,15 @@ def _retuned(fit: Fitted, rows: Array, progress: Progress) -> Iterator[Piece]:
         for done, row in enumerate(np.unique(rows)[:, None]):
             progress(done / len(rows))
             rest = np.arange(N) != row
-            yield Piece(row, fit.given.condition(X[rest], y[rest]).predictive(X[row], None), np.full(1, np.nan), True)
+            yield Piece(
+                row, fit.unresolved.condition(X[rest], y[rest]).predictive(X[row], None), np.full(1, np.nan), True
+            )
         return
     folds = np.random.default_rng(0).permutation(N) % FOLDS
     for done, fold in enumerate(labels := np.unique(folds[rows])):
         progress(done / len(labels))
         rest = folds != fold
-        model = fit.given.resolve(X[rest], y[rest])
+        model = fit.unresolved.resolve(X[rest], y[rest])
         retuned = dataclasses.replace(fit, given=model, posterior=model.condition(X, y))
         yield from held_out_mixtures(retuned, rows[folds[rows] == fold])
 
@@ -210,7 +212,7 @@ def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterato
     """Each row alone if they are few; otherwise in folds, which is slightly pessimistic."""
     folds = min(len(rows), EXACT_REFITS if fit.posterior.closed_form and len(fit.data) <= 20_000 else FOLDS)
     shuffled = np.random.default_rng(0).permutation(rows)
-    model = fit.given if fit.tuned and not fit.streamed else fit.model
+    model = fit.unresolved if fit.tuned and not fit.streamed else fit.model
     # A closed form is refitted as such, whichever sampler was asked for.
     settings = Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]

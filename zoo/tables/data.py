@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array
+from zoo.models import Array, Inputs
 
 from .columns import Column
 from .containers import Encoded, as_column, find_gaps, has_names, is_numeric, paired, row_labels, unwrapped
@@ -21,6 +21,7 @@ from .features import MAX_FEATURES
 from .gaps import Gaps
 from .learning import Learnt, Request, learn_table
 from .names import counted, listed, loosely, tidy
+from .recoding import recoding
 
 IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing, so "NA" is a label like any other
 
@@ -99,14 +100,14 @@ class Data:
         return self.encoding.kinds
 
     @property
-    def sources(self) -> list[tuple[str, ...]]:
-        """For each column of `X`, the table's columns that it is made from: ("x", "g") for `x:g[b]`."""
-        return self.encoding.sources
-
-    @property
     def intercept(self) -> bool:
         """False if the formula removes the intercept, as `y ~ x - 1` does."""
         return self.encoding.intercept
+
+    def described(self) -> Inputs:
+        """What a method may need to know of the columns of `X`."""
+        found = recoding(self.encoding, self.X, self.y, self.raw)
+        return Inputs(self.features, self.kinds, self.encoding.sources, self.intercept, found)
 
     def axis(self, column: int, values: Array) -> Array:
         """Values of a column of `X` as the user knows them: dates stay dates."""

@@ -32,7 +32,7 @@ class Frames:
         self._source, self._request, self._rows = source, request, rows
         self.count: int | None = None
         self.head = self._learn()
-        self.notes, self.intercept = self.head.notes, self.head.intercept
+        self.notes = self.head.notes
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         return (self.head.encoding.arrays(values, index) for values, index in self._chunks())

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from ...core.arrays import Array, spread_rows
+from ...core.inputs import Recoding
 from ...core.observations import Observations
 from ...kernel_ridge import SEARCH_ROWS, KernelRidge
 from ...parts.kernels.composition import Kernel
@@ -26,18 +27,18 @@ def tuned(model: KernelRidge, data: Observations) -> KernelRidge:
     if X.shape[1] > MAX_INPUTS:
         raise ValueError(f"kernel ridge is limited to {MAX_INPUTS:,} inputs, not {X.shape[1]:,}; use Ridge")
     require_dense(X, "use GP, which has solvers for more")
-    setting = Flat() if model.mean is None else resolved_mean(model.mean, X, y)
+    setting = Flat() if model.mean is None else resolved_mean(model.mean, X, y, model.recoding)
     mean = Mean.of(setting, y, flat=True)
     if np.linalg.matrix_rank(mean.columns(X)) < mean.size:
         raise ValueError("the mean function's terms are collinear on these rows; use a smaller basis")
-    kernel = filled(model.kernel, X, y, amplitude=1.0, raw=model.penalty is not None)
-    kernel, penalty = _best(kernel, model.penalty, mean, X, y)
+    kernel = filled(model.kernel, model.recoding(X), y, amplitude=1.0, raw=model.penalty is not None)
+    kernel, penalty = _best(kernel, model.penalty, mean, model.recoding(X), y)
     return model.replaced(kernel=kernel, penalty=penalty, mean=setting)
 
 
 def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array) -> tuple[Kernel, float]:
     """Numbers in place of a kernel's default priors, and the penalty. Lengthscales move together from their medians."""
-    covariance = Covariance(kernel, 1.0, X)
+    covariance = Covariance(kernel, 1.0, X, Recoding())
     centre = covariance.hypers.quantiles(0.5)
     moves = np.zeros(len(covariance.fixed))
     for slots in covariance.slots:

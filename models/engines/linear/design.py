@@ -142,6 +142,8 @@ class Design:
         return np.abs(gap).max(axis=1) < 1e-6 * (1 + np.abs(Z).max(axis=1))
 
     def named(self, which: Array, features: Sequence[str]) -> str:
+        if self.terms.recoding:  # a recoded column stands for several terms
+            which = self.terms.to_raw[1:, 1:][:, which].any(axis=1)
         names = [term for term, chosen in zip(self.terms.basis.terms(features), which, strict=True) if chosen]
         return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
 
@@ -152,11 +154,11 @@ def designed[M: LinearMethod](method: M, blocks: Blocks) -> tuple[M, Design]:
     if isinstance(basis, Polynomial) and intercept:
         basis = Polynomial(basis.degree)
     if method.scaling is None:
-        terms = Terms.surveyed(blocks, basis, intercept, method.standardises)
+        terms = Terms.surveyed(blocks, basis, intercept, method.standardises, method.recoding)
     elif getattr(basis, "low", 0) is None or len(method.scaling.scale) != basis.size(len(method.scaling.x_scale)):
         raise ValueError("scaling belongs to the resolved basis; leave it out to change the basis")
     else:
-        terms = Terms(basis, method.scaling, intercept)
+        terms = Terms(basis, method.scaling, intercept, method.recoding)
     if isinstance(blocks, Stream):
         usable = basis.size(len(terms.scaling.x_scale)) <= MAX_STREAMED
         require(usable, "a streamed basis", basis, f"of at most {MAX_STREAMED} terms")

@@ -22,7 +22,7 @@ class NetPosterior(Posterior[NeuralNet]):
     def __init__(self, model: NeuralNet, X: Array, y: Array) -> None:
         super().__init__(model, X, y)
         self.net, (self.centre, self.scale) = Layout.of(model), model.units
-        self.x, self.t = model.standardised(X), (y - self.centre) / self.scale
+        self.x, self.t = model.standardised(model.recoding(X)), (y - self.centre) / self.scale
 
     @cached_property
     def probes(self) -> Array:

@@ -1,6 +1,8 @@
 """The engine of Nadaraya–Watson: sums over neighbours, the Parzen predictive, and the two bandwidths' posterior."""
 
-from ...core.arrays import centre_and_scale
+import numpy as np
+
+from ...core.arrays import centre_and_scale, varying
 from ...core.method import ENGINES, Engine
 from ...core.observations import Observations
 from ...nadaraya_watson import NadarayaWatson
@@ -12,10 +14,11 @@ from .tuning import cross_validated
 def _condition(model: NadarayaWatson, data: Observations) -> ParzenPosterior:
     X, y = data.X, data.y
     model.require_fit_for(X)
-    if model.tuned and X.shape[1] > 1:
-        centre, sd = centre_and_scale(X)
-        best = cross_validated((X - centre) / sd, y, scored_rows(X, y, model.scored), folds(X, y), narrowest(X) / sd)
-        model = model.replaced(widths=sd * best)
+    if model.tuned and varying(Z := model.recoding(X)) > 1:
+        (centre, widths), used = centre_and_scale(Z), np.ptp(Z, axis=0) > 0
+        standard, least = ((Z - centre) / widths)[:, used], (narrowest(Z) / widths)[used]
+        widths[used] *= cross_validated(standard, y, scored_rows(X, y, model.scored), folds(X, y), least)
+        model = model.replaced(widths=widths)
     return ParzenPosterior(model.resolve(X, y), X, y)
 
 

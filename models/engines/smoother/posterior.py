@@ -33,8 +33,8 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
 
     def __init__(self, model: NadarayaWatson, X: Array, y: Array) -> None:
         super().__init__(model, X, y)
-        self.scales = model.scales(X)
-        self.Z = (X - X[0]) / self.scales
+        self.scales, self.origin = model.scales(X), model.recoding(X[:1])
+        self.Z = (model.recoding(X) - self.origin) / self.scales
         self.hypers = model.hyperparameters
 
     @cached_property
@@ -129,7 +129,7 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
     def _seen_from(self, X_new: Array) -> Neighbours:
         # Far enough away, rounding makes every row equally near. So bring such a query in, along its ray.
         limit = 1e6 * (1 + np.abs(self.Z).max()) * self.scales
-        offset = X_new - self.X[0]
+        offset = self.model.recoding(X_new) - self.origin
         shrink = np.min(limit / np.maximum(np.abs(offset), limit), axis=1, keepdims=True)
         return Neighbours(self.Z, self.y, offset * shrink / self.scales)
 

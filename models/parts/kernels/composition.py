@@ -5,17 +5,18 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.arrays import Array, as_inputs
+from ...core.inputs import Inputs, Recoding
 from ...core.lazy import Tensor, pm
 from ...core.method import Labels
 from ...core.spec import Spec, is_number, require
+from ..durations import days, spelled
 from ..priors import Hyper, prior, priors, require_hyper
-from .durations import days, spelled
 from .pairs import Pairs
 
 type Length = Hyper | str | tuple[Hyper | str, ...]
@@ -44,11 +45,6 @@ class Kernel(Spec, ABC):
     @abstractmethod
     def rebuilt(self, leaves: Iterator["Leaf"]) -> "Kernel":
         """The same sums and products of other leaves."""
-
-    @property
-    def durations(self) -> tuple[str, ...]:
-        """The settings given as lengths of time, which make sense for date columns alone."""
-        return tuple(value for leaf in self.leaves for _, value in leaf.settings() if isinstance(value, str))
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum.of(self, other)
@@ -99,13 +95,14 @@ class Kernel(Spec, ABC):
                 found[name] = priors(name, settings, self._axis(k)) if len(settings) > 1 else prior(name, settings[0])
         return found
 
-    def cov_func(self, X: Array) -> Covariance:
-        """Inside a `pm.Model`: this kernel from `pm.gp.cov`, with its `variables`, for inputs like X."""
+    def cov_func(self, X: Array, recoding: Recoding) -> Covariance:
+        """Inside a `pm.Model`: this kernel from `pm.gp.cov`, with its `variables`, on recoded inputs like X."""
         variables, each = self.variables(X.shape[1]), []
         for k, leaf in enumerate(self.leaves):
             own = {name: variables[self.prefix(k) + name] for name in leaf.hyperparameters}
-            each.append(own["amplitude"] ** 2 * leaf.pymc(own, X.mean(axis=0)))
-        return self.combined(each)
+            each.append(own["amplitude"] ** 2 * leaf.pymc(own, recoding(X).mean(axis=0)))
+        cov = self.combined(each)
+        return pm.gp.cov.WarpedInput(X.shape[1], cov, recoding.in_graph(X.shape[1])) if recoding else cov
 
 
 class Combination(Kernel):
@@ -150,13 +147,13 @@ class Product(Combination):
 
 
 class Leaf(Kernel):
-    """A simple kernel. `amplitude` is an sd; `inputs` are the columns that it sees, counted from 0."""
+    """A simple kernel. `amplitude` is an sd; `inputs` are the columns that it sees, by name or counted from 0."""
 
     hyperparameters: ClassVar[tuple[str, ...]] = ("lengthscale", "amplitude")
 
     lengthscale: Length = None
     amplitude: Hyper = None
-    inputs: tuple[int, ...] | None = dataclasses.field(default=None, kw_only=True)
+    inputs: tuple[int | str, ...] | None = dataclasses.field(default=None, kw_only=True)
 
     @abstractmethod
     def form(self, values: Values, pairs: Pairs) -> Array:
@@ -187,8 +184,17 @@ class Leaf(Kernel):
         for name, value in self.settings():
             require_hyper(name, days(value) if isinstance(value, str) and name in PER_INPUT else value)
         if (inputs := self.inputs) is not None:
-            usable = isinstance(inputs, tuple) and all(type(d) is int and d >= 0 for d in inputs)
-            require(usable and 0 < len(inputs) == len(set(inputs)), "inputs", inputs, "a list of column numbers")
+            usable = isinstance(inputs, tuple) and all(type(d) is str or (type(d) is int and d >= 0) for d in inputs)
+            require(
+                usable and 0 < len(inputs) == len(set(inputs)), "inputs", inputs, "a list of column names or numbers"
+            )
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        named = [inputs.called(one) if isinstance(one, str) else [one] for one in self.inputs or ()]
+        leaf = self.replaced(inputs=list(dict.fromkeys(itertools.chain(*named)))) if named else self
+        if any(isinstance(value, str) for _, value in self.settings()):
+            inputs.require_dates(leaf.columns(len(inputs.features)))
+        return leaf
 
     def settings(self) -> Iterator[tuple[str, Hyper | str]]:
         for name in self.hyperparameters:
@@ -196,8 +202,12 @@ class Leaf(Kernel):
             yield from ((name, one) for one in (value if name in PER_INPUT and type(value) is tuple else [value]))
 
     def columns(self, width: int) -> list[int]:
-        require(max(self.inputs or [0]) < width, "inputs", self.inputs, f"column numbers below {width}")
-        return list(self.inputs or range(width))
+        numbers = [d for d in self.inputs or range(width) if isinstance(d, int) and d < width]
+        if self.inputs and len(numbers) < len(self.inputs):
+            raise ValueError(
+                f"inputs must be column numbers below {width}, or a table's names, not {self.inputs!r:.80}"
+            )
+        return numbers
 
     def each(self, name: str, width: int) -> list[Hyper]:
         """A setting as a vector, with durations in days."""
@@ -217,7 +227,7 @@ class Leaf(Kernel):
         return next(leaves)
 
     def _squares(self, pairs: Pairs) -> Array:
-        return pairs.squares if self.inputs is None else pairs.squares[list(self.inputs)]
+        return pairs.squares if self.inputs is None else pairs.squares[self.columns(pairs.X.shape[1])]
 
     def _stationary(self, kind: type[Covariance], origin: Array, **settings: Tensor) -> Covariance:
         """pm.gp expands ‖x − z‖², which cancels far from zero. A stationary kernel is the same from any origin."""

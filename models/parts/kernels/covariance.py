@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Draws, chunks, count
+from ...core.inputs import Recoding
 from ..hyperparameters import Hyperparameters
 from ..priors import Hyper, Prior, is_one_vector
 from .composition import Kernel, Values, packed
@@ -21,8 +22,8 @@ def resolution(rows: int) -> float:
 class Covariance:
     """`slots` says where each leaf's hyperparameters stand in θ, and `free` which elements of θ have priors."""
 
-    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array) -> None:
-        self.leaves, self.terms = kernel.leaves, kernel.terms()
+    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array, recoding: Recoding) -> None:
+        self.leaves, self.terms, self.recoding = kernel.leaves, kernel.terms(), recoding
         self.stationary = not any(isinstance(leaf, Linear) for leaf in self.leaves)
         self.settings: list[Hyper] = []  # a number or a prior for each element of θ
         self.names: dict[str, slice] = {}  # where each posterior variable stands in θ
@@ -40,9 +41,8 @@ class Covariance:
             }
         )
         self.fixed = np.array([np.nan if isinstance(one, Prior) else one for one in self.settings], dtype=float)
-        self._peaks = [
-            float(leaf.form({}, Pairs.diagonal(X)).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves
-        ]
+        itself = Pairs.diagonal(X).recoded(recoding)
+        self._peaks = [float(leaf.form({}, itself).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves]
         self._resolution = resolution(len(X))
 
     def _place(self, name: str, settings: list[Hyper]) -> slice:
@@ -64,6 +64,7 @@ class Covariance:
         A periodic term is a cycle plus its average over a period, which the data cannot tell from a trend. The two are
         independent, so each later one keeps its cycle and gives its average to the first term.
         """
+        pairs = pairs.recoded(self.recoding)
         first, *others = self._products(theta, pairs, self.terms if term is None else [self.terms[term]])
         if term is None:
             return sum(others, first)
@@ -102,7 +103,7 @@ class Covariance:
 
     def slopes(self, theta: Array, pairs: Pairs, weight: Array) -> Array:
         """Σ weight·∂k/∂log θ over the pairs."""
-        gradient = np.zeros(len(theta))
+        gradient, pairs = np.zeros(len(theta)), pairs.recoded(self.recoding)
         for term, product in zip(self.terms, self._products(theta, pairs, self.terms), strict=True):
             pull = weight * product
             for k in term:

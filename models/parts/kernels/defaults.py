@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import Array, centre_and_scale
+from ...core.arrays import Array, centre_and_scale, varying
+from ...core.spec import require
 from ..priors import Hyper, LogNormal, Prior
 from .composition import Kernel, Leaf, Length, Product, Sum, packed
 from .library import Linear, Periodic, Radial
@@ -14,6 +15,7 @@ from .periods import find_period
 
 def filled(kernel: Kernel, X: Array, y: Array, *, amplitude: Hyper, raw: bool = False) -> Kernel:
     """The kernel with nothing left out. `raw` keeps inner products in the data's own units."""
+    require(X.shape[1], "the number of inputs to a kernel", 0, "at least 1")
     width, leaves = X.shape[1], list(_with_amplitudes(kernel, X, amplitude, raw))
     periods = [
         [p for leaf in leaves if isinstance(leaf, Periodic) for p in _periods(leaf, width, d)] for d in range(width)
@@ -23,6 +25,8 @@ def filled(kernel: Kernel, X: Array, y: Array, *, amplitude: Hyper, raw: bool = 
     plain = [term[0] for term in kernel.terms() if len(term) == 1 and isinstance(leaves[term[0]], Radial)]
     unset = [k for k in plain if leaves[k].lengthscale is None]
     modulating = {k for term in kernel.terms() if any(not isinstance(leaves[j], Radial) for j in term) for k in term}
+
+    seen = [varying(X[:, leaf.columns(width)]) for leaf in leaves]
 
     def default(k: int, name: str, d: int) -> Prior:
         if name == "period":
@@ -35,7 +39,7 @@ def filled(kernel: Kernel, X: Array, y: Array, *, amplitude: Hyper, raw: bool = 
             return LogNormal(0.0, 1.0)
         peers = [j for j in unset if leaves[j].inputs == leaves[k].inputs]
         band = (peers.index(k), len(peers)) if k in peers else (0, 3 if k in modulating else 1)
-        return _lengthscale(X[:, d], len(leaves[k].columns(width)), *band)
+        return _lengthscale(X[:, d], seen[k], *band)
 
     for k, leaf in enumerate(leaves):
         changes: dict[str, Length] = {}
@@ -84,5 +88,5 @@ def _framed(kernel: Linear, X: Array, raw: bool) -> Linear:
     centre, scale = (np.zeros(1), np.ones(1)) if raw else centre_and_scale(X[:, columns])
     return kernel.replaced(
         centre=packed(centre.tolist()) if kernel.centre is None else kernel.centre,
-        lengthscale=kernel.lengthscale or packed((scale * (1 if raw else len(columns) ** 0.5)).tolist()),
+        lengthscale=kernel.lengthscale or packed((scale * (1 if raw else varying(X[:, columns]) ** 0.5)).tolist()),
     )

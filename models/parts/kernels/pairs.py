@@ -1,11 +1,12 @@
 """Pairs of inputs at which a kernel is wanted. What does not depend on its hyperparameters is computed once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.inputs import Recoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,7 @@ class Pairs:
     Z: Array
     i: Array
     j: Array
+    _recoded: dict[Recoding, "Pairs"] = field(default_factory=dict, init=False)
 
     @classmethod
     def grid(cls, X: Array, Z: Array) -> "Pairs":
@@ -24,6 +26,13 @@ class Pairs:
     @classmethod
     def diagonal(cls, X: Array) -> "Pairs":
         return cls(X, X, np.arange(len(X)), np.arange(len(X)))
+
+    def recoded(self, recoding: Recoding) -> "Pairs":
+        if not recoding:
+            return self
+        if recoding not in self._recoded:
+            self._recoded[recoding] = Pairs(recoding(self.X), recoding(self.Z), self.i, self.j)
+        return self._recoded[recoding]
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

@@ -51,11 +51,12 @@ def title(fit: Fit | View) -> str:
     view = as_view(fit)
     model = repr(view.fit.given).removesuffix("()")
     name = model if len(model) <= LONG_TITLE else type(view.fit.given).__name__
-    return f"{view.fit.data.target} from {listed(list(view.inputs.columns))}, by {name}"
+    return f"{view.fit.data.target} from {listed(list(view.inputs.columns)) or 'no input'}, by {name}"
 
 
 def _fit_section(view: View) -> Section:
-    main = [curve_figure(view), parts_figure(view)] if view.is_curve else [effects_figure(view), relevance_figure(view)]
+    drawers = [curve_figure, parts_figure] if view.is_curve else [effects_figure, relevance_figure]
+    main = [draw(view) for draw in drawers] if view.fit.data.features else []
     notes = list(view.fit.data.notes)
     if view.fit.streamed:
         notes.append(f"All rows were fitted, but points, checks and fingerprint use the first {len(view.fit.data):,}.")

@@ -71,7 +71,7 @@ def _hyperparameters(spec: Spec, path: str = "") -> Iterator[tuple[str, Markup |
     """The priors and numbers in a spec and in those within it."""
     for field in dataclasses.fields(spec):
         value, name = getattr(spec, field.name), path + field.name
-        if field.name == "scaling":  # centres and scales, which the resolved text gives
+        if field.name in ("scaling", "recoding"):  # centres and scales, which the resolved text gives
             continue
         items = value if isinstance(value, tuple) else (value,)
         if all(isinstance(item, Prior | float) for item in items) and items:

@@ -70,7 +70,7 @@ def calibrate(
 
     rng = np.random.default_rng(settings.seed)
     with task(f"Calibrating {name}") as progress, threadpool_limits(1, "blas"):
-        resolved = given.resolve(data.X, data.y)
+        resolved = given.for_inputs(data.described()).resolve(data.X, data.y)
         part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
         posterior = resolved.condition(part.X, part.y)
         Route(posterior, sampler, form)  # refuses a sampler that the method lacks

@@ -50,12 +50,13 @@ def race(
     known = form in ("both", "textbook", "whitened", "fast")
     require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
     require(isinstance(budget, int | float) and 0 < budget < math.inf, "budget", budget, "a positive number of seconds")
-    field = _field(given, data, [samplers] if isinstance(samplers, str) else samplers, form)
+    method = given.for_inputs(data.described())
+    field = _field(method, data, [samplers] if isinstance(samplers, str) else samplers, form)
     seed = jobs.study_seed(seed, resume)
     where = {"scheduler": scheduler, "resume": resume}
     with task("Racing") as progress:
-        (answer,) = jobs.run(find_answer, [(given, data, seed, REFERENCE_BUDGETS * budget)], **where)
-        arguments = [(given, data, *each, answer, seed, budget) for each in field]
+        (answer,) = jobs.run(find_answer, [(method, data, seed, REFERENCE_BUDGETS * budget)], **where)
+        arguments = [(method, data, *each, answer, seed, budget) for each in field]
         results = jobs.run(run_entry, arguments, progress=progress, limit=4 * budget + COMPILING, **where)
     entries = tuple(
         Entry(*each, "failed", f"It was lost: {result.reason}.") if isinstance(result, jobs.Lost) else result

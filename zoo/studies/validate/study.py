@@ -73,13 +73,14 @@ def validate(
     start, (given, _, posterior) = time.perf_counter(), conditioned(model, data)
     run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
     with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
-        problem = _within_reach(given, Problem(posterior.model, posterior.data))
+        unresolved = given.for_inputs(data.described())
+        problem = _within_reach(unresolved, Problem(posterior.model, posterior.data))
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
         audit = []
         if not problem.reductions:
             engine.posterior = posterior  # the very one that `fit` makes
-            audit = list(problem.method.audit(given, problem.data))
+            audit = list(problem.method.audit(unresolved, problem.data))
         engine_check, first = _engine_leg(engine, audit, data.features, settings.seed, run)
         legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)

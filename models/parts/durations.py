@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def days(text: str) -> float:
     return float(match[1]) * _DAYS[match[2]]
 
 
-def spelled(value: Any) -> Any:
+def spelled(value: object) -> object:
     """`value` with every timedelta in it as text, which a model's `repr` can hold."""
     if isinstance(value, list | tuple):
         return tuple(map(spelled, value))

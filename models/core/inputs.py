@@ -1,0 +1,107 @@
+"""What a table says of the columns of X beyond their numbers, and the columns that default priors act on."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+from .lazy import Tensor
+from .spec import Spec, is_number, require
+
+type Step = tuple[int, float, tuple[int, ...], tuple[float, ...]]
+"""(j, c, columns, weights): column j becomes c + X[:, columns]·weights. It is among them, so this can be undone."""
+
+
+class Recoding(Spec):
+    """An invertible linear change of the inputs. It leaves the functions that a method can fit as they are.
+
+    A prior that treats all columns alike depends on accidents of the table: which level of a category sorts first and
+    so has no column, and whether a column is there twice. So a default prior acts on recoded columns, in which the
+    commonest level has no column, and twins are replaced by their mean and their difference.
+    """
+
+    steps: tuple[Step, ...] = ()
+    names: tuple[tuple[int, str], ...] = ()  # of the columns whose meaning has changed
+
+    def check(self) -> None:
+        def is_step(step: object) -> bool:
+            match step:
+                case (j, constant, tuple(columns), tuple(weights)) if j in columns and len(weights) == len(columns):
+                    counted = all(type(d) is int and d >= 0 for d in columns) and len(set(columns)) == len(columns)
+                    return counted and all(map(is_number, (constant, *weights))) and weights[columns.index(j)] != 0
+            return False
+
+        require(isinstance(self.steps, tuple) and all(map(is_step, self.steps)), "recoding", self, "left out")
+        pairs = isinstance(self.names, tuple) and all(isinstance(pair, tuple) for pair in self.names)
+        require(pairs and all([*map(type, pair)] == [int, str] for pair in self.names), "recoding", self, "left out")
+
+    def __bool__(self) -> bool:
+        return bool(self.steps)
+
+    def __call__(self, X: Array) -> Array:
+        if not self.steps:
+            return X
+        X = X.copy()
+        for j, constant, columns, weights in self.steps:
+            # Term by term, since a fused multiply-add would leave rounding error in the difference of twins.
+            X[:, j] = constant + (X[:, columns] * weights).sum(axis=1)
+        return X
+
+    def matrix(self, width: int) -> Array:
+        """M, with [1, recoded X] = [1, X] M."""
+        M = np.eye(width + 1)
+        for j, constant, columns, weights in self.steps:
+            M[:, j + 1] = constant * M[:, 0] + M[:, np.add(columns, 1)] @ weights
+        return M
+
+    def in_graph(self, width: int) -> Callable[[Tensor], Tensor]:
+        """The same function, for a `pm.Model`."""
+        if not self.steps:
+            return lambda X: X
+        M = self.matrix(width)
+        return lambda X: M[0, 1:] + X @ M[1:, 1:]
+
+    def inverse(self) -> "Recoding":
+        undone = []
+        for j, constant, columns, weights in reversed(self.steps):
+            own = weights[columns.index(j)]
+            back = tuple((1 if d == j else -weight) / own for d, weight in zip(columns, weights, strict=True))
+            undone.append((j, -constant / own, columns, back))
+        return Recoding(tuple(undone))
+
+    def only(self, usable: Callable[[set[int]], bool]) -> "Recoding":
+        """With the steps that mix a `usable` set of columns."""
+        steps = tuple(step for step in self.steps if usable(set(step[2])))
+        changed = {j for j, *_ in steps}
+        return Recoding(steps, tuple(name for name in self.names if name[0] in changed))
+
+    def features(self, features: Sequence[str]) -> list[str]:
+        """The names of the recoded columns."""
+        changed = dict(self.names)
+        return [changed.get(d, name) for d, name in enumerate(features)]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns of X, as `Spec.for_inputs` needs to know them."""
+
+    features: Sequence[str]
+    kinds: Sequence[str]  # "number", "date", "indicator" or "interaction"
+    sources: Sequence[Sequence[str]]  # for each, the table's columns that it is made from
+    intercept: bool  # false if the formula removes it
+    recoding: Recoding
+
+    def of_kind(self, *kinds: str) -> list[int]:
+        return [d for d, kind in enumerate(self.kinds) if kind in kinds]
+
+    def called(self, name: str) -> list[int]:
+        """The column of this name or, for a category, all of its columns."""
+        found = [d for d, feature in enumerate(self.features) if feature == name]
+        found = found or [d for d, sources in enumerate(self.sources) if tuple(sources) == (name,)]
+        require(found, "each of inputs", name, f"one of {', '.join(self.features):.200}")
+        return found
+
+    def require_dates(self, among: Collection[int]) -> None:
+        if not set(among) & set(self.of_kind("date")):
+            raise ValueError("a duration needs an input that holds dates; give a number in the input's own units")

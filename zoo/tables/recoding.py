@@ -1,0 +1,83 @@
+"""Find what a default prior must not depend on: which level of a category is the baseline, and repeated columns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from zoo.models import Array, Recoding, Step, centre_and_scale
+
+from .encoding import Encoding
+from .expressions import Expression, multiplied
+from .formula import Formula
+
+type Factors = frozenset[tuple[Expression, int]]
+"""A product, whatever the order of its factors."""
+
+
+def recoding(encoding: Encoding, X: Array, y: Array, raw: Array | None) -> Recoding:
+    """`raw` holds the input columns' own values, with each category's as the position of its level."""
+    steps, names = [], dict[int, str]()
+    chosen = Formula(encoding.formula).baselines if encoding.formula and "ref" in encoding.formula else {}
+    for d, column in enumerate(encoding.inputs):
+        if raw is None or len(column.levels) < 2 or column.name in chosen:
+            continue
+        contrasts = _contrasts(encoding, column.name, len(column.levels))
+        if len(column.levels) == 2 and len(contrasts) == 1 and contrasts[0][0] is None:
+            continue  # the other level's indicator is the same column, turned over
+        if level := _commonest(raw[:, d], y):
+            for margin, columns in contrasts:  # the first level's indicator is 1 less all the others
+                j, ones = columns[level - 1], (1.0,) * (margin is not None)
+                sources = (*columns, *([] if margin is None else [margin]))
+                steps.append((j, float(margin is None), sources, (-1.0,) * len(columns) + ones))
+                old, new = (f"{column.name}[{column.levels[k]}]" for k in (level, 0))
+                names[j] = names.get(j, encoding.features[j]).replace(old, new)
+    for first, twins, sd in _repeated(Recoding(tuple(steps))(X)):
+        differences: list[Step] = [(j, 0.0, (j, first), (1 / sd, -1 / sd)) for j in twins]
+        steps += [*differences, (first, 0.0, (first, *twins), (1.0, *[sd / (len(twins) + 1)] * len(twins)))]
+    return Recoding(tuple(steps), tuple(names.items()))
+
+
+def _factors(factors: list[Expression]) -> Factors:
+    return frozenset(Counter(factors).items())
+
+
+def _contrasts(encoding: Encoding, name: str, levels: int) -> list[tuple[int | None, list[int]]]:
+    """Each set of columns, such as x:g[b] and x:g[c], that lacks the first level; and its margin: x, or None for 1."""
+    products = [multiplied(recipe) for recipe in encoding.recipes]
+    margins: Mapping[Factors, int | None] = {_factors(factors): j for j, factors in enumerate(products)} | (
+        {frozenset(): None} if encoding.intercept else {}
+    )
+    sets = defaultdict[Factors, dict[float, int]](dict)
+    for j, factors in enumerate(products):
+        for k, factor in enumerate(factors):
+            if isinstance(factor, tuple) and factor[:2] == ("==", name):
+                sets[_factors(factors[:k] + factors[k + 1 :])][factor[2]] = j
+    lacking = {rest: columns for rest, columns in sets.items() if columns.keys() == set(range(1, levels))}
+    if not lacking.keys() <= margins.keys():
+        return []
+    return [(margins[rest], [columns[k] for k in range(1, levels)]) for rest, columns in lacking.items()]
+
+
+def _commonest(positions: Array, y: Array) -> int:
+    """Of levels that are as common, the one whose targets are the most typical; of two as typical, the lower."""
+    known = positions >= 0  # rows that were added already encoded have no level on record
+    levels, (centre, sd) = positions[known].astype(int), centre_and_scale(y)
+    counts = np.bincount(levels, minlength=1)
+    means = np.round(np.bincount(levels, (y[known] - centre) / sd, 1) / counts.clip(1), 9)
+    return int(np.lexsort([means, np.abs(means), -counts])[0])
+
+
+def _repeated(X: Array) -> Iterator[tuple[int, list[int], float]]:
+    """Each column that varies and is repeated, its later twins, and its sd."""
+
+    def alike(columns: list[int], rows: slice) -> list[list[int]]:
+        found = defaultdict(list)
+        for d in columns:
+            found[(X[rows, d] + 0.0).tobytes()].append(d)  # −0 + 0 is 0
+        return [same for same in found.values() if len(same) > 1]
+
+    for suspects in alike(list(range(X.shape[1])), slice(None, None, len(X) // 200 + 1)):
+        for first, *twins in alike(suspects, slice(None)):
+            if sd := float(centre_and_scale(X[:, first], 0)[1]):
+                yield first, twins, sd
