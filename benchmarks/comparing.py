@@ -1,15 +1,13 @@
 """`compare` against PyMC and ArviZ on the same models, and what running jobs costs and gains."""
 
-import time
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import loky
 import numpy as np
 
 import zoo
-from benchmarks.harness import show, timed
+from benchmarks.harness import fresh, show, timed, well_posed
 from zoo.models import FullBayes, Polynomial
 from zoo.runtime import jobs
 
@@ -17,27 +15,32 @@ DEGREES = range(3, 6)
 
 
 def stock(models: dict[str, Any], data: Any) -> Any:
-    """What a PyMC user does: sample each textbook model, add its log-likelihood, and call `az.compare`."""
+    """What a PyMC user does: sample each model, add its log-likelihood, and call `az.compare`."""
     import arviz as az
     import pymc as pm
 
     traces = {}
     for name, model in models.items():
-        with model.build(data.X, data.y):
-            traces[name] = pm.sample(chains=4, random_seed=1, quiet=True)
-            pm.compute_log_likelihood(traces[name], progressbar=False)
+        traces[name] = pm.sample(chains=4, random_seed=1, quiet=True, model=well_posed(repr(model), data.X, data.y))
+        pm.compute_log_likelihood(traces[name], model=model.build(data.X, data.y), progressbar=False)
     return az.compare(traces, round_to="none")
 
 
-def spin(seconds: float) -> None:
-    start = time.process_time()
-    while time.process_time() - start < seconds:
-        pass
+def scored(model: str, size: int) -> float:
+    x = np.random.default_rng(0).random(size)
+    return float(zoo.fit(model, zoo.Data(x, np.sin(9 * x) + np.cos(1e4 * x)), seed=1).loo().elpd)
 
 
-def pooled(seconds: float, count: int) -> None:
-    with loky.ProcessPoolExecutor() as pool:
-        list(pool.map(spin, [seconds] * count))
+def in_our_pool(arguments: list[tuple[str, int]]) -> float:
+    return timed(lambda: jobs.run(scored, arguments))[0]
+
+
+def in_loky(arguments: list[tuple[str, int]]) -> float:
+    def run() -> None:
+        with loky.ProcessPoolExecutor(env={"OPENBLAS_NUM_THREADS": "1"}) as pool:
+            list(pool.map(scored, *zip(*arguments, strict=True)))
+
+    return timed(run)[0]
 
 
 def row(job: str, ours: float, peer: str, theirs: float, target: str) -> list[str]:
@@ -56,10 +59,12 @@ def rows() -> Iterator[list[str]]:
     job = f"Compare {len(models)} degrees of full Bayes, 500 rows (elpd agrees to {gap:.2f})"
     yield row(job, ours, "`pm.sample`, `az.compare`", theirs, "20×")
 
-    for count, seconds in ((1000, 1e-4), (24, 0.5)):
-        ours, _ = timed(partial(jobs.run, spin, [(seconds,)] * count))
-        theirs, _ = timed(partial(pooled, seconds, count))
-        yield row(f"{count:,} jobs of {seconds:g} s", ours, "a new process pool", theirs, "none")
+    scored("ols", 50)  # a notebook has already imported all that a job needs; a command has not
+    for count, model, size in ((10, "full-bayes", 100), (10, "lasso", 100), (40, "gp", 100)):
+        arguments = [(model, size)] * count
+        theirs = in_loky(arguments)
+        for where, ours in (("a notebook", in_our_pool(arguments)), ("a new process", fresh(in_our_pool, arguments))):
+            yield row(f"{count} jobs of `{model}` with LOO, from {where}", ours, "plain loky", theirs, "none")
 
 
 if __name__ == "__main__":

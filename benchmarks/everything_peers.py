@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, as_method
+from benchmarks.harness import well_posed
+from zoo.models import Array
 
 DRAWS = 4000
 type Jobs = dict[str, Callable[[], Any]]
@@ -69,10 +70,10 @@ def bambi(X: Array, y: Array, family: str, saved: Path) -> Jobs:
 
 
 def nutpie(X: Array, y: Array, name: str) -> Jobs:
-    """The method's own textbook model, with what it tunes already settled."""
+    """The method's own model in good coordinates, with what it tunes already settled."""
     from nutpie import compile_pymc_model, sample
 
-    model = as_method(name).resolve(X, y).build(X, y)
+    model = well_posed(name, X, y)
     return {"fit": lambda: sample(compile_pymc_model(model), chains=4, seed=1, progress_bar=False)}
 
 

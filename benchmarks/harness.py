@@ -38,6 +38,17 @@ def least_ess(draws: Mapping[str, Any]) -> float:
     return min(float(np.min(array_stats.ess(np.asarray(x), chain_axis=0, draw_axis=1))) for x in draws.values())
 
 
+def well_posed(name: str, X: Any, y: Any) -> Any:
+    """A method's PyMC model in its engine's coordinates, which is how a peer samples it best."""
+    from zoo.inference.coordinates import Whitened
+    from zoo.inference.routes import suggested
+    from zoo.models import as_method
+
+    posterior = as_method(name).condition(X, y)
+    model = posterior.textbook()
+    return Whitened(model, suggested(posterior, model)).model
+
+
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Each row is printed as soon as it is ready."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)

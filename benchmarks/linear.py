@@ -1,4 +1,4 @@
-"""Full Bayes against NUTS on the textbook model, ridge against scikit-learn, and growth with the rows.
+"""Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with the rows.
 
 ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
 `--warm` skips the runs that warm them.
@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import zoo
-from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed
+from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed, well_posed
 from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
@@ -55,7 +55,7 @@ def plain(X: Array, y: Array) -> Any:
 
 
 def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
-    """ESS per second on the plain model, or on the zoo's own textbook form, which is rotated to sample well."""
+    """ESS per second on the plain model, or on the zoo's own in coordinates that sample well."""
     _imports()
     import nutpie
     import pymc as pm
@@ -69,7 +69,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     X, y = problem(N, M)
 
     def run() -> Any:
-        model = freeze_dims_and_data(FullBayes().build(X, y)) if rotated else plain(X, y)
+        model = freeze_dims_and_data(well_posed("full-bayes", X, y)) if rotated else plain(X, y)
         if name.startswith("nutpie"):
             options = {"adaptation": "low_rank" if "low" in name else "diag", "tune": None if draws == 1000 else draws}
             compiled = nutpie.compile_pymc_model(model)

@@ -1,4 +1,4 @@
-"""Held-out log-likelihood against time: `neural-net`'s own sampler, and NUTS on its textbook model.
+"""Held-out log-likelihood against time: `neural-net`'s own sampler, and NUTS on its PyMC model, non-centred.
 
     python -m benchmarks.net [yacht|energy|concrete|wine_red]
 
@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, show, timed
+from benchmarks.harness import fresh, show, timed, well_posed
 from benchmarks.net_accuracy import UCI
 from zoo.models import Array, Draws, Mixture, NeuralNet, centre_and_scale
 
@@ -63,13 +63,13 @@ def _lengths(gradients: int, depth: int) -> tuple[int, int]:
 def nutpie_runs(name: str) -> list[Run]:
     import nutpie
 
-    model = NeuralNet().build(*rows(name)[:2])
+    model = well_posed("neural-net", *rows(name)[:2])
     compiled, runs = nutpie.compile_pymc_model(model), []
     for gradients, depth in product(GRADIENTS, DEPTHS):
         tune, draws = _lengths(gradients, depth)
         options = {"tune": tune, "draws": draws, "maxdepth": depth, "chains": CHAINS, "seed": 0, "progress_bar": False}
         seconds, trace = timed(lambda options=options: nutpie.sample(compiled, **options))
-        found = {variable.name: trace.posterior[variable.name].values for variable in model.free_RVs}
+        found = {variable.name: trace.posterior[variable.name].values for variable in model.deterministics}
         runs.append(Run(f"nutpie, depth {depth}, {draws} draws", seconds, score(name, found)))
     return runs
 
@@ -77,24 +77,26 @@ def nutpie_runs(name: str) -> list[Run]:
 def numpyro_run(name: str, gradients: int, depth: int) -> Run:
     import jax
     from numpyro.infer import MCMC, NUTS
-    from pymc.sampling.jax import get_jaxified_logp
+    from pymc.sampling.jax import get_jaxified_graph, get_jaxified_logp
 
-    X, y = rows(name)[:2]
-    model, net = NeuralNet().build(X, y), NeuralNet().resolve(X, y).layout
+    model = well_posed("neural-net", *rows(name)[:2])
+    (origin,) = model.initial_point().values()
     kernel = NUTS(potential_fn=get_jaxified_logp(model, negative_logp=False), max_tree_depth=depth)
     tune, draws = _lengths(gradients, depth)
 
     def chain(key: Any) -> Any:
-        start = net.prior[0] + jax.random.uniform(key, net.prior[0].shape, minval=-1)  # PyMC's own jitter
+        start = jax.random.uniform(key, origin.shape, minval=-1)  # PyMC's own jitter
         mcmc = MCMC(kernel, num_warmup=tune, num_samples=draws, progress_bar=False)
-        mcmc.run(jax.random.fold_in(key, 1), init_params=[start[at] for at in net.index.values()])
-        return jax.numpy.column_stack([x.reshape(draws, -1) for x in mcmc.get_samples()])
+        mcmc.run(jax.random.fold_in(key, 1), init_params=[start])
+        return mcmc.get_samples()[0]
 
     keys = list(jax.random.split(jax.random.key(0), CHAINS))
     compiled = jax.jit(chain).lower(keys[0]).compile()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        seconds, theta = timed(lambda: list(pool.map(lambda key: np.asarray(compiled(key)), keys)))
-    return Run(f"NumPyro, depth {depth}, {draws} draws", seconds, score(name, net.named(np.array(theta))))
+        seconds, z = timed(lambda: list(pool.map(lambda key: np.asarray(compiled(key)), keys)))
+    restore = get_jaxified_graph(model.value_vars, model.replace_rvs_by_values(model.deterministics))
+    found = dict(zip((x.name for x in model.deterministics), jax.vmap(jax.vmap(restore))(np.array(z)), strict=True))
+    return Run(f"NumPyro, depth {depth}, {draws} draws", seconds, score(name, found))
 
 
 def numpyro_runs(name: str) -> list[Run]:

@@ -114,6 +114,13 @@ def test_the_pymc_model_is_recoded_as_the_engine_is(name, tmp_path):
         pd.testing.assert_frame_equal(again.predict(data.X), fit.predict(data.X))
 
 
+def test_the_nets_estimate_is_in_the_tables_own_columns():
+    data = zoo.Data(table(), "y")
+    found = zoo.estimate("NeuralNet(3)", data)
+    f = found["intercept"] + np.tanh(data.X @ found["W0"].T + found["b0"]) @ found["w"]
+    np.testing.assert_allclose(f, found.predict(data.X))
+
+
 # Formulas
 
 

@@ -136,7 +136,8 @@ def test_nuts_agrees_with_the_referee(model):
 def test_gibbs_agrees_with_nuts_on_correlated_columns(model):
     data = zoo.Data(*sparse(25, 4))
     gibbs = zoo.fit(model, data, seed=0, draws=10_000).idata.posterior.to_dataset()
-    assert zoo.check(model.build(data.X, data.y), gibbs, seed=0).verdict == "pass"
+    nuts = zoo.fit(model, data, seed=0, draws=10_000, form="whitened").idata  # as built, the horseshoe is a funnel
+    assert zoo.check(nuts, gibbs, seed=0).verdict == "pass"
 
 
 @pytest.mark.slow

@@ -99,6 +99,8 @@ class NetPosterior(Posterior[NeuralNet]):
             found[f"W{k}"], found[f"b{k}"] = weights[f"weights{k}"].copy(), weights[f"biases{k}"].copy()
         found["W0"] /= np.array(self.model.scale)[:-1]
         found["b0"] -= found["W0"] @ np.array(self.model.centre)[:-1]
+        M = self.model.recoding.matrix(self.X.shape[1])
+        found["W0"], found["b0"] = found["W0"] @ M[1:, 1:].T, found["b0"] + found["W0"] @ M[0, 1:]
         return found | {
             "w": self.scale * weights["output_weights"],
             "intercept": self.centre + self.scale * float(weights["output_bias"]),
