@@ -88,7 +88,7 @@ class Lasso(SparseLinear):
     # The closed form
 
     def scale(self, h: Draws, rows: int) -> Array:
-        """b"""
+        """b, the scale of each weight's Laplace prior."""
         return h["sigma"] / h["rate"] if self.penalty is None else 2 * h["sigma"] ** 2 / (rows * self.penalty)
 
     def prior_weights(self, h: Draws, rows: int, rng: np.random.Generator) -> Array:

@@ -102,7 +102,7 @@ class Mean:
         return bool(self.unit) + (self.terms.size if self.terms else 0)
 
     def columns(self, X: Array) -> Array:
-        """H"""
+        """H, with a column for each element of β."""
         ones = np.ones((len(X), min(self.size, 1)))
         return self.unit * (np.hstack([ones, self.terms.columns(X)]) if self.terms else ones)
 

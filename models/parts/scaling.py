@@ -116,7 +116,7 @@ class Terms:
         return self.basis((self.recoding(self._checked(X)) - centre) / scale)
 
     def columns(self, X: Array) -> Array:
-        """Z"""
+        """Z, the standardised columns."""
         return (self.expanded(X) - self.scaling.centre) / self.scaling.scale
 
     def function(self, X: Array, theta: Array) -> Array:

@@ -174,6 +174,7 @@ class Formulas(Result):
         for topic, rows in self.table.groupby("topic", sort=False):
             lines += ["", str(topic)]
             for row in rows.itertuples():
-                what = row.formula if row.kind == "formula" else "  a misprint" + " is rejected" * (row.check == "fail")
+                misprint = "  a misprint is rejected" if row.check == "fail" else "  a misprint"
+                what = row.formula if row.kind == "formula" else misprint
                 lines.append(f"  {row.verdict}  {what}: {row.detail}")
         return "\n".join(lines)

@@ -197,7 +197,7 @@ def _energy(stats: Draws, foreign: bool) -> Iterator[Finding]:
         text = (
             f"Energy changes too slowly for the tails to be explored (BFMI {fractions.min():.2f}, under {LEAST_BFMI})."
         )
-        yield Note(text, "inconclusive"), "Give the scale parameters priors with lighter tails." * foreign
+        yield Note(text, "inconclusive"), "Give the scale parameters priors with lighter tails." if foreign else ""
     capped = np.mean(stats.get("reached_max_treedepth", 0))
     if capped > 0.05:
         yield Note(f"{capped:.0%} of draws reached the greatest tree depth, which costs time but adds no bias."), ""

@@ -17,7 +17,7 @@ type Factors = frozenset[tuple[Expression, int]]
 
 def recoding(encoding: Encoding, X: Array, y: Array, raw: Array | None) -> Recoding:
     """`raw` holds the input columns' own values, with each category's as the position of its level."""
-    steps, names = [], dict[int, str]()
+    steps, names = list[Step](), dict[int, str]()
     chosen = Formula(encoding.formula).baselines if encoding.formula and "ref" in encoding.formula else {}
     for d, column in enumerate(encoding.inputs):
         if raw is None or len(column.levels) < 2 or column.name in chosen:
@@ -26,10 +26,11 @@ def recoding(encoding: Encoding, X: Array, y: Array, raw: Array | None) -> Recod
         if len(column.levels) == 2 and len(contrasts) == 1 and contrasts[0][0] is None:
             continue  # the other level's indicator is the same column, turned over
         if level := _commonest(raw[:, d], y):
-            for margin, columns in contrasts:  # the first level's indicator is 1 less all the others
-                j, ones = columns[level - 1], (1.0,) * (margin is not None)
-                sources = (*columns, *([] if margin is None else [margin]))
-                steps.append((j, float(margin is None), sources, (-1.0,) * len(columns) + ones))
+            for margin, columns in contrasts:  # the first level's column is the margin less all the others
+                j, minus = columns[level - 1], (-1.0,) * len(columns)
+                steps.append(
+                    (j, 1.0, (*columns,), minus) if margin is None else (j, 0.0, (*columns, margin), (*minus, 1.0))
+                )
                 old, new = (f"{column.name}[{column.levels[k]}]" for k in (level, 0))
                 names[j] = names.get(j, encoding.features[j]).replace(old, new)
     for first, twins, sd in _repeated(Recoding(tuple(steps))(X)):

@@ -52,7 +52,8 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
     def _part_names(self) -> list[str]:
         terms, leaves = self.covariance.terms, self.covariance.leaves
         names = [" × ".join(f"{type(leaves[k]).__name__} (k{k})" for k in term) for term in terms]
-        names[0] += " + mean" * bool(self.mean.size or self.mean.offset)
+        if self.mean.size or self.mean.offset:
+            names[0] += " + mean"
         return names if len(names) > 1 else []
 
     def parts(self, X_new: Array, draws: Draws) -> dict[str, Mixture]:

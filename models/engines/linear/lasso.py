@@ -15,7 +15,7 @@ from .gibbs import GibbsPosterior
 
 class LassoPosterior(GibbsPosterior[Lasso]):
     def scale(self, h: Draws) -> Array:
-        """b"""
+        """b, the scale of each weight's Laplace prior."""
         return self.model.scale(h, self.design.rows)
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:

@@ -98,7 +98,7 @@ def plot_ranks(result: "Calibration") -> Figure:
         off, counts = result.table.off[name], ecdf(result.ranks[name].to_numpy(), result.levels)
         ax.fill_between(uniform, low, high, color=GREY, alpha=0.25, lw=0, label="band of uniform ranks")
         ax.plot(uniform, excess(counts), color=RED if off else BLUE)
-        ax.set(title=shortened(name, 22) + " (off)" * bool(off), xlim=(0, 1), xticks=[0, 0.5, 1])
+        ax.set(title=shortened(name, 22) + (" (off)" if off else ""), xlim=(0, 1), xticks=[0, 0.5, 1])
     fig.supxlabel("rank of the truth, as a share of the draws", size="medium")
     fig.supylabel("ECDF − uniform", size="medium")
     legend(axes[0])

@@ -137,4 +137,4 @@ def _numbers(values: Array) -> str:
     text = ", ".join(
         f"{round(value, 10) + 0.0:.7g}" if flat.size == 1 else f"{round(value, 10) + 0.0:.4g}" for value in flat[:SHOWN]
     )
-    return text.replace("-", "−") + ", …" * (flat.size > SHOWN)
+    return text.replace("-", "−") + (", …" if flat.size > SHOWN else "")

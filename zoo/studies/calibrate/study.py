@@ -89,7 +89,7 @@ def calibrate(
     outcomes = tuple(outcome for batch in done for outcome in batch)
     if all(outcome.ranks is None for outcome in outcomes):
         raise ValueError(f"no simulated data could be fitted: {outcomes[0].error}")
-    scope = f"{len(part):,} of {len(data):,} rows" * (len(part) < len(data))
+    scope = f"checked on a subset of {len(part):,} rows" if len(part) < len(data) else ""
     return Calibration(given, resolved, data, tuple(names), outcomes, scope, settings.seed, time.perf_counter() - start)
 
 
@@ -158,7 +158,7 @@ class Calibration(Result):
     def route(self) -> str:
         """The samplers and forms that ran, the most used first."""
         used = Counter(f"{each.sampler}, {each.form} form" for each in self.outcomes if each.ranks is not None)
-        return "; ".join(name + f" ({count:,})" * (len(used) > 1) for name, count in used.most_common())
+        return "; ".join(f"{name} ({count:,})" if len(used) > 1 else name for name, count in used.most_common())
 
     @property
     def title(self) -> str:
@@ -171,8 +171,9 @@ class Calibration(Result):
     def advice(self) -> list[str]:
         if self.verdict == "fail":
             return ['Calibrate another sampler, or form="whitened": what then passes was not at fault.']
-        steps = ["Run more simulations."] * (len(self.outcomes) < LEAST_SIMULATIONS)
-        steps += ["Raise the number of draws, or tighten the priors."] * bool(self.lost + self.unmixed)
+        steps = ["Run more simulations."] if len(self.outcomes) < LEAST_SIMULATIONS else []
+        if self.lost + self.unmixed:
+            steps.append("Raise the number of draws, or tighten the priors.")
         return steps if self.verdict == "inconclusive" else []
 
     def _reasons(self) -> Iterator[str]:
@@ -231,7 +232,7 @@ class Calibration(Result):
         formats = {"shift": "{:+.2f}".format, "spread": "{:.2f}".format, "p_value": "{:.2g}".format}
         return "\n".join(
             [
-                f"{self.title}: {self.verdict}" + f": {self.scope}" * bool(self.scope),
+                ": ".join(filter(None, [self.title, self.verdict, self.scope])),
                 *self.summary(),
                 *self.advice(),
                 f"Fitted by {self.route}; seed {self.seed}.",

@@ -70,8 +70,8 @@ def compare(
         require_count("folds", folds, 2, len(data))
         splits = [*map(np.sort, np.array_split(np.random.default_rng(seed).permutation(len(data)), folds))]
     # With folds, evidence takes one more fit: to all the rows.
-    whole = [np.arange(0)] * (folds is not None)
-    work = [(name, split) for name, model in named.items() for split in splits + whole * model.proper]
+    whole = [] if folds is None else [np.arange(0)]
+    work = [(name, split) for name, model in named.items() for split in splits + (whole if model.proper else [])]
     with task(f"Comparing {len(named)} models") as progress:
         arguments = [(named[name], data, seed, split) for name, split in work]
         results = jobs.run(try_model, arguments, scheduler=scheduler, resume=resume, progress=progress, limit=budget)
@@ -191,19 +191,22 @@ class Comparison(Result):
                 far = [name for name in rivals if table.elpd_diff[name] < -FAR]
                 near = [name for name in rivals if name not in far] or far
                 said = [f"The data cannot tell {best} from {listed(near)}: it leads the next by {lead}."]
-                said += [f"It is over {FAR} nats ahead of {listed(far)}, but too unevenly to be sure."] * bool(far)
-                worse = [name for name in self.pointwise if name not in self.contenders]
-                said += [f"It is clearly better than {listed(worse, 2)}."] * bool(worse)
-            said += [f"With only {rows} rows, even these standard errors are rough."] * (rows < FEW_ROWS)
+                if far:
+                    said.append(f"It is over {FAR} nats ahead of {listed(far)}, but too unevenly to be sure.")
+                if worse := [name for name in self.pointwise if name not in self.contenders]:
+                    said.append(f"It is clearly better than {listed(worse, 2)}.")
+            if rows < FEW_ROWS:
+                said.append(f"With only {rows} rows, even these standard errors are rough.")
         coverage = table.coverage.iloc[0]
         if abs(coverage - LEVEL) > max(3 * math.sqrt(LEVEL * (1 - LEVEL) / rows), 0.03):
             said.append(
                 f"The {LEVEL:.0%} intervals of {best} cover {coverage:.0%} of the rows, so it is miscalibrated."
             )
-        doubted = [name for name in self.pointwise if self.trials[name].notes]
-        unscored = [name for name in self.trials if name not in self.pointwise]
-        said += [f"The scores of {listed(doubted)} rest on a fit that is in doubt."] * bool(doubted)
-        return said + [f"{listed(unscored)} could not be scored."] * bool(unscored)
+        if doubted := [name for name in self.pointwise if self.trials[name].notes]:
+            said.append(f"The scores of {listed(doubted)} rest on a fit that is in doubt.")
+        if unscored := [name for name in self.trials if name not in self.pointwise]:
+            said.append(f"{listed(unscored)} could not be scored.")
+        return said
 
     @property
     def remarks(self) -> list[str]:

@@ -61,7 +61,7 @@ class LowRank(Solver):
         return packed.whiten(self._whitener, self._reference_kernel(X, self._Z))
 
     def _weights(self, X: Array) -> Array:
-        """Φ"""
+        """Φ, which interpolates f at these rows from f at the inducing points."""
         return packed.whiten(self._whitener, self._whitened(X), transposed=True)
 
     def _pieces(self, rows: int) -> list[slice]:
