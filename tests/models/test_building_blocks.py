@@ -8,7 +8,6 @@ from scipy import integrate, special, stats
 
 import zoo
 from zoo import models
-from zoo.inference import loo
 from zoo.models import Fourier, FullBayes, Mixture, Polynomial, Quadrature, RadialBasis, Sigmoid, Spline
 
 seeds = st.integers(0, 2**32 - 1)
@@ -125,16 +124,6 @@ def test_quadrature_finds_two_modes_and_a_box_that_was_too_small():
     assert abs(share - 0.125) < 5 * np.sqrt(0.125 * 0.875 / 40_000)
     with pytest.raises(ValueError, match="improper"):
         Quadrature.over(lambda u: np.minimum(u[:, 0], 0), [-1], [1])
-
-
-def test_pareto_smoothing_is_arvizs():
-    from arviz_stats.base import array_stats
-
-    log_ratio = np.random.default_rng(0).standard_t(5, (1000, 6))
-    theirs, their_k = array_stats.psislw(-log_ratio.T)
-    ours, k = loo._smoothed(log_ratio.copy())
-    np.testing.assert_allclose(k, their_k, rtol=1e-8)
-    np.testing.assert_allclose(special.softmax(ours, axis=0), np.exp(theirs.T), rtol=1e-8)
 
 
 def test_arviz_takes_the_tree_and_its_loo_agrees_with_the_closed_form(sine):

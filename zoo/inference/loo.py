@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from zoo.diagnostics.psis import good_k, smoothed
 from zoo.models import Array, Mixture, Posterior, chunks
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
@@ -64,11 +65,6 @@ class HeldOut:
                 elpd_i=xr.DataArray(elpd, {"row": self.table.index.to_numpy()}),
                 pareto_k=None if np.isnan(k).all() else xr.DataArray(np.nan_to_num(k), {"row": self.table.index}),
             )
-
-
-def good_k(draws: int) -> float:
-    """The Pareto k̂ up to which PSIS is reliable with this many draws (Vehtari and others, 2024)."""
-    return min(1 - 1 / np.log10(max(draws, 100)), 0.7)
 
 
 def leave_one_out(fit: Fit, rows: Array | None = None, refit: bool = True) -> HeldOut:
@@ -149,38 +145,11 @@ def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Arr
     else:
         varies = np.ptp(log_ratio, axis=0) > 1e-9
         if varies.any():
-            log_ratio[:, varies], k[varies] = _smoothed(log_ratio[:, varies])
+            log_ratio[:, varies], k[varies] = smoothed(log_ratio[:, varies])
         weight = special.softmax(log_ratio, axis=0)
         # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
         bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
     return weight, k, bad
-
-
-def _smoothed(log_ratio: Array) -> tuple[Array, Array]:
-    """PSIS down each column: the smoothed log weights, and Pareto k̂.
-
-    The largest ratios give way to the quantiles of a generalised Pareto fitted to them (Zhang and Stephens, 2009).
-    ArviZ does the same one row of data at a time; this does a chunk at once.
-    """
-    S = len(log_ratio)
-    n = int(min(S / 5, 3 * np.sqrt(S)))
-    if n < 5:
-        return log_ratio, np.full(log_ratio.shape[1], np.inf)
-    log_ratio = log_ratio - log_ratio.max(axis=0)
-    order = np.argpartition(log_ratio, -n - 1, axis=0)[-n - 1 :]
-    order = np.take_along_axis(order, np.take_along_axis(log_ratio, order, axis=0).argsort(axis=0), axis=0)
-    ratios = np.exp(np.take_along_axis(log_ratio, order, axis=0))
-    tail, m = ratios[1:] - ratios[0], 30 + int(np.sqrt(n))
-    with np.errstate(all="ignore"):
-        b = (1 - np.sqrt(m / (np.arange(m)[:, None] + 0.5))) / (3 * tail[int(n / 4 + 0.5) - 1]) + 1 / tail[-1]
-        shapes = np.log((1 - b[:, None] * tail).prod(axis=1)) / n  # it overflows only where k̂ is far past any use
-        b = (b * special.softmax(n * (np.log(-b / shapes) - shapes - 1), axis=0)).sum(axis=0)
-        shape = np.log1p(-b * tail).mean(axis=0)
-        k = (n * shape + 5) / (n + 10)  # drawn a little towards ½
-        quantiles = -shape / b * np.expm1(-k * np.log1p(-(np.arange(n)[:, None] + 0.5) / n)) / k
-        smoothed = np.log(np.where(np.isfinite(k), quantiles + ratios[0], ratios[1:]).clip(1e-300, 1))
-    np.put_along_axis(log_ratio, order[1:], smoothed, axis=0)
-    return log_ratio, np.where(np.isfinite(k), k, np.inf)
 
 
 def _retuned(fit: Fit, rows: Array, progress: Any) -> Iterator[Piece]:

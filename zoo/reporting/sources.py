@@ -19,7 +19,15 @@ if TYPE_CHECKING:
 
 
 def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Path:
-    """Write one self-contained HTML page for a fit, a study, any PyMC trace, or a netCDF file of a fit or trace."""
+    """Write one self-contained HTML page, and return its path.
+
+    Args:
+        source: A fit, the result of a study, any PyMC trace, or a netCDF file of a fit or a trace.
+        path: Where the page goes. An earlier file there stays whole unless this succeeds.
+
+    Example:
+        >>> zoo.report(pm.sample(model=model), "trace.html")
+    """
     file = source if isinstance(source, str | Path) else None
     require_writable(path, file)
     if isinstance(source, Result):
@@ -27,6 +35,7 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
     import xarray as xr
 
     from zoo.storage.saving import is_fit, load
+    from zoo.storage.traces import open_tree
 
     from .pages import trace
 
@@ -34,10 +43,10 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
         return trace.page(source).write(path)
     if file is None:
         raise ValueError(f"cannot report on a {type(source).__name__}: give a result, a DataTree or a netCDF file")
-    if is_fit(file):  # which refuses what is missing or not netCDF
-        return report(load(file), path)
-    with xr.open_datatree(Path(file).expanduser(), engine="h5netcdf", phony_dims="access") as tree:
-        return trace.page(tree, str(file)).write(path)
+    with open_tree(file) as tree:
+        if not is_fit(file):
+            return trace.page(tree, str(file)).write(path)
+    return report(load(file), path)
 
 
 def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:

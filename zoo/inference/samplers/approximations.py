@@ -1,33 +1,33 @@
 """Gaussian approximations in the unconstrained coordinates. Each measures its own error by importance sampling."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
+from zoo.diagnostics.psis import good_k, smoothed
 from zoo.models import Array, Note, Progress, Sample, Verdict
 
 from .density import Density, Function, Stopwatch
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 ADVI_STEPS = 10_000  # PyMC's default
 MAX_LAPLACE_SIZE = 3000  # the Hessian is dense
 ROUNDS = 12  # of optimising and whitening
 CHECKS = 2000  # draws for the importance weights
-GOOD_K, TOLERANCE = 0.7, 0.1
+TOLERANCE = 0.1  # on the error of a mean, in sds, and of an sd
 
 
-def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def advi(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
     import pymc as pm
 
     from .graphs import needing_gradient
 
-    watch, target, rng = (
-        Stopwatch("arviz_stats.base", "scipy.optimize"),
-        Density(model, seed),
-        np.random.default_rng(seed),
-    )
+    watch, target, rng = Stopwatch("scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
     with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
         inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
         step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
@@ -47,16 +47,12 @@ def advi(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) 
     return _gaussian("advi", target, logp, mean, np.logaddexp(0, rho), rng, (chains, draws), watch)
 
 
-def laplace(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def laplace(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     """N(mode, −Hessian⁻¹), both of the one density, Jacobian included.
 
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
-    watch, target, rng = (
-        Stopwatch("arviz_stats.base", "scipy.optimize"),
-        Density(model, seed),
-        np.random.default_rng(seed),
-    )
+    watch, target, rng = Stopwatch("scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
     size = len(target.centre)
     if size > MAX_LAPLACE_SIZE:
         raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
@@ -121,15 +117,13 @@ def _gaussian(
 
 def trust(x: Array, log_ratios: Array) -> Note:
     """How far draws `x` of an approximation q are from the posterior p, given log p − log q at each."""
-    from arviz_stats.base import array_stats
-
     log_ratios = np.where(np.isnan(log_ratios), -np.inf, log_ratios)
     if np.std(log_ratios.clip(-1e100)) < 0.01 and np.isfinite(log_ratios).all():  # no tail for k̂ to describe
         return Note("The approximation's density is the posterior's, to about 1%, wherever its draws fall.")
     weights = special.softmax(log_ratios.clip(-1e100))
     ess = 1 / np.square(weights).sum()
-    k = array_stats.psislw(-log_ratios.clip(log_ratios.max() - 700))[1] if 10 < ess < len(x) - 1e-6 else np.inf
-    if not k <= GOOD_K:
+    k = smoothed(log_ratios.clip(log_ratios.max() - 700)[:, None])[1].item() if 10 < ess < len(x) - 1e-6 else np.inf
+    if k > good_k(len(x)):
         text = f"its {len(x):,} draws are worth {ess:,.0f}" + (f", and Pareto k̂ is {k:.2f}" if k < np.inf else "")
         verdict: Verdict = "fail" if ess < len(x) / 2 else "inconclusive"
         return Note(f"Importance sampling cannot bound the approximation's error: {text}. Do not rely on it.", verdict)

@@ -14,6 +14,7 @@ from zoo.models import Array, Draws, Progress, chunks, in_chains
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.graph import Variable
 
     from .graphs import Bound
 
@@ -49,12 +50,21 @@ _expressions: "WeakKeyDictionary[pm.Model, _Expressions]" = WeakKeyDictionary()
 
 
 class Density:
-    """A model on its present data. The log density includes the Jacobians, so it is that of the vector itself."""
+    """A model on its present data. The log density includes the Jacobians, so it is that of the vector itself.
+
+    Args:
+        model: Any model that `pm.sample` takes.
+        seed: For initial values and Deterministics that are random.
+
+    Example:
+        >>> density = Density(model, seed=0)
+        >>> value, slope = density.function("gradient")(density.centre)
+    """
 
     def __init__(self, model: "pm.Model", seed: int) -> None:
         if model not in _expressions or not _expressions[model].fits(model):
             _expressions[model] = _Expressions(model)
-        self.model, expressions = model, _expressions[model]
+        self.model, self._seed, expressions = model, seed, _expressions[model]
         point = expressions.initial_point(seed)
         self.point: Draws = {value.name: point[value.name] for value in model.value_vars}
         self.centre = self.join(point)  # the vector that chains start around
@@ -63,9 +73,11 @@ class Density:
         self.size = sum(array.size for array in self.logp.arguments)  # of the data
 
     def join(self, point: Draws) -> Array:
+        """One vector, from PyMC's dict of unconstrained values."""
         return np.concatenate([np.ravel(point[name]) for name in self.point], dtype=float)
 
     def split(self, x: Array) -> Draws:
+        """The inverse of `join`."""
         parts = np.split(x, np.cumsum([like.size for like in self.point.values()])[:-1])
         pairs = zip(self.point.items(), parts, strict=True)
         return {name: part.reshape(like.shape).astype(like.dtype) for (name, like), part in pairs}
@@ -92,9 +104,11 @@ class Density:
 
     def variables(self, vectors: Array) -> Draws:
         """The model's free variables and Deterministics, from chain × draw × coordinate."""
-        names = [variable.name for variable in (*self.model.free_RVs, *self.model.deterministics)]
-        values = self._in_batches(self._recorded, vectors.reshape(-1, len(self.centre)))
-        return in_chains(dict(zip(names, values, strict=True)), len(vectors))
+        return self._named(self._recorded, [*self.model.free_RVs, *self.model.deterministics], vectors)
+
+    def free_variables(self, vectors: Array) -> Draws:
+        """The same without the Deterministics, which can be far larger."""
+        return self._named(self._constrained, self.model.free_RVs, vectors)
 
     def vectors(self, draws: Draws) -> Array:
         """The inverse of `variables`: chain × draw × coordinate, from draws of every free variable."""
@@ -105,23 +119,36 @@ class Density:
         return np.concatenate([x.reshape(chains, length, -1) for x in values], axis=2, dtype=float)
 
     @cached_property
+    def _constrained(self) -> "Bound":
+        from .graphs import Expression
+
+        values = self.model.replace_rvs_by_values(self.model.free_RVs)
+        return Expression(self.model.value_vars, values).bound(self.logp.graph.shapes)
+
+    @cached_property
     def _unconstrained(self) -> "Bound":
         from pytensor.graph import clone_replace
 
         from .graphs import Expression
 
         given = {variable: variable.type() for variable in self.model.free_RVs}
-        values = [
-            transform.forward(value, *variable.owner.inputs) if transform else value
-            for variable, value in given.items()
-            for transform in [self.model.rvs_to_transforms[variable]]
-        ]
-        example = self.variables(self.centre[None, None])
-        shapes = tuple(example[variable.name].shape[2:] for variable in given)
+        values = []
+        for variable, value in given.items():
+            transform = self.model.rvs_to_transforms[variable]
+            values.append(transform.forward(value, *variable.owner.inputs) if transform else value)
+        shapes = tuple(x.shape[2:] for x in self.free_variables(self.centre[None, None]).values())
         return Expression(list(given.values()), clone_replace(values, given)).bound(shapes)
 
+    def _named(self, bound: "Bound", outputs: Sequence["Variable"], vectors: Array) -> Draws:
+        values = self._in_batches(bound, vectors.reshape(-1, len(self.centre)))
+        return in_chains({output.name: x for output, x in zip(outputs, values, strict=True)}, len(vectors))
+
     def _in_batches(self, bound: "Bound", x: Array) -> list[Array]:
-        parts = [bound.graph.batched(x[rows], *bound.arguments) for rows in chunks(len(x), self.size, 20_000_000)]
+        seeds = np.random.default_rng([self._seed, 1])  # for Deterministics that are random
+        parts = [
+            bound.graph.batched(x[rows], bound.arguments, int(seeds.integers(2**31)))
+            for rows in chunks(len(x), self.size, 20_000_000)
+        ]
         return [np.concatenate(values) for values in zip(*parts, strict=True)]
 
 
@@ -135,10 +162,12 @@ class Stopwatch:
             import_module(module)
 
     def ready(self, target: Density, progress: Progress) -> None:
+        """Marks the end of compiling."""
         target.variables(target.centre[None, None])  # compiles the Deterministics too
         self.compiled = time.perf_counter()
         progress(0.0)
 
     @property
     def seconds(self) -> dict[str, float]:
+        """The time that each part has taken so far."""
         return {"compile": self.compiled - self.began, "sample": time.perf_counter() - self.compiled}

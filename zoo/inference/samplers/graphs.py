@@ -8,7 +8,7 @@ in PyTensor's cache on disk, and a sampler does not repeat that work at every st
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,12 +16,17 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import compile, rewrite_pregrad
+from pymc.pytensorf import compile, find_rng_nodes, reseed_rngs, rewrite_pregrad
 from pytensor.compile import Mode, SharedVariable
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Variable, clone_replace, vectorize_graph
+from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.basic import equal_computations
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.basic import Nonzero
+from pytensor.tensor.extra_ops import Unique
+from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.xtensor.type import XTensorType, as_xtensor
+from scipy import sparse
 
 from zoo.models import Array
 
@@ -39,6 +44,7 @@ class Graph:
     outputs: list[Variable]
 
     def matches(self, other: "Graph") -> bool:
+        """Whether both compute the same, so that one's machine code serves the other."""
         ours, theirs = ([*graph.variables, *graph.arguments] for graph in (self, other))
         if self.shapes != other.shapes or [x.type for x in ours] != [x.type for x in theirs]:
             return False
@@ -63,10 +69,12 @@ class Graph:
 
     @cached_property
     def gradient(self) -> Compiled:
-        """(x, *arguments) → (the only output, its gradient)"""
+        """(x, *arguments) → (the only output, its gradient). The gradient is 0 for a discrete variable."""
         output = rewrite_pregrad(clone_replace(self.outputs[0]))  # rewriting works in place
+        continuous = [x for x in self.variables if x.dtype.startswith("float")]
         with needing_gradient():
-            slopes = pt.grad(output, self.variables, disconnected_inputs="ignore")
+            found = dict(zip(continuous, pt.grad(output, continuous, disconnected_inputs="ignore"), strict=True))
+        slopes = [found[x] if x in found else pt.zeros(x.shape) for x in self.variables]
         return self._jit([output, pt.concatenate([slope.ravel() for slope in slopes])])
 
     @cached_property
@@ -76,15 +84,35 @@ class Graph:
         return numba.njit(nogil=True)(lambda *arguments: gradient(*arguments))
 
     @cached_property
-    def batched(self) -> Compiled:
-        """(a stack of x, *arguments) → a stack of each output. NumPy runs it, so there is nothing to compile."""
+    def _vectorised(self) -> Compiled | None:
+        """(a stack of x, *arguments) → a stack of each output. NumPy runs it, so there is nothing to compile.
+
+        None if the graph is random, or if the shape of some step depends on the values, as after a mask.
+        """
         x, outputs = self.flattened(self.outputs)
+        if find_rng_nodes(outputs) or _selects([x], outputs):
+            return None
         stack = pt.matrix(shape=(None, *x.type.shape))
         outputs = [
             batch if batch.ndim > one.ndim else pt.repeat(batch[None], stack.shape[0], axis=0)
             for one, batch in zip(outputs, vectorize_graph(outputs, {x: stack}), strict=True)
         ]
         return pytensor.function([stack, *self.arguments], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    @cached_property
+    def _interpreted(self) -> Compiled:
+        """(x, *arguments) → the outputs, also by NumPy, with fresh random numbers at each call."""
+        x, outputs = self.flattened(self.outputs)
+        return compile([x, *self.arguments], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    def batched(self, stack: Array, arguments: Sequence[Array], seed: int) -> Sequence[Array]:
+        """Each output at each row of `stack`: all at once where that works, and otherwise a row at a time."""
+        with suppress(Exception):  # PyTensor cannot batch every operation. A fault of the model's own comes up below.
+            if self._vectorised is not None:
+                return self._vectorised(stack, *arguments)
+        function = self._interpreted
+        reseed_rngs(find_rng_nodes(self.outputs), seed)
+        return [np.stack(values) for values in zip(*(function(x, *arguments) for x in stack), strict=True)]
 
 
 _known: deque[Graph] = deque(maxlen=64)
@@ -102,6 +130,7 @@ class Expression:
     """`outputs` of one model, parted into a graph of `variables` and the arguments that its data give."""
 
     def __init__(self, variables: list[Variable], outputs: list[Variable]) -> None:
+        variables, outputs = _without_dims(variables, outputs)
         fixed = _fixed_parts(variables, outputs)
         self._variables, self._arguments = variables, [part.type() for part in fixed]
         self._outputs = clone_replace(outputs, dict(zip(fixed, self._arguments, strict=True)))
@@ -116,18 +145,30 @@ class Expression:
             if self._graphs[shapes] is new:
                 _known.appendleft(new)
         with np.errstate(all="ignore"):
-            return Bound(self._graphs[shapes], [np.array(x, order="C") for x in self._evaluate()])
+            values = [x.copy() if sparse.issparse(x) else np.array(x, order="C") for x in self._evaluate()]
+        return Bound(self._graphs[shapes], values)
+
+
+def _without_dims(variables: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    """The same graph in plain tensors, where `pymc.dims` wrote it in ones with named axes."""
+    if not any(isinstance(x.type, XTensorType) for x in ancestors([*variables, *outputs])):
+        return variables, outputs
+    plain = {x: pt.tensor(dtype=x.dtype, shape=x.type.shape) for x in variables if isinstance(x.type, XTensorType)}
+    outputs = [x.values if isinstance(x.type, XTensorType) else x for x in outputs]
+    outputs = clone_replace(outputs, {x: as_xtensor(tensor, dims=x.dims) for x, tensor in plain.items()})
+    return [plain.get(x, x) for x in variables], rewrite_graph(outputs, include=("lower_xtensor",))
 
 
 def _fixed_parts(variables: list[Variable], outputs: list[Variable]) -> list[Variable]:
-    """The largest parts of the graph that depend on data, and on no variable."""
-    varying, from_data, parts = set(variables), set[Variable](), dict[Variable, None]()
+    """The largest parts of the graph that depend on data, and on no variable or random number."""
+    varying = {*variables, *find_rng_nodes(outputs)}
+    from_data, parts = set[Variable](), dict[Variable, None]()
 
     def is_data(x: Variable) -> bool:
         if isinstance(x, pt.TensorConstant) and x.dtype.startswith("float"):
             # Numbers such as 0, 1 and ½ stay, since PyTensor simplifies and stabilises the formulas that hold them.
             return x.data.size != 1 or bool(2 * x.data != np.round(2 * x.data))
-        return isinstance(x, SharedVariable) or x in from_data
+        return (isinstance(x, SharedVariable) and x not in varying) or x in from_data
 
     for node in toposort(outputs):
         if varying.intersection(node.inputs):
@@ -138,9 +179,26 @@ def _fixed_parts(variables: list[Variable], outputs: list[Variable]) -> list[Var
     return list(parts | dict.fromkeys(filter(is_data, outputs)))
 
 
+def _selects(variables: list[Variable], outputs: list[Variable]) -> bool:
+    """Whether some step keeps a number of elements that depends on the variables."""
+    varying = set(variables)
+    for node in toposort(outputs):
+        if inputs := varying.intersection(node.inputs):
+            varying.update(node.outputs)
+            masked = isinstance(node.op, AdvancedSubtensor) and any(x.dtype == "bool" for x in inputs)
+            if masked or isinstance(node.op, Nonzero | Unique):
+                return True
+    return False
+
+
+class NoGradient(ValueError):
+    """Some operation in a model has no derivative."""
+
+
 @contextmanager
 def needing_gradient() -> Iterator[None]:
+    """Turns PyTensor's several ways of saying that there is no gradient into `NoGradient`."""
     try:
         yield
     except (NotImplementedError, NullTypeGradError):
-        raise ValueError("this sampler needs a gradient, and the model has none; use slice") from None
+        raise NoGradient("this sampler needs a gradient, and the model has none; use slice") from None

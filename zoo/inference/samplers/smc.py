@@ -1,7 +1,7 @@
 """PyMC's sequential Monte Carlo: particles from the prior, tempered by stages to the posterior."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,14 +9,18 @@ from zoo.models import Note, Progress, Sample
 
 from .density import Density, Stopwatch
 
+if TYPE_CHECKING:
+    import pymc as pm
+
 LEAST_PARTICLES = 500  # fewer cannot estimate a proposal's covariance
 EVIDENCE_SPREAD = 1.0  # nats between independent runs
 LEAST_ACCEPTANCE = 0.1
 
 
-def smc(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def smc(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
     """Each "chain" is an independent run, so R-hat compares runs."""
     import pymc as pm
+    from pymc.initial_point import make_initial_point_expression
     from pymc.smc.kernels import IMH
 
     improper = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat)]
@@ -27,6 +31,14 @@ def smc(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model:
             kernel = IMH(draws=particles, random_seed=0)
+            # PyMC would start every particle at a variable's initval, and the weights assume draws of the prior.
+            kernel._prior_expression = make_initial_point_expression(
+                free_rvs=model.free_RVs,
+                rvs_to_transforms=model.rvs_to_transforms,
+                initval_strategies={},
+                default_strategy="prior",
+                return_transformed=True,
+            )
             kernel.initialize(None, np.random.default_rng(0))  # compiles the prior's draws and both densities
             watch.ready(target, progress)
             for chain, rng in enumerate(np.random.default_rng(seed).spawn(chains)):

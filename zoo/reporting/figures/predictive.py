@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.loo import good_k
+from zoo.diagnostics.psis import good_k
 from zoo.models import Array
 from zoo.reporting.html.blocks import Block, figure, heading, notice, table
 from zoo.reporting.style import BLUE, GREY, INK, RED, SKY, legend, shortened, styled, subplots

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,12 +18,10 @@ if TYPE_CHECKING:
 type Source = Run | Fit | xr.DataTree
 """What a figure of the posterior can be drawn from."""
 
-SAMPLE_DIMS = ("chain", "draw")
-
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Arrays are chain × draw × …"""
+    """A posterior's draws and their diagnosis. Arrays are chain × draw × …"""
 
     sample: Sample
     draws: Draws  # the variables that users see
@@ -35,10 +32,12 @@ class Run:
 
     @cached_property
     def scalars(self) -> Draws:
+        """Each element of `draws`, by name."""
         return elements(self.draws, self.labels)
 
     @cached_property
     def watched(self) -> Draws:
+        """Each element of `monitored`, by name."""
         return elements(self.monitored, self.labels)
 
     @cached_property
@@ -65,6 +64,7 @@ class Run:
 
 
 def varies(x: Array) -> bool:
+    """Whether draws are finite and not all the same, so that there is something to plot."""
     return bool(np.isfinite(x).all() and (x != x.flat[0]).any())
 
 
@@ -84,49 +84,25 @@ def by_interest(draws: Draws, labels: Labels) -> list[str]:
 
 
 def as_run(source: Source) -> Run:
+    """The draws of a fit or a trace, with their diagnosis."""
     if isinstance(source, Run):
         return source
     if not isinstance(source, Fit):
-        return _from_tree(source)
+        return _of_trace(source)
     sample = source.sample
     draws = {name: sample.draws[name] for name in source.posterior.reported(sample.draws)} if sample.draws else {}
     exact = source.posterior.marginals() if draws else {}
     return Run(sample, draws, source.monitored, source.labels, source.diagnosis, exact)
 
 
-def variables(tree: "xr.DataTree", group: str) -> dict[str, "xr.DataArray"]:
-    """A group's numeric variables, with chain and draw first; none if the group is missing."""
-    found = tree[group].data_vars.items() if group in tree.children else ()
-    return {
-        str(name): (x if "chain" in x.dims else x.expand_dims("chain")).transpose(*SAMPLE_DIMS, ...)
-        for name, x in found
-        if "draw" in x.dims and x.dtype.kind in "biuf" and x.size
-    }
+def _of_trace(tree: "xr.DataTree") -> Run:
+    from zoo.storage.traces import read_trace
 
-
-def _from_tree(tree: "xr.DataTree") -> Run:
-    # Names that end in two underscores are PyMC's unconstrained copies.
-    found = {name: x for name, x in variables(tree, "posterior").items() if not name.endswith("__")}
-    draws = {name: x.values.astype(int) if x.dtype.kind == "b" else x.values for name, x in found.items()}
-    labels = {name: (str(x.dims[-1]), _coordinates(x)) for name, x in found.items() if x.ndim > 2}
-    shapes = {x.shape[:2] for x in draws.values()}
-    stats = {name: x.values for name, x in variables(tree, "sample_stats").items() if x.shape[:2] in shapes}
-    if "diverging" in stats:  # a compound step has one for each of its parts
-        stats["diverging"] = stats["diverging"].reshape(*stats["diverging"].shape[:2], -1).any(axis=2)
-    stats = {name: x for name, x in stats.items() if x.ndim == 2}
-    if "maxdepth_reached" in stats:  # nutpie's name
-        stats["reached_max_treedepth"] = stats["maxdepth_reached"]
-    notes = []
-    attrs: Mapping[Any, Any] = tree["posterior"].attrs if draws else {}
-    if draws and (others := [name for name in tree["posterior"].data_vars if name not in variables(tree, "posterior")]):
-        notes.append(Note(f"Left out, as they are not numeric draws: {', '.join(map(str, others))}."))
-    sampler = str(attrs.get("sampler", attrs.get("inference_library", "unknown")))
-    sample = Sample(draws, sampler, stats, independent=sampler == "exact")
-    return Run(sample, draws, draws, labels, diagnose(sample, draws, labels, notes, foreign=True))
-
-
-def _coordinates(x: "xr.DataArray") -> list[str]:
-    return [", ".join(index) for index in product(*(x[dim].to_index().astype(str) for dim in x.dims[2:]))]
+    trace = read_trace(tree)
+    sample, labels, notes = trace.sample, trace.labels, []
+    if sample.draws and trace.left_out:
+        notes.append(Note(f"Left out, as they are not numeric draws: {', '.join(trace.left_out)}."))
+    return Run(sample, sample.draws, sample.draws, labels, diagnose(sample, sample.draws, labels, notes, foreign=True))
 
 
 def some_rows(size: int, most: int) -> Array:

@@ -23,14 +23,17 @@ FAMILIES = {
     "sd": "sds",
     "pooled": "all sds together",
     "quantile": "tail quantiles",
+    "cdf": "CDFs",
     "shape": "shapes",
     "conditional": "given earlier ones",
     "correlation": "correlations",
+    "scale": "dependence in scale",
 }
 MOST_SHOWN = 12
 
 
 def page(result: "Check") -> Page:
+    """The whole page for a check, against a reference or a model."""
     run = tested_run(result)
     return verdict_page(
         "Check", result, {}, [agreement_section(result, run), tests_section(result), convergence_section(run)]
@@ -38,6 +41,7 @@ def page(result: "Check") -> Page:
 
 
 def verdict_page(kind: str, result: "Check", facts: dict[str, object], parts: list[Section]) -> Page:
+    """A page of this `kind` whose first screen gives the verdict and `facts`, above the sections in `parts`."""
     trial = result.trial
     chains, draws = trial.shape
     sampling = {"Sampler": result.sampler, "Draws": f"{chains} × {draws:,}", "Tests": trial.agreement.tests}
@@ -102,9 +106,10 @@ def plot_agreement(result: "Check") -> Figure:
 
 
 def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
+    """The draws in `run`, under the reference if there is one. `key` is a paragraph that says what each is."""
     blocks: list[Block] = [key]
     if result.scope:
-        blocks.append(f"What is sampled and tested here is a reduction of the fitted model: {result.scope}.")
+        blocks.append(f"What is tested here is only a part or a reduction of the whole posterior: {result.scope}.")
     if not isinstance(result.trial.reference, Reference):
         return Section("The draws", [*blocks, *_draws_alone(result, run)])
     if names := _shown(result, run):
@@ -169,7 +174,7 @@ def tests_section(result: "Check") -> Section:
     formats = {"sampled": ".6g", "reference": ".6g", "error": ".3f", "mcse": ".3f", "z": ",.1f", "limit": ".1f"}
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
     shown = tests.rename(columns={"off": "result"})[["quantity", "statistic", "result", *formats]]
-    units = "Errors are in sds of the reference for means and quantiles, and log ratios for sds."
+    units = "Errors are in sds of the reference for means and quantiles, log ratios for sds, and else differences."
     method = "Each statistic is compared with the reference in units of its own Monte Carlo error."
     if found.basis != "reference":
         method = (

@@ -1,21 +1,24 @@
 """The page for any trace: PyMC's, nutpie's, NumPyro's or Bambi's, with whatever groups it has."""
 
 import hashlib
-import warnings
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, spaced
+from zoo.diagnostics.psis import smoothed
+from zoo.models import Array, chunks, spaced
 from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.marginals import posterior_section
 from zoo.reporting.figures.predictive import MOST_ROWS, REPLICATES, Checks, prediction_blocks
-from zoo.reporting.figures.run import Run, as_run, some_rows, variables
+from zoo.reporting.figures.run import Run, as_run, some_rows
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice
 from zoo.reporting.html.page import Page, Section
+from zoo.storage.axes import Axes, as_text, axes_of, positions
+from zoo.storage.traces import same_draws, variables
 from zoo.tables.names import counted
 
 from .provenance import shell, versions
@@ -25,6 +28,7 @@ GROUPS = ("posterior", "prior", "prior_predictive", "posterior_predictive")
 
 
 def page(tree: xr.DataTree, source: str | None = None) -> Page:
+    """The page for `tree`. `source` is the file that it came from, if any."""
     if not any(variables(tree, group) for group in GROUPS):
         raise ValueError(f"{source or 'this'} is not a trace: it has no posterior or prior group with a draw dimension")
     run, observed = as_run(tree), observed_names(tree)
@@ -49,6 +53,7 @@ def page(tree: xr.DataTree, source: str | None = None) -> Page:
 
 
 def observed_names(tree: xr.DataTree) -> list[str]:
+    """The observed variables that can be checked; failing those, any that are simulated or observed."""
     groups = ("log_likelihood", "posterior_predictive", "prior_predictive")
     simulated = dict.fromkeys(name for group in groups for name in variables(tree, group))
     return [name for name in _observations(tree) if name in simulated] or list(simulated) or list(_observations(tree))
@@ -71,6 +76,7 @@ def _prediction_section(tree: xr.DataTree, observed: list[str]) -> Section:
 
 
 def checks(tree: xr.DataTree, name: str) -> Checks:
+    """What the trace's groups say of the observed variable `name`, on the rows at which it is not missing."""
     y = _observations(tree).get(name)
     prior, posterior, likelihood = (
         variables(tree, group).get(name) for group in ("prior_predictive", "posterior_predictive", "log_likelihood")
@@ -78,19 +84,24 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
     layout = y
     if layout is None:
         layout = next(x for x in (likelihood, posterior, prior) if x is not None)[0, 0]
-    rows = some_rows(layout.size, MOST_ROWS)
+    present = np.arange(layout.size)
+    if y is not None and np.isfinite(y.values).any():
+        present = np.flatnonzero(np.isfinite(y.values))
+    rows, axes = present[some_rows(len(present), MOST_ROWS)], axes_of(layout)
     values = None if y is None else y.values.ravel()[rows].astype(float)
-    if values is not None and np.isfinite(values).any():
-        rows, values = rows[np.isfinite(values)], values[np.isfinite(values)]
     index = np.unravel_index(rows, layout.shape) if layout.ndim else ()
-    places = [layout[dim].to_index()[at].astype(str) for dim, at in zip(layout.dims, index, strict=True)]
+    places = [as_text(axis.index[at]) for axis, at in zip(axes, index, strict=True)]
     names = [f"{name}[{', '.join(place)}]" for place in zip(*places, strict=True)] or [name]
 
     def on_rows(x: xr.DataArray | None) -> Array | None:
-        """chain × draw × row, read a chain at a time."""
-        if x is None or x[0, 0].size != layout.size:
+        """chain × draw × row, read a chain at a time; None unless `x` is at the observed rows."""
+        if x is None:
             return None
-        return np.stack([chain.values.reshape(len(chain), -1)[:, rows] for chain in x])
+        try:
+            columns = positions(_longer_than_one(axes_of(x)[2:]), _longer_than_one(axes), name).ravel()[rows]
+        except ValueError:
+            return None
+        return np.stack([chain.values.reshape(len(chain), -1)[:, columns] for chain in x])
 
     def replicates(x: xr.DataArray | None, kind: str) -> Array | str:
         found = on_rows(None if x is None else x[:, spaced(x.shape[1], -(-REPLICATES // len(x)))])
@@ -101,8 +112,11 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
         return whole if len(whole) else f"No {kind} predictive check: its draws are not finite."
 
     held_out: pd.DataFrame | str = "No leave-one-out checks: add a log-likelihood with pm.compute_log_likelihood."
-    if (pointwise := on_rows(likelihood)) is not None:
-        held_out = _leave_one_out(pointwise, on_rows(posterior), values)
+    if likelihood is not None and (pointwise := on_rows(likelihood)) is not None:
+        paired = posterior is not None and same_draws(posterior, likelihood)
+        held_out = _leave_one_out(pointwise, on_rows(posterior) if paired else None, values)
+    elif likelihood is not None and likelihood[0, 0].size == layout.size:
+        held_out = "No leave-one-out checks: the log-likelihood and the observed data label their rows differently."
     elif likelihood is not None:
         held_out = (
             f"No leave-one-out checks: the log-likelihood has {counted(likelihood[0, 0].size, 'term')} for "
@@ -110,47 +124,63 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
         )
     draws = 1 if likelihood is None else likelihood.shape[0] * likelihood.shape[1]
     prior_draws, posterior_draws = replicates(prior, "prior"), replicates(posterior, "posterior")
-    return Checks(name, layout.size, names, values, prior_draws, posterior_draws, held_out, "PSIS", draws)
+    return Checks(name, len(present), names, values, prior_draws, posterior_draws, held_out, "PSIS", draws)
+
+
+def _longer_than_one(axes: Axes) -> Axes:
+    """A column of observations is at the same rows as a vector of predictions."""
+    return tuple(axis for axis in axes if len(axis.index) > 1)
 
 
 def _leave_one_out(likelihood: Array, predicted: Array | None, y: Array | None) -> pd.DataFrame | str:
     from arviz_stats.base import array_stats
-    from scipy.special import logsumexp
 
-    terms = likelihood.reshape(-1, likelihood.shape[2]).T.astype(float)
-    if len(terms) < 2 or terms.shape[1] < 100 or not np.isfinite(terms).all():
+    terms = likelihood.reshape(-1, likelihood.shape[2]).astype(float)  # draw × row
+    draws, rows = terms.shape
+    if rows < 2 or draws < 100 or not np.isfinite(terms).all():
         return "No leave-one-out checks: they need two rows, 100 draws and a finite log-likelihood."
-    weights, k = np.full_like(terms, -np.log(terms.shape[1])), np.full(len(terms), np.nan)
-    for row in np.flatnonzero(np.ptp(terms, axis=1) > 0):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                weights[row], k[row] = array_stats.psislw(terms[row])
-        except ValueError:  # the largest weights are all equal, so there is no tail to smooth
-            weights[row] = -terms[row] - logsumexp(-terms[row])
-    table = pd.DataFrame({"elpd": logsumexp(terms + weights, axis=1), "pareto_k": k})
-    if predicted is not None and y is not None and predicted.shape == likelihood.shape:
-        simulated = predicted.reshape(-1, len(terms)).T
-        table["mean"] = (np.exp(weights) * simulated).sum(axis=1)
-        pit = array_stats.loo_pit(simulated, y, weights, chain_axis=None, draw_axis=-1, random_state=0)
-        table["pit"] = np.clip(pit, 0.5 / terms.shape[1], 1 - 0.5 / terms.shape[1])  # all that the draws can resolve
+    weights, k = np.empty_like(terms), np.empty(rows)
+    for part in chunks(rows, draws):
+        weights[:, part], k[part] = smoothed(-terms[:, part])
+    # Where the largest ratio is a common one, as under a discrete parameter, there is no tail for k̂ to describe.
+    k[np.isinf(k) & ((terms == terms.min(axis=0)).sum(axis=0) > np.sqrt(draws))] = np.nan
+    weights = special.log_softmax(weights, axis=0)
+    table = pd.DataFrame({"elpd": special.logsumexp(terms + weights, axis=0), "pareto_k": k})
+    if predicted is not None and y is not None:
+        simulated = predicted.reshape(draws, rows)
+        table["mean"] = (np.exp(weights) * simulated).sum(axis=0)
+        pit = array_stats.loo_pit(simulated.T, y, weights.T, chain_axis=None, draw_axis=-1, random_state=0)
+        table["pit"] = np.clip(pit, 0.5 / draws, 1 - 0.5 / draws)  # all that the draws can resolve
     return table
 
 
 def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
-    priors = {name: x.values for name, x in variables(tree, "log_prior").items()}
-    if not priors or not run.draws:
+    """How far the posterior moves when its top-level priors or its likelihood are scaled; or why that is unknown."""
+    posterior, densities = variables(tree, "posterior"), variables(tree, "log_prior")
+    if not densities or not posterior:
         return "Not checked: add the log prior to the trace with pm.stats.compute_log_prior."
+    draws = next(iter(posterior.values()))
+    if not all(same_draws(x, draws) for x in densities.values()):
+        return "Not checked: the log prior and the posterior are of different draws."
+    priors = {name: _in_order_of(x, posterior.get(name)) for name, x in densities.items()}
     top = [name for name, density in priors.items() if _top_level(name, density, run, list(priors))]
     if not top:
         return "Not checked: no prior in the trace could be shown to be free of other parameters."
     prior = np.sum([_total(xr.DataArray(priors[name])) for name in top], axis=0)
-    terms = [_total(x) for x in variables(tree, "log_likelihood").values()]
-    likelihood = np.sum(terms, axis=0) if terms and len(terms[0]) == len(prior) else None
+    terms = variables(tree, "log_likelihood").values()
+    paired = bool(terms) and all(same_draws(x, draws) for x in terms)
+    likelihood = np.sum([_total(x) for x in terms], axis=0) if paired else None
     scalars = {name: run.scalars[name].ravel() for name in run.ranked[:MOST_SCALARS]}
-    if any(len(x) != len(prior) for x in scalars.values()):
-        return "Not checked: the log prior and the posterior have different numbers of draws."
     scaled = f"the prior on {listed(top, 6)}" if set(top) <= set(run.draws) else "the prior"
     return power_scale(scalars, scaled, prior, likelihood)
+
+
+def _in_order_of(density: xr.DataArray, variable: xr.DataArray | None) -> Array:
+    """A log prior's values, with any elements that it shares with its variable in the variable's order."""
+    if variable is None or density.ndim != variable.ndim or density.size != variable.size:
+        return density.values
+    places = positions(axes_of(density)[2:], axes_of(variable)[2:], f"the log prior of {density.name}")
+    return density.values.reshape(*density.shape[:2], -1)[..., places]
 
 
 def _total(x: xr.DataArray) -> Array:
@@ -192,9 +222,8 @@ def _provenance_section(tree: xr.DataTree, source: str | None) -> Section:
     }
     found["Groups"] = ", ".join(tree.children)
     if observed := _observations(tree):
-        found["Data fingerprint"] = hashlib.sha256(b"".join(y.values.tobytes() for y in observed.values())).hexdigest()[
-            :16
-        ]
+        content = b"".join(y.values.tobytes() for y in observed.values())
+        found["Data fingerprint"] = hashlib.sha256(content).hexdigest()[:16]
     blocks: list[Block] = [
         facts({**found, "Report written with": versions()}),
         notice("A trace does not hold its model, so there are no equations or priors to show."),

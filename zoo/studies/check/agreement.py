@@ -1,6 +1,7 @@
 """Do these draws come from that distribution? The one engine behind `validate`, `check` and `race`, on bare arrays."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
 
-from .discrepancies import TAILS, Chains, Exact, Pair, Test, constant
+from .discrepancies import LEVELS, TAILS, Chains, Exact, Pair, Test, constant
 from .findings import finding
 
 REFERENCE_DRAWS = 20_000
@@ -23,8 +24,14 @@ MIN_DRAWS = 8  # in each chain
 RHAT = 1.01
 POWER = 0.95
 
-FAMILY = {"mean": "mean", "median": "mean", "value": "mean", "sd": "sd", "spread": "sd", "correlation": "correlation"}
-FALSE_ALARMS = {"mean": 0.002, "sd": 0.0012, "quantile": 0.0004, "correlation": 0.0004}
+FAMILY = {
+    **dict.fromkeys(["mean", "median", "value"], "mean"),
+    **dict.fromkeys(["sd", "spread"], "sd"),
+    **dict.fromkeys(["funnel", "shared scale"], "scale"),
+    "CDF": "cdf",
+    "correlation": "correlation",
+}
+FALSE_ALARMS = {"mean": 0.0018, "sd": 0.0011, "quantile": 0.0002, "cdf": 0.0004, "correlation": 0.0003, "scale": 0.0002}
 """Each family's share of a run's chance of a false alarm, split evenly among its tests. Small errors in means and
 sds are the hardest to see, so they get the most."""
 
@@ -35,10 +42,12 @@ UNSEEN = {
     "mean": "{:.2g} sd in a mean",
     "sd": "{:.1%} in an sd",
     "pooled": "{:.1%} in all sds together",
+    "cdf": "{:.2g} in a CDF",
     "correlation": "{:.2g} in a correlation",
 }
 HELD = "if those in one mean or sd shift or stretch a coordinate with the others held. Other kinds could be larger"
-ECHOES = "conditional"  # statistics that a wrong mean or sd moves too
+MARGINALS_ONLY = "Dependence was not tested: the reference gives only marginals."
+ECHOES = "conditional|CDF|funnel|shared scale"  # statistics that a wrong mean, sd or correlation moves too
 
 type Basis = Literal["reference", "gradient", "gradient, others held"]
 """What the draws were held to."""
@@ -51,25 +60,37 @@ class Reference:
     draws: Draws
     marginals: Mapping[str, Marginal] = field(default_factory=dict)
     independent: bool = True  # False for a Markov chain, whose own error is then larger
-    joint: Sequence[Sequence[str]] | None = None  # the sets of variables whose correlations hold; None: all
+    joint: Sequence[Sequence[str]] | None = None  # the sets of variables whose dependence is claimed; None: all
 
     @classmethod
     def of(cls, referee: Referee, rng: np.random.Generator, size: int = REFERENCE_DRAWS) -> Self:
+        """`size` draws of a method's closed form, with its marginals."""
         return cls(in_chains(referee.draw(rng, size), 1), referee.marginals)
 
     @cached_property
     def exact(self) -> Exact:
-        parts = []
-        for name, draws in self.draws.items():
-            part, marginal = np.full((6, *draws.shape[2:]), np.nan), self.marginals.get(name)
-            if marginal is not None:
-                quantiles = [marginal.ppf(tail) for tail in TAILS]
-                sd = np.nan_to_num(marginal.std(), nan=np.inf, posinf=np.inf)
-                for k, values in enumerate([marginal.mean(), sd, *quantiles, *map(marginal.cdf, quantiles)]):
-                    part[k] = np.reshape(values, part[k].shape) if np.size(values) == part[k].size else values
-            parts.append(part.reshape(6, -1))
-        table = np.hstack(parts)
-        return Exact(table[0], table[1], table[2:4].T, table[4:].T)
+        """What the marginals give of every element, in the order of `draws`."""
+        parts = [_exact(draws, self.marginals.get(name)) for name, draws in self.draws.items()]
+        return Exact(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _exact(draws: Array, marginal: Marginal | None) -> Exact:
+    shape, size = draws.shape[2:], draws[0, 0].size
+    ordered = np.sort(draws.reshape(-1, size).T.astype(float, order="C"), axis=1)
+    grid = ordered[:, (LEVELS * ordered.shape[1]).astype(int)]
+
+    def columns(values: Sequence[Array | float]) -> Array:
+        """Element × value, from values that are each one for every element or one for all."""
+        return np.column_stack([np.broadcast_to(np.ravel(each), size) for each in values])
+
+    if marginal is None:
+        mean, tails = np.full(size, np.nan), np.full((size, len(TAILS)), np.nan)
+        return Exact(mean, mean, tails, tails, grid, np.full(grid.shape, np.nan))
+    mean, sd = columns([marginal.mean(), np.nan_to_num(marginal.std(), nan=np.inf, posinf=np.inf)]).T
+    quantiles = [marginal.ppf(tail) for tail in TAILS]
+    own_shape = np.shape(quantiles[0]) if np.size(quantiles[0]) == size else shape
+    cdf = columns([marginal.cdf(points.reshape(own_shape)) for points in grid.T])
+    return Exact(mean, sd, columns(quantiles), columns([marginal.cdf(each) for each in quantiles]), grid, cdf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +124,7 @@ class Agreement:
 
     @property
     def converged(self) -> bool:
+        """Whether R-hat, if it is used, allows a verdict."""
         return not self.rhat > RHAT
 
     @property
@@ -165,7 +187,19 @@ class Agreement:
 
 
 def agree(draws: Draws, reference: Reference, *, independent: bool = False, labels: Labels | None = None) -> Agreement:
-    """Compare `draws` (chain × draw × …) with the reference, on each variable that the reference has."""
+    """Compare draws with a reference, on each variable that it has. Right draws fail in at most 0.4% of runs.
+
+    Args:
+        draws: By variable, each chain × draw × …
+        reference: The right answer.
+        independent: Whether the draws are independent ones, and not Markov chains.
+        labels: Names for the variables' elements.
+
+    Example:
+        >>> reference = Reference({"x": rng.normal(size=(1, 20_000))}, {"x": stats.norm()})
+        >>> agree({"x": rng.laplace(0, 0.5**0.5, (4, 2000))}, reference).verdict
+        'fail'
+    """
     require_comparable(draws, reference)
     elements = {name: element_names(name, x.shape[2:], labels or {}) for name, x in reference.draws.items()}
     names = np.array([element for each in elements.values() for element in each], dtype=object)
@@ -174,29 +208,47 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
 
     free = np.ptp(theirs, axis=(1, 2)) > 1e-13 * np.abs(theirs[:, 0, 0])
     tests = [constant(names[d], ours[d].ravel(), theirs[d, 0, 0]) for d in np.flatnonzero(~free)]
-    i, j = np.triu_indices(free.sum(), 1)
-    if reference.joint is not None:
-        groups = {name: k for k, group in enumerate(reference.joint) for name in group}
-        group = np.array([groups.get(owner, np.nan) for owner in owners[free]])
-        i, j = i[group[i] == group[j]], j[group[i] == group[j]]
+    i, j = _claimed_pairs(owners[free], reference.joint)
     rhat = np.nan
     if free.any():
         sides = Chains(ours[free], independent), Chains(theirs[free], reference.independent)
         pair = Pair(names[free], *sides, Exact(*(part[free] for part in reference.exact)))
-        tests += [*pair.locations(), *pair.widths(), *pair.tails(), *pair.correlations(i, j)]
+        marginals = [*pair.locations(), *pair.widths(), *pair.tails()]
+        least_ess = np.reshape([test.ess for test in marginals], (-1, free.sum())).min(axis=0)
+        tests += [*marginals, *pair.cdfs(least_ess), *pair.correlations(i, j), *pair.scales(i, j)]
         rhat = np.fmax(sides[0].rhat(), sides[1].rhat()).max()
-    return _judged(tests, len(i), float(rhat), independent and reference.independent)
 
-
-def _judged(tests: list[Test], pairs: int, rhat: float, independent: bool) -> Agreement:
     table = pd.DataFrame(tests)
     table["family"] = table.statistic.map(FAMILY).fillna("quantile")
-    counts = table.family.value_counts().to_dict() | {"correlation": pairs}
-    table["limit"] = limits(table, FALSE_ALARMS, counts, independent)
+    counts = table.family.value_counts().to_dict() | {"correlation": len(i), "scale": 3 * len(i)}
+    looks = counts | {"cdf": free.sum() * len(LEVELS)}  # each CDF's test is the worst of this many
+    table["limit"] = limits(table, FALSE_ALARMS, looks, independent and reference.independent)
     table["off"] = table.z.abs() > table.limit
     table["unseen"] = (table.limit + special.ndtri(POWER)) * table.mcse
+    table.loc[table.family == "cdf", "unseen"] += np.diff(LEVELS).max()  # a gap can hide between two points
     table["must_see"] = table.statistic.map(MUST_SEE)
-    return Agreement(table, sum(counts.values()), rhat)
+    caveats = _untested_dependence(owners[free], reference.joint, len(i))
+    return Agreement(table, sum(counts.values()), float(rhat), caveats=caveats)
+
+
+def _claimed_pairs(owners: Array, joint: Sequence[Sequence[str]] | None) -> tuple[Array, Array]:
+    """The pairs of quantities whose dependence the reference claims, given the variable that each belongs to."""
+    i, j = np.triu_indices(len(owners), 1)
+    if joint is None:
+        return i, j
+    groups = {name: k for k, group in enumerate(joint) for name in group}
+    group = np.array([groups.get(owner, np.nan) for owner in owners])
+    together = group[i] == group[j]
+    return i[together], j[together]
+
+
+def _untested_dependence(owners: Array, joint: Sequence[Sequence[str]] | None, pairs: int) -> tuple[str, ...]:
+    if joint is None or pairs == math.comb(len(owners), 2):
+        return ()
+    if not pairs:
+        return (MARGINALS_ONLY,)
+    groups = [", ".join(group) for group in joint if np.isin(owners, group).sum() > 1]
+    return (f"Dependence was tested only within {listed([f'({group})' for group in groups])}.",)
 
 
 def limits(
@@ -210,6 +262,7 @@ def limits(
 
 
 def require_comparable(draws: Draws, reference: Reference) -> None:
+    """A ValueError unless the draws have each of the reference's variables, in its shape and at some length."""
     size = sum(x[0, 0].size for x in reference.draws.values())
     if not 0 < size <= MAX_QUANTITIES:
         raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {size:,}")
@@ -224,8 +277,8 @@ def require_comparable(draws: Draws, reference: Reference) -> None:
 
 def _stack(draws: Draws, variables: list[str], names: Array) -> Array:
     """Quantity × chain × draw."""
-    columns = [draws[name].reshape(*draws[name].shape[:2], -1) for name in variables]
-    values = np.ascontiguousarray(np.concatenate(columns, axis=2, dtype=float).transpose(2, 0, 1))
+    parts = [draws[name].reshape(*draws[name].shape[:2], -1).transpose(2, 0, 1) for name in variables]
+    values = np.concatenate(parts, out=np.empty((len(names), *parts[0].shape[1:])))
     finite = np.isfinite(values).all(axis=(1, 2))
     if not finite.all():
         raise ValueError(f"some draws of {names[~finite][0]} are not finite")

@@ -19,12 +19,19 @@ from zoo.models import Array
 TAILS = (0.05, 0.95)
 MOST_PAIRS = 100  # every correlation is screened; this many, the furthest off, get their own autocorrelation time
 KURTOSIS_FOR_MEAN, KURTOSIS_FOR_SD = 30.0, 7.0  # past these an average of draws is too skewed to test
+MOST_SCALE_PAIRS = 5  # of each kind, likewise
+LEVELS = np.array([0.001, 0.002, 0.005, *np.arange(1, 100) / 100, 0.995, 0.998, 0.999])  # at which CDFs are compared
+LEAST_IN_A_TAIL = 25  # effective draws that must be expected beyond a level, for it to be tested
+EXACT_ESS = 1e10  # what a share that is known exactly counts as
 SCORES = np.linspace(-3.5, 3.5, 29)
+
+type Sides = tuple[Array, Array]
+"""The same standardised function of the draws and of the reference's, each D × draw."""
 
 
 class Test(NamedTuple):
     """`sampled` and `reference` are in the data's units. `error` and `mcse` are in sds of the reference for a
-    location, a log ratio for a width, and a plain difference for a correlation."""
+    location, a log ratio for a width, and a plain difference for a correlation or a CDF."""
 
     quantity: str
     statistic: str
@@ -45,7 +52,18 @@ class Chains:
 
     @cached_property
     def flat(self) -> Array:
+        """D × draw, with the chains end to end."""
         return self.values.reshape(len(self.values), -1)
+
+    @cached_property
+    def ordered(self) -> Array:
+        """Each quantity's draws, sorted."""
+        return np.sort(self.flat, axis=1)
+
+    def cdf(self, points: Array) -> Array:
+        """The share of each quantity's draws that are at or below each of its row of `points`."""
+        counts = [np.searchsorted(row, at, side="right") for row, at in zip(self.ordered, points, strict=True)]
+        return np.array(counts) / self.flat.shape[1]
 
     def ess(self, series: Array) -> Array:
         """The effective sample size for the average of each row of `series`, a function of `flat`."""
@@ -71,6 +89,8 @@ class Exact(NamedTuple):
     sd: Array
     quantiles: Array  # D × tail
     levels: Array  # the cdf at those quantiles: more than the tail's level for a discrete variable
+    grid: Array  # D × level: the quantiles of the reference's draws at `LEVELS`, which are always there
+    cdf: Array  # at those points
 
 
 class Pair:
@@ -121,7 +141,7 @@ class Pair:
 
     def tails(self) -> Iterator[Test]:
         """The share of draws below each of the reference's tail quantiles, on the arcsine scale."""
-        ordered = np.sort(self.theirs.flat, axis=1)
+        ordered = self.theirs.ordered
 
         def at(level: float) -> Array:
             return ordered[:, int(level * ordered.shape[1])]
@@ -137,28 +157,74 @@ class Pair:
             ess = self.ours.ess(np.where(unvisited[:, None], self.x_scores, below))
             se = np.sqrt(1 / ess + ~known / self.theirs.ess(theirs)) / 2
             z = (np.arcsin(np.sqrt(level.clip(0, 1))) - np.arcsin(np.sqrt(below.mean(axis=1)))) / se
-            sampled = np.quantile(self.ours.flat, tail, axis=1)
+            sampled = np.quantile(self.ours.ordered, tail, axis=1)
             slope = (at(tail + 0.02) - at(tail - 0.02)) / 0.04
             error, mcse = (sampled - quantile) / unit, 2 * se * np.sqrt(tail * (1 - tail)) * slope / unit
             for d, name in enumerate(self.names):
                 yield Test(name, f"{tail:.0%} quantile", sampled[d], quantile[d], error[d], mcse[d], z[d], ess[d])
 
+    def cdfs(self, ess: Array) -> Iterator[Test]:
+        """The share of draws below each point of a fine grid, by its likelihood ratio: the point furthest off.
+
+        `ess` is the least that each quantity's other statistics have. A share gets no more than that, since chains
+        that seldom visit a tail cannot show how long they would stay there.
+        """
+        # At a huge offset draws are rounded, which the reference's own draws show and its formula does not.
+        unrounded = np.spacing(np.abs(self.centre)) < 1e-4 * self.sd
+        grid, known = self.exact.grid, unrounded & np.isfinite(self.exact.cdf).all(axis=1)
+        ours = self.ours.cdf(grid)
+        theirs = np.where(known[:, None], self.exact.cdf.clip(0, 1), self.theirs.cdf(grid))
+        their_ess = np.where(known, EXACT_ESS, self.theirs.ess(self.r_scores))
+        rough = _signed_root(ours, ess[:, None], theirs, their_ess[:, None])
+        testable = np.minimum(theirs, 1 - theirs) * np.minimum(ess, their_ess)[:, None] >= LEAST_IN_A_TAIL
+        furthest = np.arange(len(grid)), np.argmax(np.abs(rough) * testable, axis=1)
+        point, ours, theirs = grid[furthest], ours[furthest], theirs[furthest]
+        ess = np.minimum(ess, self.ours.ess(self.ours.flat <= point[:, None]))
+        their_ess = np.where(
+            known, their_ess, np.minimum(their_ess, self.theirs.ess(self.theirs.flat <= point[:, None]))
+        )
+        z = _signed_root(ours, ess, theirs, their_ess) * testable[furthest]
+        mcse = np.sqrt(1 / ess + 1 / their_ess) / 2  # of a share of ½, which no other share exceeds
+        for d, name in enumerate(self.names):
+            yield Test(name, "CDF", ours[d], theirs[d], ours[d] - theirs[d], mcse[d], z[d], ess[d])
+
     def correlations(self, i: Array, j: Array) -> Iterator[Test]:
         """Between quantities i and j, on Fisher's scale; of normal scores where tails are heavy."""
-        x, r = _standard(self.x_scores), _standard(self.r_scores)
-        ours, theirs = ((u @ u.T / u.shape[1])[i, j].clip(-1 + 1e-12, 1 - 1e-12) for u in (x, r))
+        values = _standard(self.x_scores), _standard(self.r_scores)
+        return self._ties("correlation", values, values, i, j, MOST_PAIRS)
+
+    def scales(self, i: Array, j: Array) -> Iterator[Test]:
+        """Whether one quantity's distance from its centre follows another's value, as in a funnel, or its distance.
+
+        That makes three correlations for each pair. All are of bounded functions, so that no tail can upset them.
+        """
+        if not len(i):
+            return
+        # Single precision is ample for these, and halves the time.
+        x, r = (np.tanh(each.astype(np.float32) / 2) for each in (self.x_scores, self.r_scores))
+        values, sizes = (_standard(x), _standard(r)), (_standard(np.abs(x)), _standard(np.abs(r)))
+        both_ways = np.concatenate([i, j]), np.concatenate([j, i])
+        yield from self._ties("funnel", values, sizes, *both_ways, MOST_SCALE_PAIRS)
+        yield from self._ties("shared scale", sizes, sizes, i, j, MOST_SCALE_PAIRS)
+
+    def _ties(self, statistic: str, first: Sides, second: Sides, i: Array, j: Array, most: int) -> Iterator[Test]:
+        """The correlations of rows i of `first` with rows j of `second`: the `most` that are furthest off."""
+        if not len(i):
+            return
+        products = ((u @ v.T)[i, j].astype(float) / u.shape[1] for u, v in zip(first, second, strict=True))
+        ours, theirs = (product.clip(-1 + 1e-12, 1 - 1e-12) for product in products)
         # Jitter and rounding move a correlation near ±1 by many of its errors, and by nothing that matters.
         gap = (np.arctanh(ours) - np.arctanh(theirs)) * (np.abs(ours - theirs) > 1e-4)
-        keep = np.sort(np.argsort(-np.abs(gap), kind="stable")[:MOST_PAIRS])
+        keep = np.sort(np.argsort(-np.abs(gap), kind="stable")[:most])
         i, j, ours, theirs, gap = i[keep], j[keep], ours[keep], theirs[keep], gap[keep]
-        some = r[:, :10_000] if self.theirs.independent else r  # enough for a variance
-        a, b = _influence(x[i], x[j], ours), _influence(some[i], some[j], theirs)
+        some = slice(10_000 if self.theirs.independent else None)  # enough for a variance
+        a, b = _influence(first[0][i], second[0][j], ours), _influence(first[1][i, some], second[1][j, some], theirs)
         ess = self.ours.ess(a)
         variance = np.maximum(a.var(axis=1), b.var(axis=1)).clip(0.1)
         se = np.sqrt(variance * (1 / ess + 1 / self.theirs.ess(b)))
         error, mcse = ours - theirs, se * (1 - theirs**2)
-        for k, name in enumerate(f"{first}, {second}" for first, second in self.names[np.column_stack([i, j])]):
-            yield Test(name, "correlation", ours[k], theirs[k], error[k], mcse[k], gap[k] / se[k], ess[k])
+        for k, name in enumerate(f"{one}, {other}" for one, other in self.names[np.column_stack([i, j])]):
+            yield Test(name, statistic, ours[k], theirs[k], error[k], mcse[k], gap[k] / se[k], ess[k])
 
 
 def constant(name: str, draws: Array, value: float) -> Test:
@@ -168,13 +234,26 @@ def constant(name: str, draws: Array, value: float) -> Test:
     return Test(name, "value", furthest, value, error, 1e-12, error / 1e-12, len(draws))
 
 
+def _signed_root(ours: Array, our_ess: Array, theirs: Array, their_ess: Array) -> Array:
+    """Of twice the log likelihood ratio for two shares' being equal. It is near normal even far out in a tail."""
+    pooled = theirs + (ours - theirs) * our_ess / (our_ess + their_ess)
+
+    def deviance(share: Array, ess: Array) -> Array:
+        return 2 * ess * (special.rel_entr(share, pooled) + special.rel_entr(1 - share, 1 - pooled))
+
+    return np.sign(ours - theirs) * np.sqrt((deviance(ours, our_ess) + deviance(theirs, their_ess)).clip(0))
+
+
 def _standard(x: Array) -> Array:
     centred = x - x.mean(axis=1, keepdims=True)
-    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+    sd = np.sqrt(np.vecdot(centred, centred) / x.shape[1])
+    centred /= np.maximum(sd, np.finfo(x.dtype).tiny)[:, None]
+    return centred
 
 
 def _fourth(x: Array) -> Array:
-    return np.square(x * x).mean(axis=1)
+    squares = x * x
+    return np.vecdot(squares, squares) / x.shape[1]
 
 
 def _spread(x: Array) -> Array:

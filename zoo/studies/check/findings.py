@@ -13,6 +13,11 @@ IMPOSSIBLE = {
 }
 """What no right draws could do, by the name of its statistic."""
 
+SCALES = {
+    "funnel": "the first with the second's distance from its centre",
+    "shared scale": "their distances from their centres",
+}
+
 
 def finding(row: Any, estimated: bool) -> str:
     """`row` is one of `Agreement.table`. An `estimated` error has no reference value to be measured from."""
@@ -21,14 +26,23 @@ def finding(row: Any, estimated: bool) -> str:
     if row.statistic == "value":
         return f"{row.quantity} should be constant: {_values(row)}."
     strength = f"{abs(row.z):,.1f} Monte Carlo errors"
+    if row.statistic == "CDF":
+        shares = f"{100 * row.sampled:.3g}% of the draws lie below its {100 * row.reference:.3g}% point"
+        return f"The CDF of {row.quantity} is {abs(row.error):.2g} too {_side(row)}: {shares}, or {strength}."
+    if row.statistic in SCALES:
+        tie = f"{SCALES[row.statistic]} is {row.sampled:.3f} against {row.reference:.3f}"
+        return f"The dependence in scale of {row.quantity} is off: the correlation of {tie}, or {strength}."
     if estimated:
         return f"The {row.statistic} of {row.quantity} is about {_size(row, digits=2)}, or {strength}."
     return f"The {row.statistic} of {row.quantity} is {_size(row, digits=3)}: {_values(row)}, or {strength}."
 
 
+def _side(row: Any) -> str:
+    return "high" if row.error > 0 else "low"
+
+
 def _size(row: Any, digits: int) -> str:
-    side = "high" if row.error > 0 else "low"
-    kind = row.statistic.split()[-1]
+    side, kind = _side(row), row.statistic.split()[-1]
     if kind in ("sd", "spread"):
         ratio = row.sampled / row.reference if row.reference > 0 else np.exp(row.error)
         return f"{abs(ratio - 1):.0%} too {side}" if 0.1 < ratio < 3 else f"{ratio:.{digits}g} times what it should be"

@@ -1,88 +1,113 @@
-"""A user's own draws and formula, in whatever form they come, as the arrays that the engine compares."""
+"""A user's formula or reference draws, in whatever form they come, as the arrays that `agree` compares."""
 
+import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from zoo.models import Array, Draws, Labels, Marginal, Sample, suggestion
+from zoo.models import Array, Draws, Marginal, suggestion
+from zoo.storage.axes import Axes, axes_of, positions, shape_of
+from zoo.storage.traces import Trace
 
 from .agreement import MAX_QUANTITIES, REFERENCE_DRAWS, Reference
 
-type Shapes = Mapping[str, tuple[int, ...]]
-
 EXPECTED = "a frozen scipy.stats distribution, such as stats.norm(0, 1)"
+LABELLED = (xr.DataArray, pd.Series, pd.DataFrame)
 
 
-def is_trace(given: Any) -> bool:
-    arrays = isinstance(given, Mapping) and all(isinstance(x, np.ndarray) for x in given.values())
-    return isinstance(given, xr.DataTree | xr.Dataset | str | Path) or (arrays and len(given) > 0)
+def trace_reference(trace: Trace, axes: Mapping[str, Axes]) -> Reference:
+    """Reference draws of the variables that the subject has too, with their elements in the order of its `axes`."""
+    shared = [name for name in trace.axes if name in axes]
+    if not shared:
+        raise ValueError(f"the reference has {', '.join(trace.axes)}, and none is among {', '.join(axes)}")
+    draws = {}
+    for name in shared:
+        x, places = trace.sample.draws[name], positions(trace.axes[name], axes[name], f"the reference for {name}")
+        draws[name] = x.reshape(*x.shape[:2], -1)[..., places]
+    return Reference(draws, independent=False)
 
 
-def read_trace(trace: Any) -> tuple[Sample, Labels]:
-    """A trace, the file that holds one, or a dict of chain × draw × … arrays."""
-    if isinstance(trace, str | Path):
-        try:
-            trace = xr.load_datatree(trace)
-        except (OSError, ValueError) as error:
-            raise ValueError(f"cannot read a trace from {trace}: {error}") from None
-    statistics = {}
-    if isinstance(trace, xr.DataTree):
-        if "sample_stats" in trace.children and "diverging" in trace["sample_stats"]:
-            statistics["diverging"] = np.asarray(trace["sample_stats"]["diverging"])
-        trace = trace.children.get("posterior", trace).to_dataset()
-    labels = {}
-    if isinstance(trace, xr.Dataset):
-        if not {"chain", "draw"} <= set(trace.dims):
-            raise ValueError("the trace has no posterior with the dimensions chain and draw")
-        variables = {str(k): x.transpose("chain", "draw", ...) for k, x in trace.items() if "draw" in x.dims}
-        labels = {k: (str(x.dims[2]), [*map(str, x[x.dims[2]].values)]) for k, x in variables.items() if x.ndim == 3}
-        trace = {name: x.values for name, x in variables.items()}
-    draws = {name: np.atleast_2d(x) for name, x in trace.items() if not name.endswith("__")}
-    if len({x.shape[:2] for x in draws.values()}) != 1:
-        raise ValueError("a trace's arrays must all be chain × draw × …, with the same chains and draws")
-    return Sample(draws, "given", statistics), labels
+def formula_reference(formula: object, axes: Mapping[str, Axes], rng: np.random.Generator) -> Reference:
+    """Draws from a formula, for a subject whose variables have these `axes`.
 
-
-def trace_reference(trace: Any, shapes: Shapes) -> Reference:
-    """Reference draws, for the variables that the subject has too."""
-    draws = read_trace(trace)[0].draws
-    if not draws.keys() & shapes.keys():
-        raise ValueError(f"the reference has {', '.join(draws)}, and none is among {', '.join(shapes)}")
-    return Reference({name: x for name, x in draws.items() if name in shapes}, independent=False)
-
-
-def formula_reference(formula: Any, shapes: Shapes, rng: np.random.Generator) -> Reference:
-    """`formula` maps a name, or a tuple of names, to its distribution. Only a multivariate one claims correlations."""
+    `formula` maps a name, or a tuple of names, to its distribution. A multivariate family or a tuple of names claims
+    a joint distribution. Anything else claims only marginals, which says nothing of how they depend on each other.
+    """
     if not isinstance(formula, Mapping) or not formula:
-        raise ValueError(f"the reference must be a trace, or a dict that gives each variable {EXPECTED}")
+        raise ValueError(f"the reference must be a trace, a pm.Model, or a dict that gives each variable {EXPECTED}")
     groups = [key if isinstance(key, tuple) else (key,) for key in formula]
     names = [name for group in groups for name in group]
     for name in names:
-        if name not in shapes:
-            raise ValueError(f"there is no variable {name!r}; {suggestion(str(name), list(shapes))}")
+        if name not in axes:
+            raise ValueError(f"there is no variable {name!r}; {suggestion(str(name), list(axes))}")
         if names.count(name) > 1:
             raise ValueError(f"the reference gives {name} two distributions")
-    sizes = {name: int(np.prod(shapes[name])) for name in names}
-    if not 0 < sum(sizes.values()) <= MAX_QUANTITIES:
-        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {sum(sizes.values()):,}")
-    size = int(np.clip(2_000_000 // sum(sizes.values()), REFERENCE_DRAWS, 50_000))
+    shapes = {name: shape_of(axes[name]) for name in names}
+    total = sum(map(math.prod, shapes.values()))
+    if not 0 < total <= MAX_QUANTITIES:
+        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {total:,}")
+    size = int(np.clip(2_000_000 // total, REFERENCE_DRAWS, 50_000))
+
     draws: Draws = {}
     marginals: dict[str, Marginal] = {}
     joint = []
-    for group, distribution in zip(groups, formula.values(), strict=True):
-        shape = shapes[group[0]] if len(group) == 1 else (sum(sizes[name] for name in group),)
-        values = _draw(", ".join(group), distribution, shape, size, rng).reshape(size, -1)
-        parts = np.split(values, np.cumsum([sizes[name] for name in group])[:-1], axis=1)
-        draws |= {name: part.reshape(1, size, *shapes[name]) for name, part in zip(group, parts, strict=True)}
-        if len(group) == 1 and (marginal := _marginal(distribution)) is not None:
-            marginals[group[0]] = marginal
-        if not hasattr(distribution, "ppf") and not isinstance(distribution, list):
+    for group, (key, given) in zip(groups, formula.items(), strict=True):
+        if isinstance(key, tuple) or (hasattr(given, "rvs") and not hasattr(given, "ppf")):
             joint.append(group)
+        if len(group) == 1:
+            singles = {group[0]: given}
+        elif isinstance(given, list) and len(given) == len(group):
+            singles = dict(zip(group, given, strict=True))
+        else:
+            draws |= _shared({name: shapes[name] for name in group}, given, size, rng)
+            continue
+        for name, each in singles.items():
+            distribution = _in_order(name, each, axes[name])
+            draws[name] = _draw(name, distribution, shapes[name], size, rng).reshape(1, size, *shapes[name])
+            if (marginal := _marginal(distribution)) is not None:
+                marginals[name] = marginal
     return Reference(draws, marginals, joint=joint)
+
+
+def _shared(shapes: Mapping[str, tuple[int, ...]], distribution: Any, size: int, rng: np.random.Generator) -> Draws:
+    """Draws of several variables from one distribution over all their elements, laid end to end."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()]).tolist()
+    values = _draw(", ".join(shapes), distribution, (ends[-1],), size, rng).reshape(size, -1)
+    parts = np.split(values, ends[:-1], axis=1)
+    return {name: part.reshape(1, size, *shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+def _in_order(name: str, distribution: Any, axes: Axes) -> Any:
+    """The same distribution, with whatever in it has labels put in the order of the variable's own."""
+    what = f"the reference for {name}"
+    if isinstance(distribution, Mapping | pd.Series):  # a family for each label
+        families = pd.Series(distribution)
+        return list(families.to_numpy()[positions(axes_of(families), axes, what)])
+    parameters = [*distribution.args, *distribution.kwds.values()] if hasattr(distribution, "kwds") else []
+    if not any(isinstance(parameter, LABELLED) for parameter in parameters):
+        return distribution
+
+    def ordered(parameter: Any) -> Any:
+        nonlocal axes
+        if not isinstance(parameter, LABELLED) or not 0 < parameter.ndim <= len(axes):
+            return parameter
+        # One with fewer axes is broadcast: by their names if the variable has them, and otherwise as NumPy does.
+        own = axes_of(parameter)
+        along = [k for k, axis in enumerate(axes) if axis.name and axis.name in {each.name for each in own}]
+        if len(along) != len(own):
+            along = list(range(len(axes) - len(own), len(axes)))
+        values = np.ravel(parameter)[positions(own, tuple(axes[k] for k in along), what)]
+        values = np.expand_dims(values, tuple(k for k in range(len(axes)) if k not in along))
+        if len(own) == len(axes) and not any(axis.labelled or axis.name for axis in axes):
+            axes = own  # the draws have no labels, but the other parameters must still follow this one's
+        return np.broadcast_to(values, shape_of(axes))
+
+    arguments = [ordered(parameter) for parameter in distribution.args]
+    return distribution.dist(*arguments, **{key: ordered(parameter) for key, parameter in distribution.kwds.items()})
 
 
 def _draw(name: str, distribution: Any, shape: tuple[int, ...], size: int, rng: np.random.Generator) -> Array:
@@ -102,6 +127,7 @@ def _draw(name: str, distribution: Any, shape: tuple[int, ...], size: int, rng: 
 
 
 def _marginal(distribution: Any) -> Marginal | None:
+    """Each element's exact distribution, where it is known."""
     if hasattr(distribution, "ppf"):
         return distribution
     if isinstance(distribution, type(stats.multivariate_normal())):

@@ -1,6 +1,8 @@
 """`check`: a user's own model or trace against what its posterior should be."""
 
+import dataclasses
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,30 +13,32 @@ from threadpoolctl import threadpool_limits
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference import samplers
 from zoo.inference.fitting import MAX_DRAWS, Settings
-from zoo.models import (
-    Labels,
-    Sample,
-    Verdict,
-    require,
-    require_count,
-)
+from zoo.models import Labels, Sample, Verdict, require, require_count
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result, seeded
+from zoo.storage.axes import Axes, element_labels, positions
+from zoo.storage.traces import Trace, TraceLike, is_trace, read_trace
 
-from . import references
-from .agreement import MIN_DRAWS, Reference
-from .verdict import BUDGET, Trial, judge, settle
+from .agreement import MARGINALS_ONLY, MIN_DRAWS, Reference
+from .references import formula_reference, trace_reference
+from .targets import model_axes, model_target, untested
+from .verdict import BUDGET, Target, Trial, judge, settle
 
 if TYPE_CHECKING:
+    import pymc as pm
+
     from zoo.reporting import Page
+
+type Formula = Mapping[Any, Any]
+"""Frozen scipy.stats distributions, by a variable's name or by a tuple of names."""
 
 DRAWS = 2000  # in each chain: about what NUTS needs to pin an sd to 10%
 COLUMNS = ["quantity", "statistic", "sampled", "reference", "error", "mcse", "z", "limit", "off", "ess"]
 
 
 def check(
-    subject: Any,
-    reference: Any,
+    subject: "pm.Model | TraceLike",
+    reference: "pm.Model | TraceLike | Formula",
     *,
     seed: int | None = None,
     sampler: str = "nuts",
@@ -42,40 +46,86 @@ def check(
     chains: int = 4,
     budget: int | None = None,
 ) -> "Check":
-    """Test a `pm.Model`, which is sampled as in `validate`, or a trace against what its posterior should be.
+    """Test a trace, or a `pm.Model` that is sampled as in `validate`, against what its posterior should be.
 
-    `reference` is a trace of reference draws, or gives frozen scipy.stats distributions by variable:
-    `{"w": multivariate_normal(m, S), "beta": gamma(a, scale=1 / b)}`. A tuple of names shares a multivariate one.
+    Args:
+        subject: A model, or a trace: a `DataTree`, a netCDF file or a dict of chain × draw × … arrays.
+        reference: The right posterior. A `pm.Model` is used only for its density, and is never sampled. A trace
+            gives reference draws. A dict gives frozen scipy.stats distributions by variable, which claims their
+            marginals; a multivariate family, or a tuple of names as the key, claims their joint distribution.
+        seed: Fixes the sampling and the reference's draws. A fresh one is recorded if it is left out.
+        sampler, chains, draws: The first run of a subject that is a model. `draws` counts each chain's.
+        budget: The most draws that each chain may have over all runs: 20 × `draws` if it is left out.
+
+    Example:
+        >>> zoo.check(trace, model).verdict
+        >>> zoo.check(model, {"w": stats.multivariate_normal(m, S), "beta": stats.gamma(a, scale=1 / b)}).verdict
     """
     settings, draws, budget = run_settings(seeded(seed), sampler, draws, chains, budget)
-    start, given = time.perf_counter(), None
-    if references.is_trace(subject):
-        given, labels = references.read_trace(subject)
-        shapes = {name: x.shape[2:] for name, x in given.draws.items()}
-    else:
-        require(hasattr(subject, "free_RVs"), "what is checked", subject, "a pm.Model or a trace")
-        shapes, labels = _variables(subject)
-
-    def refer(rng: np.random.Generator) -> Reference:
-        if references.is_trace(reference):
-            return references.trace_reference(reference, shapes)
-        return references.formula_reference(reference, shapes, rng)
-
+    start = time.perf_counter()
+    given = _posterior(subject) if is_trace(subject) else None
+    require(given or _is_model(subject), "what is checked", subject, "a pm.Model or a trace")
     with task("Checking") as progress, threadpool_limits(1, "blas"):
+        refer, labels = _standard(reference, given.axes if given else model_axes(subject))
 
         def run(seed: int, draws: int) -> Sample:
             return samplers.sample(subject, settings.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
 
         if given is None:
             trial = settle(run, refer, labels, seed=settings.seed, draws=draws, budget=budget)
-        else:  # a stream of its own, lest a trace made with the same seed be compared with itself
-            trial = judge(given, refer(np.random.default_rng(settings.seed).spawn(1)[0]), labels)
-    return Check(trial, labels, settings.seed, time.perf_counter() - start, "")
+        else:
+            # Whatever a trace says of its sampler, its autocorrelation is measured.
+            sample = dataclasses.replace(given.sample, sampler="given", independent=False)
+            # The reference gets a stream of its own, lest a trace made with the same seed be compared with itself.
+            trial = judge(sample, refer(np.random.default_rng(settings.seed).spawn(1)[0]), labels)
+    return Check(trial, labels, settings.seed, time.perf_counter() - start, _scope(reference, trial))
+
+
+def _is_model(given: object) -> bool:
+    return hasattr(given, "free_RVs")
+
+
+def _posterior(source: Any) -> Trace:
+    trace = read_trace(source)
+    if not trace.sample.draws:
+        raise ValueError("the trace has no posterior with the dimensions chain and draw")
+    return trace
+
+
+def _standard(
+    reference: Any, axes: dict[str, Axes]
+) -> tuple[Callable[[np.random.Generator], Reference | Target], Labels]:
+    """What draws with these axes are held to, and the labels of their elements."""
+    if is_trace(reference):
+        draws = trace_reference(_posterior(reference), axes)
+        return lambda rng: draws, element_labels(axes)
+    if not _is_model(reference):
+        return lambda rng: formula_reference(reference, axes, rng), element_labels(axes)
+    wanted, free = model_axes(reference), [variable.name for variable in reference.free_RVs]
+    if missing := [name for name in free if name not in axes]:
+        raise ValueError(
+            f"the draws lack {listed(missing, 8)}: they need every free variable of the model, "
+            f"and have {listed(list(axes), 8)}"
+        )
+    places = {name: positions(axes[name], wanted[name], f"{name} in the draws") for name in free}
+    bare = [name for name in free if not any(axis.labelled or axis.name for axis in axes[name])]
+    labels = element_labels(axes | {name: wanted[name] for name in bare})
+    target = model_target(reference, labels, places=places)
+    return lambda rng: target, labels
+
+
+def _scope(reference: Any, trial: Trial) -> str:
+    """What a verdict is limited to, if the reference leaves out a part of the posterior."""
+    if isinstance(trial.reference, Reference):
+        return "marginals only" if MARGINALS_ONLY in trial.agreement.caveats else ""
+    held = untested(reference)
+    return f"without {listed(held)}" if 0 < len(held) < len(trial.variables) else ""
 
 
 def run_settings(
     seed: int, sampler: str, draws: int | None, chains: int, budget: int | None
 ) -> tuple[Settings, int, int]:
+    """A study's checked settings, the length of its first chains, and its budget."""
     if sampler == "exact":
         raise ValueError('sampler="exact" would test the algebra against its own draws; choose another, such as "nuts"')
     settings = Settings(seed, "nuts" if sampler == "auto" else sampler, "textbook", draws, chains)
@@ -86,23 +136,9 @@ def run_settings(
     return settings, draws, budget
 
 
-def _variables(model: Any) -> tuple[dict[str, tuple[int, ...]], Labels]:
-    """The shape of each variable that sampling will record, and the labels of the vectors among them."""
-    import pytensor
-
-    require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
-    variables = [*model.free_RVs, *model.deterministics]
-    # The optimiser finds the shapes without drawing, so improper priors do no harm.
-    mode = pytensor.compile.Mode("py", "fast_run")
-    sizes = pytensor.function([], [variable.shape for variable in variables], mode=mode)()
-    axes = {name: dims[0] for name, dims in model.named_vars_to_dims.items() if len(dims) == 1}
-    labels = {name: (axis, [*map(str, model.coords.get(axis) or ())]) for name, axis in axes.items()}
-    return {variable.name: tuple(size.tolist()) for variable, size in zip(variables, sizes, strict=True)}, labels
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Result):
-    """Whether draws agree with a reference, and if not, where and by how much."""
+    """Whether draws agree with a reference or a model, and if not, where and by how much."""
 
     trial: Trial
     labels: Labels
@@ -112,10 +148,12 @@ class Check(Result):
 
     @property
     def verdict(self) -> Verdict:
+        """One of "pass", "fail" and "inconclusive"."""
         return self.trial.verdict
 
     @property
     def sampler(self) -> str:
+        """What made the draws: "given" for a trace."""
         return self.trial.sample.sampler
 
     @property
@@ -125,12 +163,14 @@ class Check(Result):
 
     @property
     def unseen(self) -> dict[str, float]:
-        """The errors that would have been caught 95 times in 100: in a mean (in sds), an sd, a correlation."""
+        """The errors that would have been caught 95 times in 100: in a mean (in sds), an sd, a CDF and so on."""
         return self.trial.agreement.unseen
 
     @property
     def title(self) -> str:
-        return f"{listed(self.trial.variables)} against a reference"
+        """What was tested against what."""
+        standard = "a model" if isinstance(self.trial.reference, Target) else "a reference"
+        return f"{listed(self.trial.variables)} against {standard}"
 
     def page(self) -> "Page":
         from zoo.reporting.pages.check import page
@@ -160,18 +200,25 @@ class Check(Result):
 
     def __str__(self) -> str:
         trial, found = self.trial, self.trial.agreement
-        mixing = "independent" if np.isnan(found.rhat) else f"R-hat {found.rhat:.3f}, ESS {found.ess:,.0f}"
+        facts = [f"{trial.shape[0]} × {trial.shape[1]:,} draws ({self.sampler})"]
+        if trial.sample.independent:
+            facts.append("independent")
+        elif not np.isnan(found.rhat):
+            facts.append(f"R-hat {found.rhat:.3f}, ESS {found.ess:,.0f}")
+        lines = [
+            ": ".join(filter(None, [self.title, self.verdict, self.scope])),
+            *trial.summary(),
+            *trial.advice(),
+            f"{', '.join(facts)}, seed {self.seed}.",
+        ]
+        if np.isfinite(self.table.z).any():
+            lines += ["", f"Furthest from the {'reference' if found.basis == 'reference' else 'model'}:", self._worst()]
+        return "\n".join(lines)
+
+    def _worst(self) -> str:
         furthest = self.table.loc[(self.table.z.abs() / self.table.limit).nlargest(6).index, COLUMNS[:-2]]
+        if self.trial.agreement.basis != "reference":
+            furthest = furthest.drop(columns=["sampled", "reference"])
         formats = dict.fromkeys(["sampled", "reference"], "{:.6g}".format)
         formats |= dict.fromkeys(["error", "mcse"], "{:.3f}".format) | dict.fromkeys(["z", "limit"], "{:.1f}".format)
-        return "\n".join(
-            [
-                f"{self.title}: {self.verdict}" + f": {self.scope}" * bool(self.scope),
-                *trial.summary(),
-                *trial.advice(),
-                f"{trial.shape[0]} × {trial.shape[1]:,} draws ({self.sampler}), {mixing}, seed {self.seed}.",
-                "",
-                "Furthest from the reference:",
-                furthest.to_string(index=False, formatters=formats),
-            ]
-        )
+        return furthest.to_string(index=False, formatters=formats)

@@ -1,0 +1,222 @@
+"""A PyMC model as what draws are held to: they must lie in its support, and pass Stein's test on its gradient."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from zoo.diagnostics.convergence import element_names
+from zoo.diagnostics.diagnosis import listed
+from zoo.inference.samplers.density import Density, Function
+from zoo.models import Array, Draws, Labels, Sample, require
+from zoo.storage.axes import Axes, Axis, unlabelled
+
+from .agreement import Agreement
+from .smoothness import Flaw, Points, find_flaw
+from .stein import stein
+from .verdict import Target
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+ROUNDING = 1e-4  # of a variable's size: what storing draws in single precision or as text may lose
+NEAR_A_BOUND = 15.0  # a log or logit past which single precision starts to round values onto their bound
+NOT_APPLICABLE = "The test does not apply"
+
+
+def model_axes(model: "pm.Model") -> dict[str, Axes]:
+    """The axes of each variable that sampling records, with the model's own coordinates as their labels."""
+    require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
+    density, found = Density(model, 0), {}
+    for name, x in density.variables(density.centre[None, None]).items():
+        axes = list(unlabelled(x.shape[2:]))
+        for k, dim in enumerate(model.named_vars_to_dims.get(name, ())[: len(axes)]):
+            labels = model.coords.get(dim) or ()
+            if dim is not None and len(labels) == x.shape[2 + k]:
+                axes[k] = Axis(dim, pd.Index(list(labels)))
+            elif dim is not None:
+                axes[k] = dataclasses.replace(axes[k], name=dim)
+        found[name] = tuple(axes)
+    return found
+
+
+def untested(model: "pm.Model") -> list[str]:
+    """The free variables that Stein's test cannot move: discrete ones, and angles, whose range has a seam."""
+    discrete = {value.name for value in model.discrete_value_vars}
+    return [
+        variable.name
+        for variable in model.free_RVs
+        if model.rvs_to_values[variable].name in discrete or _transform(model, variable.name) == "circular"
+    ]
+
+
+def model_target(
+    model: "pm.Model",
+    labels: Labels,
+    *,
+    places: Mapping[str, Array] | None = None,
+    must_see: float = 0.1,
+    identified: bool = True,
+) -> Target:
+    """The model's posterior, for `judge` and `settle` to hold draws of its free variables to.
+
+    Args:
+        model: Any model that `pm.sample` takes.
+        labels: Names for the elements of the draws' variables.
+        places: For a variable whose draws are not in the model's order, where each of its elements lies in them.
+        must_see, identified: As in `stein`.
+
+    Example:
+        >>> judge(fit.sample, model_target(model, fit.labels), fit.labels).verdict
+    """
+    density, free = Density(model, 0), [variable.name for variable in model.free_RVs]
+
+    def test(sample: Sample) -> Agreement:
+        draws, names = {}, {}
+        for name in free:
+            x = sample.draws[name]
+            order = (places or {}).get(name, np.arange(x[0, 0].size).reshape(x.shape[2:]))
+            draws[name] = x.reshape(*x.shape[:2], -1)[..., order]
+            names[name] = np.array(element_names(name, x.shape[2:], labels))[order]
+        with np.errstate(all="ignore"):
+            return _test(density, draws, names, sample.independent, must_see, identified)
+
+    return Target(free, test)
+
+
+def _test(
+    density: Density, draws: Draws, elements: Draws, independent: bool, must_see: float, identified: bool
+) -> Agreement:
+    """Each step can end the test: first with a failure that needs no gradient, then as one that does not apply."""
+    vectors = density.vectors(draws)
+    x, owners = vectors.reshape(-1, vectors.shape[2]), _owners(density, list(draws))
+    names = np.concatenate([_coordinate_names(density, name, elements[name]) for name in draws])
+    if (outside := _out_of_range(density, draws, vectors, owners, names)) is not None:
+        return outside
+
+    held = untested(density.model)
+    moves = ~np.isin(owners, held)
+    gradient = _gradient(density) if moves.any() else None
+    function = gradient or density.function("value")
+    points = Points(x, *_evaluated(function, x))
+    if (lost := ~np.isfinite(points.logp)).any():
+        return Agreement.impossible("density", {_culprit(density, x[lost][0]): lost.mean()})
+    if not moves.any():
+        return Agreement.inapplicable(
+            f"{NOT_APPLICABLE}: it needs a continuous variable, and these are {_kinds(held)}."
+        )
+    if gradient is None:
+        return Agreement.inapplicable(f"{NOT_APPLICABLE}: it needs a gradient, and the model has none.")
+    points.score[:, ~moves] = 0
+    if (broken := ~np.isfinite(points.score).all(axis=0)).any():
+        where = listed(list(names[broken]))
+        return Agreement.inapplicable(f"{NOT_APPLICABLE}: at some draws, the gradient for {where} is not finite.")
+    flaw = find_flaw(lambda x: _evaluated(function, x), points, moves)
+    if flaw is not None and np.ptp(x[:, moves], axis=0).all():  # draws that never move fail on any density
+        return Agreement.inapplicable(f"{NOT_APPLICABLE}: {_described(flaw, names)}.")
+
+    signs = np.concatenate([_directions(density, name, draws[name], x[:, owners == name]) for name in draws])
+    tested, scores = ((signs * each).reshape(vectors.shape)[..., moves] for each in (x, points.score))
+    options = {"independent": independent, "identified": identified}
+    found = stein(tested, scores, list(names[moves]), must_see=must_see, **options)
+    if held:
+        blind = f"Variables that are {_kinds(held)} were not tested, only the others given them."
+        return dataclasses.replace(found, caveats=(*found.caveats, blind))
+    return found
+
+
+def _kinds(held: list[str]) -> str:
+    return f"discrete or angles ({listed(held)})"
+
+
+def _transform(model: "pm.Model", name: str) -> str:
+    transform = model.rvs_to_transforms[model[name]]
+    return "" if transform is None else str(getattr(transform, "name", None) or "transformed")
+
+
+def _value(density: Density, name: str) -> Array:
+    """An example of the variable in unconstrained coordinates."""
+    return density.point[density.model.rvs_to_values[density.model[name]].name]
+
+
+def _owners(density: Density, variables: list[str]) -> Array:
+    """The variable that each coordinate belongs to."""
+    return np.repeat(variables, [_value(density, name).size for name in variables])
+
+
+def _coordinate_names(density: Density, name: str, elements: Array) -> list[str]:
+    """Such as log(sigma) or simplex(p[a]), where a coordinate stands for an element; otherwise numbered."""
+    transform, shape = _transform(density.model, name), _value(density, name).shape
+    if transform == "simplex":  # each element but the last, as its log less the mean of all their logs
+        elements = elements[tuple(map(slice, shape))]
+    if np.shape(elements) != shape:
+        return element_names(f"{transform}({name})", shape, {})
+    return [f"{transform}({element})" if transform else str(element) for element in np.ravel(elements)]
+
+
+def _directions(density: Density, name: str, draws: Array, x: Array) -> Array:
+    """−1 for a coordinate that falls as its element rises, as under an upper bound, so that "too high" reads true."""
+    if _transform(density.model, name) != "interval":
+        return np.ones(x.shape[1])
+    covariance = ((x - x.mean(axis=0)) * draws.reshape(x.shape)).mean(axis=0)
+    return np.where(covariance < 0, -1.0, 1.0)
+
+
+def _out_of_range(density: Density, draws: Draws, vectors: Array, owners: Array, names: Array) -> Agreement | None:
+    """Draws that no coordinates map to, such as a negative sd, a count of 2.5 or shares that do not sum to 1."""
+    back, shares = density.free_variables(vectors), {}
+    finite = np.where(np.isfinite(vectors), vectors, 0)
+    rounded = np.isinf(vectors) & (np.abs(finite).max(axis=(0, 1)) > NEAR_A_BOUND)
+    for name, x in draws.items():
+        lost = ~(np.isfinite(vectors) | rounded)[..., owners == name].all(axis=2)
+        if _transform(density.model, name) != "circular":  # an angle comes back as the same one, perhaps a turn away
+            moved = np.abs(back[name] - x) > ROUNDING * (np.abs(x) + np.median(np.abs(x)))
+            lost |= moved.reshape(*x.shape[:2], -1).any(axis=2)
+        shares[name] = lost.mean()
+    if any(shares.values()):
+        return Agreement.impossible("support", shares)
+    if rounded.any():
+        where = listed(list(names[rounded.any(axis=(0, 1))]))
+        return Agreement.inapplicable(f"{NOT_APPLICABLE}: some draws are rounded onto a bound, where {where} is lost.")
+    return None
+
+
+def _gradient(density: Density) -> Function | None:
+    from zoo.inference.samplers.graphs import NoGradient
+
+    try:
+        return density.function("gradient")
+    except NoGradient:
+        return None
+
+
+def _evaluated(function: Function, x: Array) -> tuple[Array, Array]:
+    """The log density at each row, and the gradient if `function` gives one."""
+    logp, score = np.full(len(x), np.nan), np.zeros(x.shape)
+    for k, point in enumerate(np.ascontiguousarray(x)):
+        try:
+            logp[k], *slope = function(point)
+        except (np.linalg.LinAlgError, IndexError):  # a matrix with no root, or a category that does not exist
+            continue
+        if slope:
+            score[k] = slope[0]
+    return logp, score
+
+
+def _culprit(density: Density, x: Array) -> str:
+    """The variable or potential that gives this point no density."""
+    try:
+        terms = density.model.point_logps(density.split(x), mode="FAST_COMPILE")
+    except (ValueError, IndexError):
+        return "the model"
+    return listed([name for name, logp in terms.items() if not np.isfinite(logp)]) or "the model"
+
+
+def _described(flaw: Flaw, names: Array) -> str:
+    if flaw.coordinate is None:
+        return "the model's gradient is not the slope of its log density"
+    if flaw.kind == "jump":
+        return f"the model's density jumps as {names[flaw.coordinate]} moves"
+    return f"the draws reach a hard boundary in {names[flaw.coordinate]} that no transform removes"
