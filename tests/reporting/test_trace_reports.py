@@ -92,6 +92,52 @@ def test_only_the_top_of_a_hierarchy_is_power_scaled():
     assert trace.sensitivity(tree, as_run(tree)).scaled == "the prior on tau"
 
 
+def test_missing_observations_are_not_counted_in_the_elpd():
+    y = scores(20)
+    whole, tree = normal_mean(y), normal_mean(y)
+    for group in ("observed_data", "log_likelihood", "posterior_predictive", "prior_predictive"):
+        tree[group] = whole[group].to_dataset().reindex(y_dim_0=np.arange(-10, 20))
+    precision = 10.0**-2 + 19
+    exact = stats.norm((y.sum() - y) / precision, np.sqrt(1 + 1 / precision)).logpdf(y).sum()
+    found = trace.checks(tree, "y")
+    stated = re.search(r"\(elpd\) is (\S+) ", "".join(trace.prediction_blocks(found)))[1]
+    assert found.total == 20
+    assert float(stated.replace("−", "-")) == pytest.approx(exact, abs=0.5)  # the rounding, and 20 errors of 0.005
+
+
+def test_groups_are_paired_by_label_or_not_at_all():
+    tree = normal_mean(scores(30))
+    right, observed = trace.checks(tree, "y"), tree["observed_data"].to_dataset()
+    tree["observed_data"] = observed.isel(y_dim_0=slice(None, None, -1))
+    tree["log_likelihood"] = tree["log_likelihood"].to_dataset().sel(chain=[3, 1, 0, 2])
+    found = trace.checks(tree, "y")
+    assert found.rows == right.rows[::-1]
+    np.testing.assert_allclose(found.held_out[["elpd", "mean"]], right.held_out[["elpd", "mean"]][::-1])
+    np.testing.assert_array_equal(found.posterior, right.posterior[:, ::-1])
+    tree = tree.map_over_datasets(lambda x: x.assign_coords(y_dim_0=x.y_dim_0 + 100) if "y_dim_0" in x.dims else x)
+    tree["observed_data"] = observed.assign_coords(y_dim_0=np.arange(105, 135))
+    found = trace.checks(tree, "y")
+    assert "label their rows differently" in found.held_out and "at the observed rows" in found.posterior
+
+
+def test_a_multiindex_labels_parameters_and_rows(tmp_path):
+    index = pd.MultiIndex.from_product([["north", "south"], [2020, 2021, 2022]], names=["site", "year"])
+    tree = normal_mean(np.r_[scores(5), 25])
+    tree["posterior"]["effect"] = tree["posterior_predictive"]["y"]
+    coords = xr.Coordinates.from_pandas_multiindex(index, "y_dim_0")
+    tree = tree.map_over_datasets(lambda x: x.assign_coords(coords) if "y_dim_0" in x.dims else x)
+    text = text_of(zoo.report(tree, tmp_path / "page.html"))
+    assert "effect[north, 2021]" in text and "y[south, 2022]" in text
+
+
+def test_a_likelihood_with_few_values_is_not_taken_for_a_heavy_tail():
+    tree = normal_mean(scores(20))
+    tree["log_likelihood"] = tree["log_likelihood"].to_dataset().map(lambda x: -1.0 * (x < x.median(("chain", "draw"))))
+    found = trace.checks(tree, "y").held_out
+    assert found.pareto_k.isna().all()
+    np.testing.assert_allclose(found.elpd, -np.log((1 + np.e) / 2))
+
+
 def test_a_joint_likelihood_is_not_taken_for_one_row():
     tree = normal_mean(scores(20))
     tree["log_likelihood"] = tree["log_likelihood"].to_dataset().sum("y_dim_0")

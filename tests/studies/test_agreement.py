@@ -40,6 +40,9 @@ def test_z_is_standard_normal_for_right_draws(rng, distribution):
     draws = distribution.ppf(special.ndtr(chains(rng, 500, (size,), rho=0.5)))
     reference = Reference({"x": distribution.rvs((1, 4000, size), random_state=rng)}, joint=[])
     for statistic, z in agree({"x": draws}, reference).table.groupby("statistic").z:
+        if statistic == "CDF":  # the worst of many, and so not normal
+            assert z.abs().max() < stats.norm.isf(1e-5 / (2 * 105 * size))
+            continue
         assert abs(z.mean()) < 4.5 / np.sqrt(len(z)), statistic
         assert abs(z.std() - 1) < 4.5 / np.sqrt(2 * len(z)), statistic
 
@@ -75,14 +78,50 @@ def test_a_failure_names_the_quantity_and_the_size(rng, spoil, quantity, statist
 
 def test_tails_catch_a_shape_with_the_right_mean_and_sd(rng):
     skewed = (rng.gamma(9, size=(4, 5000)) - 9) / 3
-    assert set(agree({"x": skewed}, normal(rng)).off.family) == {"quantile"}
+    assert set(agree({"x": skewed}, normal(rng)).off.family) == {"quantile", "cdf"}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [stats.laplace(0, 0.5**0.5), stats.logistic(0, 3**0.5 / np.pi), stats.t(10, 0, 0.8**0.5)],
+    ids=lambda d: d.dist.name,
+)
+def test_the_cdf_tells_a_normal_from_its_likes(rng, other):
+    found = agree({"x": other.rvs((4, 15_000), random_state=rng)}, normal(rng))
+    row = found.table.set_index("statistic").loc["CDF"]
+    assert found.verdict == "fail" and row.off
+    share = other.cdf(stats.norm.ppf(row.reference))
+    assert abs(row.sampled - share) < 5 * np.sqrt(share * (1 - share) / 60_000)
+
+
+def test_a_gap_in_the_cdf_as_large_as_the_one_that_is_stated_is_seen(rng):
+    right = agree({"x": chains(rng, 5000)}, normal(rng))
+    assert "in a CDF" in right.precision()
+    gap, u = right.unseen["cdf"], rng.random((4, 5000))
+    assert gap < 0.04
+    heaped = np.where((u > 0.505) & (u < 0.505 + gap), 0.505, u)  # a slice of the mass is moved to its lower edge
+    assert "CDF" in set(agree({"x": special.ndtri(heaped)}, normal(rng)).off.statistic)
+
+
+@pytest.mark.parametrize("statistic", ["funnel", "shared scale"])
+def test_dependence_in_scale_is_seen_where_there_is_no_correlation(rng, statistic):
+    def draws(size):
+        x = rng.normal(size=(*size, 4))
+        x[..., 3] *= np.exp(0.2 * (x[..., 1] if statistic == "funnel" else np.abs(x[..., 1])))
+        return x
+
+    joint = draws((1, 20_000))
+    assert agree({"x": draws((4, 4000))}, Reference({"x": joint})).excess < 1.5
+    found = agree({"x": draws((4, 4000))}, Reference({"x": rng.permuted(joint, axis=1)}))
+    assert ("x[1], x[3]", statistic) in set(zip(found.off.quantity, found.off.statistic, strict=True))
+    assert any("dependence in scale of x[1], x[3]" in sentence for sentence in found.findings())
 
 
 def test_one_correlation_among_thousands_is_found(rng):
     x = chains(rng, 500, (80,))
     x[..., 70] = 0.3 * x[..., 11] + np.sqrt(0.91) * x[..., 70]
     found = agree({"x": x}, normal(rng, (80,)), independent=True)
-    assert found.tests == 4 * 80 + 80 * 79 // 2
+    assert found.tests == 5 * 80 + 4 * 80 * 79 // 2
     assert found.off.quantity.iloc[0] == "x[11], x[70]"
 
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -14,6 +15,9 @@ x = np.linspace(-1, 1, 10)
 PHI = np.vander(x, 3, increasing=True)
 T = np.sin(np.pi * x) + 0.3 * np.random.default_rng(0).normal(size=10)
 ALPHA, BETA = 2.0, 11.1
+SCORES = stats.norm.ppf((np.arange(8000) + 0.5) / 8000)
+PERFECT = np.random.default_rng(0).permuted(np.column_stack([SCORES, SCORES]), axis=0).reshape(4, 2000, 2)
+"""Two standard normals whose marginals have no Monte Carlo error, so that no seed can fail them."""
 
 
 def weights(alpha=ALPHA, beta=BETA, rows=slice(None), inverse=np.linalg.inv):
@@ -131,6 +135,48 @@ def test_only_a_multivariate_formula_claims_correlations():
         assert result.trial.agreement.excess < 1.3
     assert zoo.check(pair, {("a", "b"): joint}, seed=0).trial.agreement.excess < 1.3
     assert zoo.check(pair, {("a", "b"): stats.multivariate_normal([0, 0])}, seed=0).verdict == "fail"
+
+
+def test_normal_inverse_gamma_has_its_marginals_but_is_not_their_product():
+    rng, marginals = np.random.default_rng(0), {"variance": stats.invgamma(10, scale=10), "mu": stats.t(20)}
+    variance = marginals["variance"].rvs((4, 3000), random_state=rng)
+    draws = {"variance": variance, "mu": rng.normal(0, variance**0.5)}
+    alone = zoo.check(draws, marginals, seed=0)
+    assert alone.trial.agreement.excess < 1.5 and alone.scope == "marginals only"
+    assert "Dependence was not tested" in alone.trial.agreement.caveats[0]
+    apart = {name: family.rvs((4, 5000), random_state=rng) for name, family in marginals.items()}
+    for product in {tuple(marginals): list(marginals.values())}, apart:
+        result = zoo.check(draws, product, seed=0)
+        assert (result.verdict, result.scope) == ("fail", "")
+        assert "dependence in scale of variance, mu" in str(result)
+
+
+def test_a_pass_says_which_dependence_it_did_not_test():
+    assert "Dependence was not tested" in str(zoo.check({"w": PERFECT}, {"w": stats.norm()}, seed=0))
+    formula = {"w": stats.multivariate_normal([0, 0]), "v": stats.norm()}
+    found = zoo.check({"w": PERFECT, "v": PERFECT[..., 0]}, formula, seed=0).trial.agreement
+    assert found.caveats == ("Dependence was tested only within (w).",)
+
+
+def test_references_are_matched_by_label():
+    means = pd.Series([0.0, 5.0], ["a", "b"])
+    ours = xr.Dataset({"w": (("chain", "draw", "g"), PERFECT + means.to_numpy())}, {"g": means.index})
+    backwards = means[::-1]
+    for reference in [
+        ours.sel(g=["b", "a"]),
+        {"w": stats.norm(backwards, 1)},
+        {"w": stats.norm(loc=xr.DataArray(backwards.rename_axis("g")))},
+        {"w": backwards.map(stats.norm)},
+        {"w": {"b": stats.norm(5), "a": stats.norm(0)}},
+    ]:
+        assert zoo.check(ours, reference, seed=0).verdict == "pass"
+    for reference in ours.assign_coords(g=["a", "c"]), {"w": stats.norm(means.set_axis(["c", "b"]))}:
+        with pytest.raises(ValueError, match="cannot be matched by label along g: it has 'c'"):
+            zoo.check(ours, reference)
+    # The draws have no labels here, but the parameters must still be paired with each other.
+    sds = pd.Series([2.0, 1.0], ["b", "a"])
+    bare = {"w": PERFECT * [1, 2] + [0, 5]}
+    assert zoo.check(bare, {"w": stats.norm(means, sds)}, seed=0).verdict == "pass"
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def test_unidentified_chains_in_their_own_modes_show_a_wrong_temperature(rng, rh
     assert right.excess < CLEAR and right.shortfall < 1 and right.converged
     assert "with the others held" in right.precision()
     hot = named(x, 1.44 * score, identified=False, must_see=0.2)
-    assert hot.verdict == "fail" and hot.findings()[0].startswith("The pooled sd of all coordinates is about")
+    assert hot.verdict == "fail" and hot.findings()[0].startswith("Taken together, the sds are about")
     assert named(x, score).verdict == "inconclusive"
 
 
@@ -170,6 +170,12 @@ def test_a_score_with_no_variance_or_a_few_wild_draws_never_pass(rng):
     x = normals(rng, 1, 5000)
     x[0, :3] = 1000
     assert named(x, -x).verdict != "pass"
+
+
+def test_draws_so_wide_that_their_gradients_explode_fail(rng):
+    u = 6 * normals(rng, 2)  # for the logs of exponential variables
+    found = named(u, 1 - np.exp(u))
+    assert found.verdict == "fail" and found.table.query("statistic == 'sd'").off.all()
 
 
 @pytest.mark.parametrize("identified", [True, False])

@@ -32,6 +32,8 @@ def finding(row: Any, estimated: bool) -> str:
     if row.statistic in SCALES:
         tie = f"{SCALES[row.statistic]} is {row.sampled:.3f} against {row.reference:.3f}"
         return f"The dependence in scale of {row.quantity} is off: the correlation of {tie}, or {strength}."
+    if row.statistic == "pooled sd":
+        return f"Taken together, the sds are about {_size(row, digits=2)}, or {strength}."
     if estimated:
         return f"The {row.statistic} of {row.quantity} is about {_size(row, digits=2)}, or {strength}."
     return f"The {row.statistic} of {row.quantity} is {_size(row, digits=3)}: {_values(row)}, or {strength}."

@@ -30,6 +30,8 @@ class Flaw(NamedTuple):
 
 
 class Points(NamedTuple):
+    """Points, one to a row, with the log density and its gradient at each."""
+
     x: Array
     logp: Array
     score: Array
@@ -52,8 +54,8 @@ def find_flaw(evaluate: Evaluate, draws: Points, moves: Array) -> Flaw | None:
     start, rng = draws.take(spaced(len(draws.x), MOST_STEPS)), np.random.default_rng(0)
     steps = (rng.permutation(start.x) - rng.permutation(start.x)) * moves * min(0.3, 2 / np.sqrt(moves.sum()))
     some = spaced(len(steps), 200)
-    near, nearer = start.take(some), at(start.x[some] + steps[some] / 100)
-    if np.median(_left_over(near, nearer) - 0.01 * np.abs(_predicted(near, nearer))) > 1e-6:
+    near = start.take(some)
+    if all(_misled(near, at(near.x + shrink * steps[some]), shrink) for shrink in (1e-2, 1e-4, 1e-6)):
         return Flaw("wrong gradient", None)
 
     end, floor = at(start.x + steps), draws.logp.min() - NEGLIGIBLE
@@ -77,13 +79,19 @@ def find_flaw(evaluate: Evaluate, draws: Points, moves: Array) -> Flaw | None:
     return Flaw(kind, _crossing(evaluate, start.x[k], end.x[k], start.logp[k]))
 
 
+def _misled(start: Points, end: Points, shrink: float) -> bool:
+    """Whether the gradient is out by over 1% on most of these steps, which are too short for any curve to matter."""
+    return bool(np.median(_left_over(start, end) - 0.01 * np.abs(_predicted(start, end))) > 1e-4 * shrink)
+
+
 def _predicted(start: Points, end: Points) -> Array:
     return ((start.score + end.score) * (end.x - start.x)).sum(axis=1) / 2
 
 
 def _left_over(start: Points, end: Points) -> Array:
-    """Infinite where the step leaves the support."""
-    return np.nan_to_num(np.abs(end.logp - start.logp - _predicted(start, end)), nan=np.inf, posinf=np.inf)
+    """The change that neither the slopes nor rounding explain. It is infinite where the step leaves the support."""
+    unexplained = np.abs(end.logp - start.logp - _predicted(start, end)) - 1e-13 * np.abs(start.logp)
+    return np.nan_to_num(unexplained, nan=np.inf, posinf=np.inf)
 
 
 def _crossing(evaluate: Evaluate, before: Array, after: Array, logp: float) -> int:

@@ -22,7 +22,7 @@ from zoo.models import Array, require
 
 from .agreement import MIN_DRAWS, POWER, Agreement, limits
 from .discrepancies import Chains
-from .whitening import View, robust_sd, views
+from .whitening import MOST_WHITENED, View, robust_sd, views
 
 FALSE_ALARMS = {
     "mean": 0.0015,
@@ -34,6 +34,7 @@ FALSE_ALARMS = {
 }
 """Each family's share of a run's chance of a false alarm, split evenly among its tests."""
 
+MOST_VALUES = 30_000_000  # draws × coordinates, which take about 4 GB to test; more are thinned
 MOST_PAIRS = 20  # every pair is screened; this many, the furthest off, are tested
 WINDOW = 2.0  # sds: the width of the Gaussian that tapers the polynomials of the shape tests
 HEAVY = 0.5  # the Pareto k past which a tail has no variance
@@ -70,8 +71,9 @@ def stein(
         'b'
     """
     _require_testable(x, score, names, must_see)
-    labels = np.array(names, dtype=object)
-    draws, scores = (Chains(np.ascontiguousarray(a.transpose(2, 0, 1), dtype=float), independent) for a in (x, score))
+    labels, step = np.array(names, dtype=object), min(math.ceil(x.size / MOST_VALUES), x.shape[1] // MIN_DRAWS)
+    by_coordinate = (each[:, ::step].transpose(2, 0, 1) for each in (x, score))
+    draws, scores = (Chains(np.ascontiguousarray(each, dtype=float), independent) for each in by_coordinate)
     if (impossible := _impossible(draws, scores, labels, identified)) is not None:
         return impossible
     with np.errstate(all="ignore"):  # wrong draws can have scores whose squares overflow
@@ -140,8 +142,9 @@ def _identified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFram
             _widths(draws, [POOLED], "pooled sd", -(y * s + 1).mean(axis=0, keepdims=True)),
             _averaged(draws, names[1:], "conditional mean", -s[1:]),
             _widths(draws, names[1:], "conditional sd", -(y * s + 1)[1:]),
-            _pairs(draws, names, conditional),
         ]
+    if 1 < len(names) <= MOST_WHITENED:
+        families.append(_pairs(draws, names, conditional))
     return families
 
 
@@ -225,6 +228,13 @@ def _widths(
 ) -> pd.DataFrame:
     """The same, as a log ratio of sds: for a normal, the terms average the ratio of the variances, less 1."""
     rows, ratio = _averaged(draws, quantities, statistic, terms, response, doubt), 1 + terms.mean(axis=1)
+    # Draws that are far too wide can have such wild gradients that their average is lost in its own error. Capping
+    # the terms can only lower the average, so one that stays above 0 still convicts.
+    if (wild := np.flatnonzero(rows.pareto_k > HEAVY)).size:
+        capped = np.minimum(terms[wild], np.quantile(terms[wild], 0.9, axis=1, keepdims=True))
+        tests = _averaged(draws, np.asarray(quantities)[wild], statistic, capped, doubt=np.max(doubt)).set_axis(wild)
+        clearer = (tests.z > rows.z[wild].abs()).to_numpy()
+        rows.loc[wild[clearer], "z"], ratio[wild[clearer]] = tests.z[clearer], 1 + capped[clearer].mean(axis=1)
     return rows.assign(error=np.log(ratio.clip(1e-6)) / 2, mcse=rows.mcse * terms.std(axis=1) / 2)
 
 

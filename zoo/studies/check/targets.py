@@ -172,8 +172,9 @@ def _out_of_range(density: Density, draws: Draws, vectors: Array, owners: Array,
     for name, x in draws.items():
         lost = ~(np.isfinite(vectors) | rounded)[..., owners == name].all(axis=2)
         if _transform(density.model, name) != "circular":  # an angle comes back as the same one, perhaps a turn away
-            moved = np.abs(back[name] - x) > ROUNDING * (np.abs(x) + np.median(np.abs(x)))
-            lost |= moved.reshape(*x.shape[:2], -1).any(axis=2)
+            typical = np.median(np.abs(np.nan_to_num(x)))
+            returned = np.isclose(back[name], x, rtol=ROUNDING, atol=ROUNDING * typical)
+            lost |= ~returned.reshape(*x.shape[:2], -1).all(axis=2)
         shares[name] = lost.mean()
     if any(shares.values()):
         return Agreement.impossible("support", shares)
