@@ -126,10 +126,18 @@ def test_discrete_variables_are_held_and_named(rng):
     k = rng.poisson(3, (4, 6000))
     result = zoo.check({"k": k, "x": rng.normal(k)}, model)
     assert result.trial.agreement.excess < CLEAR and result.scope == "without k"
-    assert "(k) were not tested" in result.trial.agreement.caveats[-1]
+    assert "Not tested: discrete variables (k)" in result.trial.agreement.caveats[-1]
     assert zoo.check({"k": k, "x": rng.normal(k + 0.2)}, model).verdict == "fail"
     assert "k gives them no density" in str(zoo.check({"k": k - 1, "x": rng.normal(k)}, model))
     assert "of k lie outside" in str(zoo.check({"k": k + 0.5, "x": rng.normal(k)}, model))
+
+
+def test_an_angle_is_held_too_since_its_range_has_a_seam(rng):
+    with pm.Model() as model:
+        pm.Normal("x", pm.math.cos(pm.VonMises("angle", 3, 1)), 1)
+    angle = rng.vonmises(3, 1, SIZE)
+    result = zoo.check({"angle": angle, "x": rng.normal(np.cos(angle))}, model)
+    assert result.trial.agreement.excess < CLEAR and result.scope == "without angle"
 
 
 def only_discrete(rng):
@@ -139,6 +147,11 @@ def only_discrete(rng):
 
 def no_gradient(rng):
     pm.Potential("box", wrap_py([pt.dscalar], [pt.dscalar])(lambda x: np.asarray(-x * x / 2))(pm.Flat("x")))
+    return {"x": rng.normal(size=SIZE)}
+
+
+def simulated(rng):
+    pm.Simulator("y", lambda rng, x, size: rng.normal(x, size=size), pm.Normal("x"), observed=np.zeros(3))
     return {"x": rng.normal(size=SIZE)}
 
 
@@ -170,6 +183,7 @@ def funnel(rng):
     [
         (only_discrete, "needs a continuous variable"),
         (no_gradient, "the model has none"),
+        (simulated, "itself random"),
         (wrong_gradient, "not the slope of its log density"),
         (boundary, "hard boundary in x[2]"),
         (jump, "jumps as x[1] moves"),

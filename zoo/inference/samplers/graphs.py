@@ -50,6 +50,11 @@ class Graph:
             return False
         return len(self.outputs) == len(other.outputs) and equal_computations(self.outputs, other.outputs, ours, theirs)
 
+    @cached_property
+    def random(self) -> bool:
+        """Whether it draws random numbers, as a simulator's likelihood does."""
+        return bool(find_rng_nodes(self.outputs))
+
     def flattened(self, outputs: list[Variable]) -> tuple[Variable, list[Variable]]:
         """The vector x, and `outputs` in terms of it."""
         ends = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
@@ -90,7 +95,7 @@ class Graph:
         None if the graph is random, or if the shape of some step depends on the values, as after a mask.
         """
         x, outputs = self.flattened(self.outputs)
-        if find_rng_nodes(outputs) or _selects([x], outputs):
+        if self.random or _selects([x], outputs):
             return None
         stack = pt.matrix(shape=(None, *x.type.shape))
         outputs = [

@@ -126,7 +126,7 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
 def _draws_alone(result: "Check", run: Run) -> list[Block]:
     if not (names := _shown(result, run)):
         return []
-    caption = "The draws. A model gives its density only up to a constant, so there is no curve to lay over them."
+    caption = "The draws. A model gives no marginal densities, so there is no curve to lay over them."
     if len(names) < len(run.scalars):
         caption += f" These are {len(names)} of {len(run.scalars):,} quantities."
     return [figure(plot_agreement(result), caption, f"Histograms of the draws of {listed(names, MOST_PANELS)}")]

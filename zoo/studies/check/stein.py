@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, require
 
-from .agreement import MIN_DRAWS, POWER, Agreement, limits
+from .agreement import MIN_DRAWS, Agreement, limits
+from .averages import WORKING, Drifting, averages, heavy_tails, widths, with_limits
 from .discrepancies import Chains
 from .whitening import MOST_WHITENED, View, robust_sd, views
 
@@ -37,8 +37,6 @@ FALSE_ALARMS = {
 MOST_VALUES = 30_000_000  # draws × coordinates, which take about 4 GB to test; more are thinned
 MOST_PAIRS = 20  # every pair is screened; this many, the furthest off, are tested
 WINDOW = 2.0  # sds: the width of the Gaussian that tapers the polynomials of the shape tests
-HEAVY = 0.5  # the Pareto k past which a tail has no variance
-BLOCKS = 40  # of each chain, whose averages show a slow drift
 POOLED = "all coordinates"
 MODES = "A mode that the draws miss, or a wrong weight between separate modes, cannot be seen."
 UNIDENTIFIED = "The coordinates are not identified, so whether the chains agree was not tested."
@@ -83,23 +81,16 @@ def stein(
     if "correlation" in counts:
         counts["correlation"] = math.comb(len(labels), 2)
 
-    # Skewed terms that happen to lack their long tail are off on the other side, and understate their error as well.
-    # The limit on that side follows Hall's (1992) correction, and there is none if the tail has no variance.
-    usual = limits(table, FALSE_ALARMS, counts, independent)
-    bend = (usual * table.lean.abs() * 2 / 3).clip(1e-9, 10)
-    raised = usual * np.expm1(bend) / bend
-    table["limit"] = raised.where(table.pareto_k <= HEAVY, np.inf).where(table.lean * table.z < 0, usual)
-    table["off"] = table.z.abs() > table.limit
-    table["unseen"] = (raised + special.ndtri(POWER)) * table.resolution
+    table = with_limits(table, limits(table, FALSE_ALARMS, counts, independent))
     sizes = {"mean": must_see, "sd": np.log1p(must_see), "pooled": np.log1p(must_see)}
     table["must_see"] = table.family.map(sizes).where(table.unseen.notna())
     return Agreement(
-        table.drop(columns=["lean", "pareto_k", "resolution"]),
+        table.drop(columns=WORKING),
         sum(counts.values()),
         float(draws.rhat().max()) if identified else np.nan,
         basis="gradient" if identified else "gradient, others held",
         caveats=(MODES,) if identified else (MODES, UNIDENTIFIED),
-        obstacle=_heavy_tails(table, draws.flat.shape[1], identified),
+        obstacle=heavy_tails(table, draws.flat.shape[1], identified),
     )
 
 
@@ -133,38 +124,25 @@ def _identified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFram
     u = special.ndtri(stats.rankdata(y, axis=1) / (y.shape[1] + 1))
     stretch = -(y * s + 1)
     sd_response = np.minimum(np.abs(_covariance(stretch, u * u)), stretch.var(axis=1))
-    means = _averaged(draws, names, "mean", -s, response=np.abs(_covariance(s, u)))
-    sds = _widths(draws, names, "sd", stretch, response=sd_response)
+    means = averages(draws, names, "mean", -s, response=np.abs(_covariance(s, u)))
+    sds = widths(draws, names, "sd", stretch, response=sd_response)
     families = [*_in_units(draws, means, sds), *_shapes(draws, names, marginal)]
     if len(names) > 1:
         y, s = conditional
         families += [
-            _widths(draws, [POOLED], "pooled sd", -(y * s + 1).mean(axis=0, keepdims=True)),
-            _averaged(draws, names[1:], "conditional mean", -s[1:]),
-            _widths(draws, names[1:], "conditional sd", -(y * s + 1)[1:]),
+            widths(draws, [POOLED], "pooled sd", -(y * s + 1).mean(axis=0, keepdims=True)),
+            averages(draws, names[1:], "conditional mean", -s[1:]),
+            widths(draws, names[1:], "conditional sd", -(y * s + 1)[1:]),
         ]
     if 1 < len(names) <= MOST_WHITENED:
         families.append(_pairs(draws, names, conditional))
     return families
 
 
-class _Drifting(Chains):
-    """Chains in which a slow drift may lie under fast noise, where the usual estimate of an ESS stops too soon."""
-
-    def ess(self, series: Array) -> Array:
-        _, chains, length = self.values.shape
-        if self.independent or length < 2 * BLOCKS:
-            return super().ess(series)
-        whole_blocks = series.reshape(len(series), chains, length)[:, :, : length // BLOCKS * BLOCKS]
-        blocks = Chains(whole_blocks.reshape(len(series), chains, BLOCKS, -1).mean(axis=3), independent=False)
-        slow = blocks.ess(blocks.flat) * series.var(axis=1) / blocks.flat.var(axis=1)
-        return np.fmin(super().ess(series), slow)
-
-
 def _unidentified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFrame]:
     """Each coordinate with the others held, and all together."""
     size, chains, _ = draws.values.shape
-    draws = _Drifting(draws.values, draws.independent)
+    draws = Drifting(draws.values, draws.independent)
     centres = draws.values.mean(axis=2, keepdims=True)
     shift = -(scores.values * draws.values.std(axis=2, keepdims=True)).reshape(size, -1)
     stretch = -((draws.values - centres) * scores.values + 1).reshape(size, -1)
@@ -172,11 +150,11 @@ def _unidentified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFr
     # added back, and counted as an error too, since a chain that has barely moved cannot measure it well.
     alone = [Chains(draws.values[:, [chain]], draws.independent) for chain in range(chains)]
     bias = np.mean([1 / chain.ess(chain.flat / robust_sd(chain.flat)[:, None]) for chain in alone], axis=0)
-    means = _averaged(draws, names, "mean", shift, response=shift.var(axis=1), doubt=bias)
-    sds = _widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), doubt=bias)
+    means = averages(draws, names, "mean", shift, response=shift.var(axis=1), doubt=bias)
+    sds = widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), doubt=bias)
 
     def pooled(terms: Array, doubt: float) -> pd.DataFrame:
-        return _widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, doubt=doubt)
+        return widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, doubt=doubt)
 
     # Pooling shrinks the noise and not the bias. The other chains' centre has no bias, but is noisy if it is far off.
     choices = [pooled(stretch + bias[:, None], bias.mean())]
@@ -184,58 +162,6 @@ def _unidentified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFr
         elsewhere = (centres.sum(axis=1, keepdims=True) - centres) / (chains - 1)
         choices.append(pooled(-((draws.values - elsewhere) * scores.values + 1).reshape(size, -1), 0.0))
     return [*_in_units(draws, means, sds), min(choices, key=lambda choice: choice.resolution.item())]
-
-
-def _averaged(
-    draws: Chains,
-    quantities: Sequence[str] | Array,
-    statistic: str,
-    terms: Array,
-    response: Array | float = np.nan,
-    doubt: Array | float = 0.0,
-) -> pd.DataFrame:
-    """A test that each row of `terms` averages 0, with `error` and `mcse` in the terms' own sds.
-
-    `response` is how far an error of 1 would move the average, where the test's power is to be stated, and `doubt` is
-    any error in the average beyond Monte Carlo's. `lean` is the skewness of the average itself.
-    """
-    mean, sd = terms.mean(axis=1), terms.std(axis=1).clip(1e-12)
-    standard = np.nan_to_num((terms - mean[:, None]) / sd[:, None])
-    ess = draws.ess(standard)
-    mcse = np.hypot(sd / np.sqrt(ess), doubt)
-    # Runs of like terms, as a chain makes them, leave an average up to 1.5 times as skewed as its ESS would suggest.
-    skewness = (standard * standard * standard).mean(axis=1) * (1 if draws.independent else 1.5)
-    resolution = np.where(np.isfinite(sd), mcse / response, np.inf)
-    columns = {"sampled": np.nan, "reference": np.nan, "error": mean / sd, "mcse": mcse / sd}
-    columns |= {"z": np.nan_to_num(mean / mcse), "ess": ess, "family": _family(statistic)}
-    columns |= {"lean": skewness / np.sqrt(ess), "pareto_k": _tail_index(terms), "resolution": resolution}
-    return pd.DataFrame({"quantity": quantities, "statistic": statistic, **columns})
-
-
-def _family(statistic: str) -> str:
-    if statistic in ("skewness", "kurtosis"):
-        return "shape"
-    return "correlation" if statistic.endswith("correlation") else statistic.split()[0]
-
-
-def _widths(
-    draws: Chains,
-    quantities: Sequence[str] | Array,
-    statistic: str,
-    terms: Array,
-    response: Array | float = np.nan,
-    doubt: Array | float = 0.0,
-) -> pd.DataFrame:
-    """The same, as a log ratio of sds: for a normal, the terms average the ratio of the variances, less 1."""
-    rows, ratio = _averaged(draws, quantities, statistic, terms, response, doubt), 1 + terms.mean(axis=1)
-    # Draws that are far too wide can have such wild gradients that their average is lost in its own error. Capping
-    # the terms can only lower the average, so one that stays above 0 still convicts.
-    if (wild := np.flatnonzero(rows.pareto_k > HEAVY)).size:
-        capped = np.minimum(terms[wild], np.quantile(terms[wild], 0.9, axis=1, keepdims=True))
-        tests = _averaged(draws, np.asarray(quantities)[wild], statistic, capped, doubt=np.max(doubt)).set_axis(wild)
-        clearer = (tests.z > rows.z[wild].abs()).to_numpy()
-        rows.loc[wild[clearer], "z"], ratio[wild[clearer]] = tests.z[clearer], 1 + capped[clearer].mean(axis=1)
-    return rows.assign(error=np.log(ratio.clip(1e-6)) / 2, mcse=rows.mcse * terms.std(axis=1) / 2)
 
 
 def _in_units(draws: Chains, means: pd.DataFrame, sds: pd.DataFrame) -> list[pd.DataFrame]:
@@ -254,7 +180,7 @@ def _shapes(draws: Chains, names: Array, view: View) -> list[pd.DataFrame]:
     families = []
     for statistic, degree in ("skewness", 2), ("kurtosis", 3):
         polynomial, derivative = special.eval_hermitenorm(degree, y), degree * special.eval_hermitenorm(degree - 1, y)
-        rows = _averaged(draws, names, statistic, -window * (polynomial * slope + derivative))
+        rows = averages(draws, names, statistic, -window * (polynomial * slope + derivative))
         unit = math.sqrt(math.factorial(degree + 1))  # the sd of the next polynomial, whose mean is this statistic
         families.append(rows.assign(error=unit * rows.error, mcse=unit * rows.mcse))
     return families
@@ -267,32 +193,8 @@ def _pairs(draws: Chains, names: Array, view: View) -> pd.DataFrame:
     screen = np.abs(bounded @ s.T) / np.sqrt(np.square(bounded) @ np.square(s).T)
     furthest = np.sort(np.argsort(-screen[i, j], kind="stable")[:MOST_PAIRS])
     i, j = i[furthest], j[furthest]
-    return _averaged(draws, names[i] + ", " + names[j], "conditional correlation", -bounded[i] * s[j])
+    return averages(draws, names[i] + ", " + names[j], "conditional correlation", -bounded[i] * s[j])
 
 
 def _covariance(a: Array, b: Array) -> Array:
     return (a * (b - b.mean(axis=1, keepdims=True))).mean(axis=1)
-
-
-def _tail_index(terms: Array) -> Array:
-    """Hill's estimate of each row's Pareto k, from its √N furthest terms. Past ½ there is no variance."""
-    count = math.isqrt(terms.shape[1])
-    distance = np.abs(terms - np.median(terms, axis=1, keepdims=True)).clip(1e-300)
-    furthest = np.log(np.partition(distance, -count - 1, axis=1)[:, -count - 1 :])
-    return furthest[:, 1:].mean(axis=1) - furthest[:, 0]
-
-
-def _heavy_tails(table: pd.DataFrame, draws: int, identified: bool) -> str:
-    """Why more draws would not bring a pass, if the tests that it rests on have no Monte Carlo error to speak of."""
-    needed = table[table.must_see.notna()]
-    surely = needed.pareto_k * (1 - 3 / draws**0.25) > HEAVY  # by three of Hill's standard errors
-    probably = (needed.pareto_k > HEAVY) & (draws >= 1000)
-    # Products, and scores whose scale drifts, look heavier than they are. They get the benefit of the doubt.
-    harmless = (needed.unseen <= needed.must_see) & ((needed.family != "mean") | (not identified))
-    heavy = needed[surely | (probably & ~harmless)].sort_values("pareto_k", ascending=False)
-    if heavy.empty:
-        return ""
-    return (
-        f"The test does not apply: the gradient for {listed(list(heavy.quantity.unique()))} seems to have no finite "
-        f"variance (Pareto k̂ {heavy.pareto_k.iloc[0]:.2f}, over {HEAVY}), as in the neck of a funnel or at stray draws."
-    )

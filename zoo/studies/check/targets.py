@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 ROUNDING = 1e-4  # of a variable's size: what storing draws in single precision or as text may lose
 NEAR_A_BOUND = 15.0  # a log or logit past which single precision starts to round values onto their bound
-NOT_APPLICABLE = "The test does not apply"
 
 
 def model_axes(model: "pm.Model") -> dict[str, Axes]:
@@ -96,6 +95,8 @@ def _test(
     if (outside := _out_of_range(density, draws, vectors, owners, names)) is not None:
         return outside
 
+    if density.logp.graph.random:
+        return _inapplicable("the model's log density is itself random")
     held = untested(density.model)
     moves = ~np.isin(owners, held)
     gradient = _gradient(density) if moves.any() else None
@@ -104,31 +105,36 @@ def _test(
     if (lost := ~np.isfinite(points.logp)).any():
         return Agreement.impossible("density", {_culprit(density, x[lost][0]): lost.mean()})
     if not moves.any():
-        return Agreement.inapplicable(
-            f"{NOT_APPLICABLE}: it needs a continuous variable, and these are {_kinds(held)}."
-        )
+        return _inapplicable(f"it needs a continuous variable, and there are only {_kinds(density.model, held)}")
     if gradient is None:
-        return Agreement.inapplicable(f"{NOT_APPLICABLE}: it needs a gradient, and the model has none.")
+        return _inapplicable("it needs a gradient, and the model has none")
     points.score[:, ~moves] = 0
     if (broken := ~np.isfinite(points.score).all(axis=0)).any():
         where = listed(list(names[broken]))
-        return Agreement.inapplicable(f"{NOT_APPLICABLE}: at some draws, the gradient for {where} is not finite.")
+        return _inapplicable(f"at some draws, the gradient for {where} is not finite")
     flaw = find_flaw(lambda x: _evaluated(function, x), points, moves)
     if flaw is not None and np.ptp(x[:, moves], axis=0).all():  # draws that never move fail on any density
-        return Agreement.inapplicable(f"{NOT_APPLICABLE}: {_described(flaw, names)}.")
+        return _inapplicable(_described(flaw, names))
 
     signs = np.concatenate([_directions(density, name, draws[name], x[:, owners == name]) for name in draws])
     tested, scores = ((signs * each).reshape(vectors.shape)[..., moves] for each in (x, points.score))
-    options = {"independent": independent, "identified": identified}
-    found = stein(tested, scores, list(names[moves]), must_see=must_see, **options)
+    found = stein(
+        tested, scores, names[moves].tolist(), independent=independent, must_see=must_see, identified=identified
+    )
     if held:
-        blind = f"Variables that are {_kinds(held)} were not tested, only the others given them."
+        blind = f"Not tested: {_kinds(density.model, held)}. The other variables were tested given them."
         return dataclasses.replace(found, caveats=(*found.caveats, blind))
     return found
 
 
-def _kinds(held: list[str]) -> str:
-    return f"discrete or angles ({listed(held)})"
+def _inapplicable(reason: str) -> Agreement:
+    return Agreement.inapplicable(f"The test does not apply: {reason}.")
+
+
+def _kinds(model: "pm.Model", held: list[str]) -> str:
+    angles = [name for name in held if _transform(model, name) == "circular"]
+    kinds = {"discrete variables": [name for name in held if name not in angles], "angles": angles}
+    return " and ".join(f"{kind} ({listed(names)})" for kind, names in kinds.items() if names)
 
 
 def _transform(model: "pm.Model", name: str) -> str:
@@ -180,7 +186,7 @@ def _out_of_range(density: Density, draws: Draws, vectors: Array, owners: Array,
         return Agreement.impossible("support", shares)
     if rounded.any():
         where = listed(list(names[rounded.any(axis=(0, 1))]))
-        return Agreement.inapplicable(f"{NOT_APPLICABLE}: some draws are rounded onto a bound, where {where} is lost.")
+        return _inapplicable(f"some draws are rounded onto a bound, where {where} is lost")
     return None
 
 
