@@ -146,7 +146,7 @@ class Density:
     def _in_batches(self, bound: "Bound", x: Array) -> list[Array]:
         seeds = np.random.default_rng([self._seed, 1])  # for Deterministics that are random
         parts = [
-            bound.graph.batched(x[rows], bound.arguments, int(seeds.integers(2**31)))
+            bound.graph.batched(x[rows], *bound.arguments, seed=int(seeds.integers(2**31)))
             for rows in chunks(len(x), self.size, 20_000_000)
         ]
         return [np.concatenate(values) for values in zip(*parts, strict=True)]

@@ -110,7 +110,7 @@ class Graph:
         x, outputs = self.flattened(self.outputs)
         return compile([x, *self.arguments], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
-    def batched(self, stack: Array, arguments: Sequence[Array], seed: int) -> Sequence[Array]:
+    def batched(self, stack: Array, *arguments: Array, seed: int = 0) -> Sequence[Array]:
         """Each output at each row of `stack`: all at once where that works, and otherwise a row at a time."""
         with suppress(Exception):  # PyTensor cannot batch every operation. A fault of the model's own comes up below.
             if self._vectorised is not None:
