@@ -91,6 +91,7 @@ from .core.protocols import (
     SuggestsCoordinates as SuggestsCoordinates,
     Whitening as Whitening,
 )
+from .core.psis import good_k as good_k, smoothed as smoothed
 from .core.sample import (
     Note as Note,
     Progress as Progress,

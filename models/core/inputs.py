@@ -1,7 +1,8 @@
 """What a table says of the columns of X beyond their numbers, and the columns that default priors act on."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
@@ -84,7 +85,7 @@ class Recoding(Spec):
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns of X, as `Spec.for_inputs` needs to know them."""
+    """The columns of X, as `for_inputs` needs to know them."""
 
     features: Sequence[str]
     kinds: Sequence[str]  # "number", "date", "indicator" or "interaction"
@@ -105,3 +106,19 @@ class Inputs:
     def require_dates(self, among: Collection[int]) -> None:
         if not set(among) & set(self.of_kind("date")):
             raise ValueError("a duration needs an input that holds dates; give a number in the input's own units")
+
+
+class InputSpec(Spec):
+    """A method, kernel or basis: a spec whose meaning can depend on what a table says of its columns."""
+
+    def for_inputs(self, inputs: Inputs) -> Self:
+        """This spec, and those within it, for these columns: with numbers in place of their names, for instance."""
+
+        def bound(value: object) -> object:
+            if isinstance(value, tuple) and value and isinstance(value[0], InputSpec):
+                return tuple(map(bound, value))
+            return value.for_inputs(inputs) if isinstance(value, InputSpec) else value
+
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        changed = {name: new for name, old in given.items() if (new := bound(old)) is not old and new != old}
+        return self.replaced(**changed) if changed else self

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array, Draws, chunks, count, spread_rows, without_rounding
 from .comparison import Comparison
-from .inputs import Inputs, Recoding
+from .inputs import Inputs, InputSpec, Recoding
 from .lazy import Model
 from .mixture import Mixture
 from .observations import Observations
@@ -68,7 +68,7 @@ class Problem[M: "Method"]:
         return Problem(self.method, self.data.take(kept), (*earlier, f"on a subset of {rows:,} rows"))
 
 
-class Method(Spec):
+class Method(InputSpec):
     """A regression method. What is given is in the data's own units; what is left out is scaled to the data."""
 
     name: ClassVar[str] = ""  # the short name

@@ -1,7 +1,7 @@
 """The one form that predictions take: a mixture, over posterior draws or quadrature nodes, at each row."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -138,6 +138,10 @@ class Mixture:
         """`work(the mixture at some rows, those rows)` for each block of rows in turn, on all cores."""
         blocks = list(chunks(self.loc.shape[1], len(self.loc), BLOCK))
         return list(in_threads(lambda rows: work(self.take(rows), rows), blocks))
+
+    def summary(self, quantiles: Sequence[float]) -> Array:
+        """For each row: the mean, the sd with noise and without, and these quantiles."""
+        return np.hstack(self.in_blocks(lambda y, _: [y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])).T
 
     def _pick(self, values: Array | float, index: Array) -> Array:
         return np.take_along_axis(np.broadcast_to(values, self.loc.shape), index, axis=0)

@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..core.arrays import Array, as_inputs
-from ..core.inputs import Inputs, Recoding
-from ..core.spec import Spec, is_number, require, require_count
+from ..core.inputs import Inputs, InputSpec, Recoding
+from ..core.spec import is_number, require, require_count
 from .durations import days, spelled
 
 MAX_TERMS = 5_000
 
 
-class Basis(Spec):
+class Basis(InputSpec):
     """Calling a basis on N×D inputs gives Φ, N×M."""
 
     def size(self, inputs: int) -> int:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from ..core.arrays import Array, Draws, centre_and_scale
-from ..core.inputs import Inputs, Recoding
+from ..core.inputs import Recoding
 from ..core.lazy import pm
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
@@ -31,9 +30,6 @@ class Trend(Spec):
     @cached_property
     def terms(self) -> Terms:
         return Terms(self.basis, self.scaling, True, self.recoding)
-
-    def for_inputs(self, inputs: Inputs) -> Self:
-        return self
 
 
 type MeanSetting = float | Normal | Flat | Basis | Trend | None

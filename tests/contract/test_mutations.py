@@ -172,6 +172,8 @@ QUICK = [
     ("kernel-ridge", "gp.dual.DualPosterior.misfit", (), 1.5),
     ("gp", "gp.solvers.packed.solve", (), 1.2),
     ("smoother", "smoother.neighbours.Neighbours.moments", (), 1.1),
+    ("smoother", "smoother.predictive.Parzen.take", ("loc",), 1.1),
+    ("smoother", "smoother.posterior.ParzenPosterior._draw", ("bandwidth",), 1.4),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
 

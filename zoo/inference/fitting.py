@@ -100,8 +100,7 @@ class Fit(Fitted, Result):
         quantiles = [(1 - level) / 2, (1 + level) / 2, *([0.5] if self.data.transformed else [])]
         values = np.full((len(X), 3 + len(quantiles)), np.nan)
         for rows, mixture in self.mixtures(X):
-            parts = mixture.in_blocks(lambda y, _: [y.mean(), y.std(), y.f_std(), *map(y.ppf, quantiles)])
-            values[rows] = np.hstack(parts).T
+            values[rows] = mixture.summary(quantiles)
         index = self.data.row_labels(X_new)
         table = pd.DataFrame(values[:, :5], index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
         if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not

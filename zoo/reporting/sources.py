@@ -19,14 +19,23 @@ if TYPE_CHECKING:
 
 
 def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Path:
-    """Write one self-contained HTML page for a fit, a study, any PyMC trace, or a netCDF file of a fit or trace."""
+    """Write one self-contained HTML page, and return its path.
+
+    Args:
+        source: A fit, the result of a study, any PyMC trace, or a netCDF file of a fit or a trace.
+        path: Where the page goes. An earlier file there stays whole unless this succeeds.
+
+    Example:
+        >>> zoo.report(pm.sample(model=model), "trace.html")
+    """
     file = source if isinstance(source, str | Path) else None
     require_writable(path, file)
     if isinstance(source, Result):
         return source.report(path)
     import xarray as xr
 
-    from zoo.storage.saving import is_fit
+    from zoo.storage.saving import VERSION_KEY
+    from zoo.storage.traces import open_tree
 
     from .pages import trace
 
@@ -34,10 +43,10 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
         return trace.page(source).write(path)
     if file is None:
         raise ValueError(f"cannot report on a {type(source).__name__}: give a result, a DataTree or a netCDF file")
-    if is_fit(file):  # which refuses what is missing or not netCDF
-        return report(load(file), path)
-    with xr.open_datatree(Path(file).expanduser(), engine="h5netcdf", phony_dims="access") as tree:
-        return trace.page(tree, str(file)).write(path)
+    with open_tree(file) as tree:
+        if VERSION_KEY not in tree.attrs:  # any trace, and no saved fit
+            return trace.page(tree, str(file)).write(path)
+    return report(load(file), path)
 
 
 def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:

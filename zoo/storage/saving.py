@@ -7,12 +7,11 @@ of it.
 import dataclasses
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 from zoo.models import Draws, Method, Note, Sample, as_method
 from zoo.runtime.files import atomic, require_writable
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 VERSION = 2
 VERSION_KEY, RECORD_KEY, CHECKSUM_KEY = "zoo_format_version", "zoo_fit", "zoo_fit_sha256"  # of the root group
 INTERNAL = "zoo"  # the group for what only prediction needs
-ENGINE: Final = "h5netcdf"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +44,8 @@ class Saved:
 def save(fit: Saved, tree: "xr.DataTree", path: str | Path) -> Path:
     """Write the fit beside ArviZ's groups in `tree`. An earlier file stays whole unless this succeeds."""
     import xarray as xr
+
+    from .traces import ENGINE
 
     require_writable(path, fit.data.source)
     arrays = {f"draws_{name}": x for name, x in fit.sample.draws.items() if name not in tree["posterior"].data_vars}
@@ -68,7 +68,9 @@ def save(fit: Saved, tree: "xr.DataTree", path: str | Path) -> Path:
 @contextmanager
 def loading(path: str | Path) -> Iterator[Saved]:
     """Yields what `save` wrote. Whatever goes wrong in rebuilding the fit from it is put down to the file."""
-    tree = _opened(path)
+    from .traces import load_tree
+
+    tree = load_tree(path)
     version = tree.attrs.get(VERSION_KEY)
     if version is None:
         raise ValueError(f"{path} is not a saved fit: it is a netCDF file that something else wrote")
@@ -87,25 +89,6 @@ def loading(path: str | Path) -> Iterator[Saved]:
 
 def _checksum(record: str) -> str:
     return hashlib.sha256(record.encode(errors="replace")).hexdigest()
-
-
-def is_fit(path: str | Path) -> bool:
-    """Whether a netCDF file is a saved fit, and not just any trace."""
-    return VERSION_KEY in _opened(path, whole=False).attrs
-
-
-def _opened(path: str | Path, whole: bool = True) -> Any:
-    import xarray as xr
-
-    file = Path(os.path.expanduser(path))
-    if not file.is_file():
-        raise ValueError(f"{path}: there is no such file")
-    try:
-        return (xr.load_datatree if whole else xr.load_dataset)(file, engine=ENGINE, phony_dims="access")
-    except PermissionError as error:
-        raise ValueError(f"cannot read {path}: {os.strerror(error.errno or 0)}") from None
-    except (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError):
-        raise ValueError(f"{path} is truncated, damaged or not a netCDF-4 file") from None
 
 
 def _record(fit: Saved) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.arrays import Array, as_inputs
-from ...core.inputs import Inputs, Recoding
+from ...core.inputs import Inputs, InputSpec, Recoding
 from ...core.lazy import Tensor, pm
 from ...core.method import Labels
-from ...core.spec import Spec, is_number, require
+from ...core.spec import is_number, require
 from ..durations import days, spelled
 from ..priors import Hyper, prior, priors, require_hyper
 from .pairs import Pairs
@@ -30,7 +30,7 @@ MAX_TERMS = 64
 PER_INPUT = ("lengthscale", "period")
 
 
-class Kernel(Spec, ABC):
+class Kernel(InputSpec, ABC):
     """A covariance function. Combine kernels with + and *, and call one whose settings are numbers for its matrix."""
 
     @property

@@ -8,6 +8,7 @@ from zoo.inference.samplers.density import Density
 from zoo.models import Array, Comparison, Draws, Method, Model, Posterior, in_chains, spread_rows
 
 ROWS = 6
+ENDS = (0.05, 0.95)
 
 
 def probes(X: Array) -> Array:
@@ -34,6 +35,11 @@ def compared(posterior: Posterior[Method], model: Model, draws: Draws) -> Iterat
     )
     widths = [(ours.f_scale - theirs.f_scale) / f_sd, (ours.scale - theirs.scale) / np.maximum(theirs.scale, least)]
     yield Comparison("Their predictive sds", max(map(_most, widths)), 0.1, "of themselves")
+    direct = np.column_stack([theirs.mean(), theirs.std(), theirs.f_std(), *map(theirs.ppf, ENDS)])
+    units = np.maximum(np.column_stack([f_sd, direct[:, 1], f_sd, direct[:, 1], direct[:, 1]]), least)
+    gaps = np.where(np.isinf(direct), ours.summary(ENDS) != direct, (ours.summary(ENDS) - direct) / units)
+    yield Comparison("Their tables of predictions", _most(gaps), 0.1, "sd")
+    yield from _deterministics(model, draws)
     if model["y"].owner.op.ndim_supp == 0:  # otherwise the rows are one observation, and have no densities of their own
         rows = spread_rows(posterior.X, 50)
         stated = _pointwise(model, draws)
@@ -41,6 +47,18 @@ def compared(posterior: Posterior[Method], model: Model, draws: Draws) -> Iterat
             gap = posterior.likelihood(rows, draws).component_logpdf(posterior.y[rows]) - stated[:, rows]
             error = _most(gap / np.maximum(np.abs(stated[:, rows]), 1))
             yield Comparison("The fit's and the PyMC model's log likelihoods of a row", error, 0.01, "nats")
+
+
+def _deterministics(model: Model, draws: Draws) -> Iterator[Comparison]:
+    """What the fit records beside the free variables, against what the model makes of those."""
+    if recorded := [variable.name for variable in model.deterministics if variable.name in draws]:
+        density = Density(model, 0)
+        stated = density.variables(density.vectors(in_chains(draws, 1)))
+        for name in recorded:
+            spread = np.maximum(stated[name][0].std(axis=0), 1e-4 * np.abs(stated[name]).max())
+            yield Comparison(
+                f"The fit's and the model's {name}", _most((draws[name] - stated[name][0]) / spread), 0.1, "sd"
+            )
 
 
 def _pointwise(model: Model, draws: Draws) -> Array:
