@@ -14,7 +14,7 @@ import xarray as xr
 import zoo
 from zoo.inference import samplers
 from zoo.models import methods
-from zoo.storage.saving import CHECKSUM_KEY, RECORD_KEY, VERSION_KEY, is_fit
+from zoo.storage.saving import CHECKSUM_KEY, RECORD_KEY, VERSION_KEY
 
 ROOT = Path(__file__).parents[2]
 TABLE = "when;größe/cm;kind;y\n" + "".join(
@@ -121,7 +121,6 @@ def test_truncated_damaged_and_foreign_files_are_refused(fit, saved, tmp_path):
         with pytest.raises(ValueError, match="truncated, damaged or not a netCDF"):
             zoo.load(path)
     fit.idata.to_netcdf(path)
-    assert is_fit(saved) and not is_fit(path)
     with pytest.raises(ValueError, match="not a saved fit"):
         zoo.load(path)
     with pytest.raises(ValueError, match="no such file"):

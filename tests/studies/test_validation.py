@@ -184,7 +184,7 @@ def test_few_or_lost_simulations_cannot_pass():
 
 
 def test_a_subset_of_rows_is_the_scope():
-    assert zoo.calibrate(Level(), DATA, seed=1, simulations=5, rows=4).scope == "4 of 10 rows"
+    assert zoo.calibrate(Level(), DATA, seed=1, simulations=5, rows=4).scope == "checked on a subset of 4 rows"
 
 
 def test_the_exact_band_and_p_value_match_simulation():
