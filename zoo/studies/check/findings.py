@@ -30,7 +30,7 @@ def finding(row: Any, estimated: bool) -> str:
         shares = f"{100 * row.sampled:.3g}% of the draws lie below its {100 * row.reference:.3g}% point"
         return f"The CDF of {row.quantity} is {abs(row.error):.2g} too {_side(row)}: {shares}, or {strength}."
     if row.statistic in SCALES:
-        tie = f"{SCALES[row.statistic]} is {row.sampled:.3f} against {row.reference:.3f}"
+        tie = f"{SCALES[row.statistic]} is {row.sampled:z.3f} against {row.reference:z.3f}"
         return f"The dependence in scale of {row.quantity} is off: the correlation of {tie}, or {strength}."
     if row.statistic == "pooled sd":
         return f"Taken together, the sds are about {_size(row, digits=2)}, or {strength}."
