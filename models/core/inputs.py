@@ -44,10 +44,20 @@ class Recoding(Spec):
         if not self.steps:
             return X
         X = X.copy()
-        for j, constant, columns, weights in self.steps:
-            # Term by term, since a fused multiply-add would leave rounding error in the difference of twins.
-            X[:, j] = constant + (X[:, columns] * weights).sum(axis=1)
+        for j, column in self.changed(X).items():
+            X[:, j] = column
         return X
+
+    def changed(self, X: Array) -> dict[int, Array]:
+        """The recoded columns that differ from X's, by number."""
+        found: dict[int, Array] = {}
+        for j, constant, columns, weights in self.steps:
+            if len(columns) > 3 and found.keys().isdisjoint(columns):  # a category: one pass over the rows
+                found[j] = constant + X @ np.bincount(columns, weights, X.shape[1])
+            else:  # term by term, so that twins cancel exactly
+                terms = (w * found.get(d, X[:, d]) for d, w in zip(columns, weights, strict=True))
+                found[j] = sum(terms, np.full(len(X), constant))
+        return found
 
     def matrix(self, width: int) -> Array:
         """M, with [1, recoded X] = [1, X] M."""

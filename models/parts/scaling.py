@@ -61,7 +61,10 @@ class Terms:
         polynomial, found, ends = isinstance(basis, Polynomial), [], []
         for X, y in blocks:
             basis.require_size(X.shape[1])
-            found.append((len(y), *map(np.append, centre_and_scale(recoding(X), 0), centre_and_scale(y, 0))))
+            centre, sd = map(np.append, centre_and_scale(X, 0), centre_and_scale(y, 0))
+            for j, column in recoding.changed(X).items():
+                centre[j], sd[j] = centre_and_scale(column, 0)
+            found.append((len(y), centre, sd))
             if not polynomial:
                 ends += [X.min(axis=0), X.max(axis=0)]
         counts, centres, sds = map(np.array, zip(*found, strict=True))
@@ -113,7 +116,10 @@ class Terms:
     def expanded(self, X: Array) -> Array:
         """Z before its columns are standardised."""
         centre, scale = self._units
-        return self.basis((self.recoding(self._checked(X)) - centre) / scale)
+        standardised = self._checked(X) - centre
+        for j, column in self.recoding.changed(X).items():
+            standardised[:, j] = column - centre[j]
+        return self.basis(np.divide(standardised, scale, out=standardised))
 
     def columns(self, X: Array) -> Array:
         """Z, the standardised columns."""

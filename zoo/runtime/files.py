@@ -34,6 +34,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
     """Yields a temporary file to write, which takes the place of `path` only if the block succeeds."""
     require_writable(path)
     target = _resolved(path)
+    _clear_drafts(target)
     draft = _draft(target)
     try:
         yield draft
@@ -51,18 +52,23 @@ def _resolved(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
-def _draft(target: Path) -> Path:
-    """A new empty file beside `target`, since a rename is atomic only within one file system.
+def _prefix(target: Path) -> str:
+    return f".zoo-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
-    It is as private as the file that it will replace. Drafts that a killed process left there are cleared.
-    """
-    prefix = f".zoo-{zlib.crc32(os.fsencode(target.name)):08x}-"
-    for earlier in target.parent.glob(f"{prefix}*-*"):
-        writer = earlier.name.removeprefix(prefix).partition("-")[0]
-        if writer.isdigit() and not psutil.pid_exists(int(writer)):
-            with suppress(OSError):  # another user's
-                earlier.unlink()
-    draft = target.with_name(f"{prefix}{os.getpid()}-{threading.get_ident()}{target.suffix[:16]}")
+
+def _clear_drafts(target: Path) -> None:
+    """Those that a killed process left. Another user's, or a folder that cannot be listed, is no error."""
+    prefix = _prefix(target)
+    with suppress(OSError):
+        for name in os.listdir(target.parent):
+            writer = name.removeprefix(prefix).partition("-")[0] if name.startswith(prefix) else ""
+            if writer.isdigit() and not psutil.pid_exists(int(writer)):
+                (target.parent / name).unlink()
+
+
+def _draft(target: Path) -> Path:
+    """A new empty file beside `target`, since a rename is atomic only within one file system, and as private as it."""
+    draft = target.with_name(f"{_prefix(target)}{os.getpid()}-{threading.get_ident()}{target.suffix[:16]}")
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     draft.unlink(missing_ok=True)
     draft.touch(0o666 if mode is None else mode, exist_ok=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 import xarray as xr
@@ -14,6 +14,9 @@ import xarray as xr
 from zoo.models import Array, Draws, Labels, Sample
 
 from .axes import Axes, axes_of, element_labels, unlabelled
+
+if TYPE_CHECKING:
+    import h5py
 
 type TraceLike = xr.DataTree | xr.Dataset | Mapping[str, Array | xr.DataArray] | str | Path
 
@@ -132,13 +135,13 @@ def open_tree(path: str | Path) -> Iterator[xr.DataTree]:
         >>> with open_tree("trace.nc") as tree:
         ...     w = tree["posterior"]["w"].values
     """
-    import h5netcdf
+    import h5py
 
     file = Path(os.path.expanduser(path))
     if not file.is_file():
         raise ValueError(f"cannot read {path}: there is no such file")
     # This comes first, since xarray reads a file's coordinates as soon as it opens it.
-    with _refusing_damage(path), h5netcdf.File(file, "r", phony_dims="access") as root:
+    with _refusing_damage(path), h5py.File(file, "r") as root:
         declared = _declared_bytes(root)
     if declared > ALWAYS_READ + MOST_PACKED * (size := file.stat().st_size):
         raise ValueError(
@@ -157,11 +160,18 @@ def load_tree(path: str | Path) -> xr.DataTree:
         return tree.load()
 
 
-def _declared_bytes(group: Any) -> int:
-    """The memory that a group's arrays and axes would take, with those of the groups within it."""
-    arrays = sum(math.prod(map(int, x.shape)) * max(np.dtype(x.dtype).itemsize, 8) for x in group.variables.values())
-    axes = sum(8 * int(dimension.size) for dimension in group.dimensions.values())
-    return arrays + axes + sum(map(_declared_bytes, group.groups.values()))
+def _declared_bytes(group: "h5py.Group") -> int:
+    """The memory that the arrays in a group, and in those within it, would take. Each axis is stored as one too."""
+    import h5py
+
+    sizes: list[int] = []
+
+    def measure(name: bytes) -> None:
+        if isinstance(item := h5py.h5o.open(group.id, name), h5py.h5d.DatasetID):
+            sizes.append(math.prod(item.shape or ()) * max(item.dtype.itemsize, 8))
+
+    h5py.h5o.visit(group.id, measure)
+    return sum(sizes)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Find what a default prior must not depend on: which level of a category is the baseline, and repeated columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def recoding(encoding: Encoding, X: Array, y: Array, raw: Array | None) -> Recod
                 )
                 old, new = (f"{column.name}[{column.levels[k]}]" for k in (level, 0))
                 names[j] = names.get(j, encoding.features[j]).replace(old, new)
-    for first, twins, sd in _repeated(Recoding(tuple(steps))(X)):
+    for first, twins, sd in _repeated(X, Recoding(tuple(steps))):
         differences: list[Step] = [(j, 0.0, (j, first), (1 / sd, -1 / sd)) for j in twins]
         steps += [*differences, (first, 0.0, (first, *twins), (1.0, *[sd / (len(twins) + 1)] * len(twins)))]
     return Recoding(tuple(steps), tuple(names.items()))
@@ -69,16 +69,17 @@ def _commonest(positions: Array, y: Array) -> int:
     return int(np.lexsort([means, np.abs(means), -counts])[0])
 
 
-def _repeated(X: Array) -> Iterator[tuple[int, list[int], float]]:
-    """Each column that varies and is repeated, its later twins, and its sd."""
+def _repeated(X: Array, recoding: Recoding) -> Iterator[tuple[int, list[int], float]]:
+    """Each recoded column that varies and is repeated, its later twins, and its sd."""
 
-    def alike(columns: list[int], rows: slice) -> list[list[int]]:
+    def alike(Z: Array, columns: Iterable[int]) -> list[list[int]]:
         found = defaultdict(list)
         for d in columns:
-            found[(X[rows, d] + 0.0).tobytes()].append(d)  # −0 + 0 is 0
+            found[(Z[:, d] + 0.0).tobytes()].append(d)  # −0 + 0 is 0
         return [same for same in found.values() if len(same) > 1]
 
-    for suspects in alike(list(range(X.shape[1])), slice(None, None, len(X) // 200 + 1)):
-        for first, *twins in alike(suspects, slice(None)):
-            if sd := float(centre_and_scale(X[:, first], 0)[1]):
+    if X.shape[1] > 1 and (suspects := alike(recoding(X[:: len(X) // 500 + 1]), range(X.shape[1]))):
+        Z = recoding(X)
+        for first, *twins in (same for columns in suspects for same in alike(Z, columns)):
+            if sd := float(centre_and_scale(Z[:, first], 0)[1]):
                 yield first, twins, sd

@@ -85,7 +85,7 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.rows), 3 * np.eye(len(s))[far] * s])
         exact = self._mixture(self.grid, H, 0.0)
         ys = [exact.mean() + k * exact.std() for k in (-4, 0, 2)]
-        for orders in ((2, 4), (4, 4), (6, 6), (12, 8), (20, 14)):
+        for orders in ((2, 4), (4, 4), (8, 4), (8, 6), (12, 8), (20, 14)):
             rule = self.mixed(self.quadrature.gauss(orders[-len(self.hypers) :]))
             trial = self._mixture(rule, H, 0.0)
             if all(np.abs(trial.logpdf(y) - exact.logpdf(y)).max() < 1e-9 for y in ys):
