@@ -5,9 +5,10 @@ Oceanography, 2004), in ppm. It is in the public domain, and was taken from stat
 """
 
 import dataclasses
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ from zoo.runtime.files import require_writable
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.tables import Data
+
+if TYPE_CHECKING:
+    from zoo.reporting import Entry
 
 SINE, CO2, MORE = "A noisy sine", "Mauna Loa CO₂", "Further"
 
@@ -43,7 +47,7 @@ class Demo(Result):
     """The pages that were written, each with its verdict."""
 
     index: Path
-    entries: tuple[Any, ...]
+    entries: tuple["Entry", ...]
 
     @property
     def verdict(self) -> Verdict:
@@ -67,7 +71,7 @@ def demo(folder: Path, seed: int) -> Demo:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
     require_writable(folder / "index.html")
     # The long jobs go first.
-    work: list[tuple[Any, ...]] = [(_pages, _curved(cls)) for cls in reversed(methods().values())]
+    work: list[tuple[object, ...]] = [(_pages, _curved(cls)) for cls in reversed(methods().values())]
     work[1:1] = [(_formulas,), (_seasons,)]
     with task("Running the demo") as progress:
         done = jobs.run(_call, [(*job, folder, seed) for job in work], progress=progress)
@@ -77,21 +81,23 @@ def demo(folder: Path, seed: int) -> Demo:
     return Demo(index(entries, folder / "index.html", "The zoo on two data sets"), tuple(entries))
 
 
-def _curved(cls: Any) -> Method:
-    return cls(basis=Polynomial(5)) if "basis" in cls.__dataclass_fields__ else cls()
+def _curved(cls: type[Method]) -> Method:
+    """Settings that suit a curve of one input. A net of one small layer is enough, and its chains agree."""
+    settings = {"basis": Polynomial(5), "hidden": 16}
+    return cls().replaced(**{name: value for name, value in settings.items() if name in cls.__dataclass_fields__})
 
 
-def _call(function: Any, *arguments: Any) -> list[Any]:
+def _call(function: Callable[..., list["Entry"]], *arguments: object) -> list["Entry"]:
     return function(*arguments)
 
 
-def _entry(result: Result, title: str, path: Path, group: str, text: str) -> Any:
+def _entry(result: Result, title: str, path: Path, group: str, text: str) -> "Entry":
     from zoo.reporting import Entry
 
     return Entry(title, result.report(path), result, group, text)
 
 
-def _pages(model: Method, folder: Path, seed: int) -> list[Any]:
+def _pages(model: Method, folder: Path, seed: int) -> list["Entry"]:
     validation, fit = zoo.validate(model, noisy_sine(), seed=seed), zoo.fit(model, mauna_loa(), seed=seed)
     return [
         _entry(validation, model.name, folder / f"sine-{model.name}.html", SINE, f"{model.title}. Validated."),
@@ -99,12 +105,12 @@ def _pages(model: Method, folder: Path, seed: int) -> list[Any]:
     ]
 
 
-def _seasons(folder: Path, seed: int) -> list[Any]:
+def _seasons(folder: Path, seed: int) -> list["Entry"]:
     fit = zoo.fit(GP(kernel=SE() + SE() * Periodic(period="1 year") + Matern32()), mauna_loa(), seed=seed)
     text = "A Gaussian process splits the CO₂ record into a trend, a season and what is left."
     return [_entry(fit, "Trend and season", folder / "co2-seasons.html", MORE, text)]
 
 
-def _formulas(folder: Path, seed: int) -> list[Any]:
+def _formulas(folder: Path, seed: int) -> list["Entry"]:
     text = "The textbook's identities, each checked by two routes, with its figures redrawn."
     return [_entry(zoo.formulas(seed=seed), "Formulas", folder / "formulas.html", MORE, text)]

@@ -102,7 +102,7 @@ class Whitened:
             if block.axes is None or size == 1:
                 names += [each for name in block.names for each in element_names(name, self._shapes[name], labels)]
             else:
-                names += [f"axis {k + 1} of {' and '.join(block.names)}" for k in range(size)]
+                names += [f"axis {k + 1} of {'/'.join(block.names)}" for k in range(size)]
         return names
 
 
