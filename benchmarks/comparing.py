@@ -32,6 +32,8 @@ def scored(model: str, size: int) -> float:
 
 
 def in_our_pool(arguments: list[tuple[str, int]]) -> float:
+    from benchmarks.comparing import scored  # by a name that workers can import, which a spawned script's is not
+
     return timed(lambda: jobs.run(scored, arguments))[0]
 
 

@@ -104,3 +104,4 @@ from .parts.families import Family as Family
 from .parts.linear import LinearMethod as LinearMethod
 from .parts.scaling import Scaling as Scaling
 from .referees.quadrature import Quadrature as Quadrature
+from .core.threads import in_threads as in_threads

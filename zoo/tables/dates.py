@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -30,6 +31,7 @@ MONTH_NAMED = re.compile(
 ZONE = re.compile(r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d)", re.IGNORECASE)
 # People mean UTC+2 as two hours ahead, but dateutil reads it as POSIX does, two behind. A bare +2 it reads right.
 NAMED_OFFSET = re.compile(r"\(?(?:UTC|GMT) ?([+-][\d:]+)\)?(?: \(.*\))?", re.IGNORECASE)
+_QUIET = threading.Lock()  # columns are read in threads, and all threads share the warning filters
 
 
 def as_datetimes(days: Array, unit: str = "ms") -> Array:
@@ -154,7 +156,7 @@ def _problem(text: str, dialect: Dialect, dayfirst: bool | None) -> str:
 
 
 def _parsed(values: Sequence[str] | Array, form: str) -> Array:
-    with warnings.catch_warnings(action="ignore"):
+    with _QUIET, warnings.catch_warnings(action="ignore"):
         return _days(pd.to_datetime(pd.Series(values, dtype=object), format=form, utc=True, errors="coerce"))
 
 

@@ -76,9 +76,9 @@ def cast(cells: pd.Series, kind: pa.DataType, dialect: Dialect) -> pd.Series | N
     if not isinstance(cells.dtype, pd.StringDtype):
         return None
     text = pa.array(cells)
-    missing = pc.is_in(text, pa.array(dialect.no_number))
-    if pc.any(missing).as_py():
-        text = pc.if_else(missing, None, text)
+    shortest = pc.min(pc.binary_length(text)).as_py() or 0
+    if any(len(word.encode()) >= shortest for word in dialect.no_number):  # dates are longer than any usual such word
+        text = pc.if_else(pc.is_in(text, pa.array(dialect.no_number)), None, text)
     try:
         text[:100].cast(kind)  # a cast that fails is slow, so let it fail early
         return text.cast(kind).to_pandas()

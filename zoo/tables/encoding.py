@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, chunks
+from zoo.models import Array, chunks, in_threads
 
 from . import expressions
 from .columns import MAX_MAGNITUDE, UNSEEN, Column
@@ -115,7 +115,8 @@ class Encoding:
             return X
         for name in self.names:
             unusable |= np.isnan(values[name])
-        for rows in chunks(*X.shape, max(100_000, 500 * X.shape[1])):  # cache-sized, as X's columns are strided
+
+        def fill(rows: slice) -> None:
             part = {name: values[name][rows] for name in self.names}
             block = np.array([evaluate(recipe, part) for recipe in self.recipes]).T
             block[unusable[rows]] = 0
@@ -125,6 +126,8 @@ class Encoding:
                 where = place(index, rows.start + row)
                 raise ValueError(f"{self.features[d]} has no finite value in {where}, where {given}")
             X[rows] = block
+
+        list(in_threads(fill, list(chunks(*X.shape, max(100_000, 500 * X.shape[1])))))  # cache-sized pieces
         X[unusable] = np.nan
         return X
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array
+from zoo.models import Array, in_threads
 
 from .columns import Column, Kind
 from .dialect import Dialect
@@ -16,10 +16,12 @@ from .expressions import variables
 from .features import features
 from .formula import Formula, Term
 from .gaps import Gaps
-from .kinds import Unusable, learn, learn_unasked, with_numbers
+from .kinds import Described, Unusable, learn, learn_unasked, with_numbers
 from .names import as_names, find, listed, place, tidy
 
 type Names = str | Iterable[str] | None
+
+MANY_ROWS = 100_000  # past this, columns are read on all cores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,22 +163,28 @@ def _inputs(
     unwrapped = {name for term in terms for _, part in term for name in variables(part) if part != ("C", name)}
     both_ways = unwrapped.intersection(request.labelled).difference(request.categories)
     asked, columns, values = set(request.names), {}, {}
-    for name in dict.fromkeys(name for names in needs for name in names):
-        if name == request.target:
-            raise ValueError(f"the target {name!r:.60} cannot also be an input")
+    wanted = list(dict.fromkeys(name for names in needs for name in names))
+    if request.target in wanted:
+        raise ValueError(f"the target {request.target!r:.60} cannot also be an input")
+
+    def described(cells: pd.Series) -> Described | Unusable:
         try:
-            if name in asked:
-                column, found, remarks = learn(table[name], dialect, declared.get(name))
-            else:
-                column, found, remarks = learn_unasked(table[name], dialect)
+            if cells.name in asked:
+                return learn(cells, dialect, declared.get(str(cells.name)))
+            return learn_unasked(cells, dialect)
         except Unusable as reason:
-            if name in asked:
-                raise ValueError(str(reason)) from None
-            notes.append(f"Left out: {reason}.")
-        else:
-            columns[name] = with_numbers(column, found, table[name], dialect) if name in both_ways else column
-            values[name] = found
+            return reason
+
+    each = in_threads if len(table) > MANY_ROWS else map
+    for name, learnt in zip(wanted, each(described, [table[name] for name in wanted]), strict=True):
+        if not isinstance(learnt, Unusable):
+            column, values[name], remarks = learnt
+            columns[name] = with_numbers(column, values[name], table[name], dialect) if name in both_ways else column
             notes += remarks
+        elif name in asked:
+            raise ValueError(str(learnt))
+        else:
+            notes.append(f"Left out: {learnt}.")
     return [term for term, names in zip(terms, needs, strict=True) if set(names) <= columns.keys()], columns, values
 
 

@@ -66,7 +66,7 @@ def _model_leg(leg: "Outcome") -> Section:
 def _engine_leg(leg: "Outcome") -> Section:
     chains, draws = leg.trial.shape
     question = f"Is the default fit the posterior of the PyMC model? These are {chains} × {draws:,} of its draws"
-    blocks: list[Block] = [f"{question} ({leg.sampler}).", *_verdict(leg), *tests_section(leg).blocks]
+    blocks: list[Block] = [f"{question}, by the sampler “{leg.sampler}”.", *_verdict(leg), *tests_section(leg).blocks]
     rows = [(each.what, f"{each.error:.1g} {each.unit}", each.tolerance, each.agrees) for each in leg.comparisons]
     frame = pd.DataFrame(rows, columns=["compared", "largest difference", "allowed", "result"])
     marks = {"result": lambda agrees: badge("pass", "agrees") if agrees else badge("fail", "off")}
