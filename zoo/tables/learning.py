@@ -134,9 +134,15 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect, chosen:
 
 
 def encoded(encoding: Encoding, values: Mapping[str, Array], index: pd.Index, rows: Array, notes: list[str]) -> Learnt:
-    raw = None if encoding.direct else np.array([values[name] for name in encoding.names]).T
+    raw = None if encoding.direct else _side_by_side([values[name] for name in encoding.names], len(index))
     X, y = encoding.arrays(values, index)
     return Learnt(encoding, X, y.copy(), rows, notes, raw)  # y may still be a view of the user's table
+
+
+def _side_by_side(columns: list[Array], size: int) -> Array:
+    stacked, each = np.empty((len(columns), size)), in_threads if size > MANY_ROWS else map
+    list(each(lambda d: np.copyto(stacked[d], columns[d]), range(len(columns))))
+    return stacked.T
 
 
 def renamed(table: pd.DataFrame, request: Request) -> pd.DataFrame:
