@@ -11,6 +11,7 @@ _HOMES = {
     "frames": "tables",
     "Fit": "inference.fitting",
     "fit": "inference.fitting",
+    "Sampler": "inference.samplers",
     "estimate": "inference.estimate",
     "prior_functions": "inference.fitting",
     "load": "inference.fitting",

@@ -1,5 +1,6 @@
 """What a sampler gives back: draws, and notes on how far to trust them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -31,6 +32,10 @@ class Sample:
     independent: bool = False  # the draws are not a Markov chain, so R-hat and ESS say nothing
     notes: tuple[Note, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)  # "compile" and "sample"
+    # Evaluations of the gradient, and of the log density alone, with warm-up and retries. NaN where it is not known.
+    gradients: float = math.nan
+    densities: float = math.nan
+    converged: bool = True  # False if an approximation's optimiser had not settled, so that more effort may help
 
     def __post_init__(self) -> None:
         # One memory layout, so that sums round alike before and after saving.

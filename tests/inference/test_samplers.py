@@ -176,4 +176,4 @@ def test_nuts_reruns_only_chains_on_a_mode_of_negligible_mass(minor, rescued):
         left, right = (pm.logp(pm.Normal.dist(centre, 0.03), x) for centre in (-0.7, 0.7))
         pm.Potential("modes", pm.math.logaddexp(pm.math.log(share) + left, pm.math.log(1 - share) + right))
     run = samplers.sample(model, "nuts", seed=1, chains=24, draws=100)
-    assert bool(run.notes) == (run.draws["x"] > 0).all() == rescued
+    assert any("negligible mass" in note.text for note in run.notes) == (run.draws["x"] > 0).all() == rescued

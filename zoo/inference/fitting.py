@@ -25,6 +25,7 @@ from zoo.tables import Data, Frames
 from .fitted import Fitted
 from .loo import HeldOut, leave_one_out
 from .routes import Settings
+from .samplers import SamplerLike
 from .summary import as_tree, describe, summarise
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def fit(
     data: Data | Frames,
     *,
     seed: int | None = None,
-    sampler: str = "auto",
+    sampler: SamplerLike = "auto",
     form: str = "auto",
     draws: int | None = None,
     chains: int = 4,
@@ -52,7 +53,8 @@ def fit(
         model: A method, its short name or its text.
         data: From `zoo.Data`, `zoo.read` or `zoo.frames`.
         seed: Left out, a fresh one is drawn, and kept in `fit.seed`.
-        sampler: "auto" takes the fastest right route; `zoo list` names the others.
+        sampler: "auto" takes the fastest right route; `zoo list` names the others. A `zoo.Sampler` has
+            settings, and a function of (model, draws, chains, seed) that returns a trace is a sampler of your own.
         form: "textbook" samples the PyMC model exactly as built, and "whitened" the same in better coordinates.
         draws: In each chain.
         chains: How many.
@@ -71,7 +73,13 @@ def load(path: str | Path) -> "Fit":
     with saving.loading(path) as saved:
         posterior = saved.resolved.condition(saved.data.X, saved.data.y)
         return Fit(
-            saved.given, saved.data, posterior, saved.sample, Settings(**saved.settings), saved.form, saved.seconds
+            saved.given,
+            saved.data,
+            posterior,
+            saved.sample,
+            Settings.from_dict(saved.settings),
+            saved.form,
+            saved.seconds,
         )
 
 
@@ -140,13 +148,13 @@ class Fit(Fitted, Result):
 
     def update(self, X_new: Any, y_new: Any) -> "Fit":
         """The fit after more rows, under the same prior and scaling."""
-        return fit(self.model, self.data.extended(X_new, y_new), **dataclasses.asdict(self.settings))
+        return fit(self.model, self.data.extended(X_new, y_new), **vars(self.settings))
 
     # Output
 
     def save(self, path: str | Path) -> Path:
         """Write one netCDF file that `zoo.load` and ArviZ open."""
-        settings = dataclasses.asdict(self.settings)
+        settings = self.settings.to_dict()
         saved = saving.Saved(self.given, self.model, self.data, self.sample, settings, self.form, self.seconds)
         return saving.save(saved, as_tree(self, pointwise=False), path)
 

@@ -20,7 +20,7 @@ from zoo.runtime.progress import task
 from zoo.tables import Data
 
 from .fitted import Fitted
-from .routes import Settings
+from .routes import LostFunction, Settings
 
 FOLDS = 10  # the most refits where each needs a sampler, or the rows are many
 MOST_LEVERAGE = 0.6  # for PSIS. The tail index of a row's weights is about its leverage.
@@ -183,6 +183,8 @@ def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterato
     model = fit.unresolved if fit.tuned and not fit.streamed else fit.model
     # A closed form is refitted as such, whichever sampler was asked for.
     settings = Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
+    if isinstance(settings.sampler, LostFunction):
+        settings = dataclasses.replace(settings, sampler="auto")
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]
     for pieces in jobs.run(_predicted_without, arguments, progress=progress):
         yield from (Piece(part, mixture, k[part], True) for part, mixture in pieces)

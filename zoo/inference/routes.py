@@ -6,9 +6,10 @@ textbook    the method's model exactly as built
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -27,10 +28,10 @@ from zoo.models import (
     name_of,
     require,
     require_count,
-    suggestion,
 )
 
 from . import samplers
+from .samplers import Sampler, SamplerLike
 
 DRAWS = 1000  # in each chain, unless the user or the method says otherwise
 MAX_DRAWS = 10_000_000
@@ -43,7 +44,7 @@ class Settings:
     """The arguments of `fit`, as they were given, so that the run can be repeated."""
 
     seed: int
-    sampler: str = "auto"
+    sampler: SamplerLike = "auto"
     form: str = "auto"
     draws: int | None = None
     chains: int = 4
@@ -57,11 +58,40 @@ class Settings:
             object.__setattr__(self, "draws", int(self.draws))  # NumPy's integers would not go into JSON
         object.__setattr__(self, "chains", int(self.chains))
 
+    def to_dict(self) -> dict[str, object]:
+        """For a file, which holds a `Sampler` as its text and a function by its name alone."""
+        text = samplers.label(self.sampler)
+        return vars(self) | {"sampler": {"function": text} if callable(self.sampler) else text}
 
-def require_sampler(name: str) -> None:
-    known = [*OWN, *samplers.SAMPLERS]
-    if name not in known:
-        raise ValueError(f"unknown sampler {name!r}; {suggestion(str(name), known)}")
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        sampler = saved["sampler"]
+        if isinstance(sampler, dict):
+            sampler = LostFunction(str(sampler["function"]))
+        elif "(" in sampler:
+            sampler = Sampler.from_text(sampler)
+        return cls(**{**saved, "sampler": sampler})
+
+
+class LostFunction:
+    """In place of the function that sampled a fit, once that has been saved and loaded."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    def __call__(self, model: Model, draws: int, chains: int, seed: int) -> NoReturn:
+        raise ValueError(
+            f"this fit was sampled by the function {self}, which its file does not hold; give it to zoo.fit"
+        )
+
+
+def require_sampler(sampler: SamplerLike) -> None:
+    """Refuse what is neither a sampler nor a name for the engine's own."""
+    samplers.require_sampler(sampler, also=OWN)
 
 
 def suggested(posterior: Posterior[Method], model: Model) -> Sequence[Whitening]:
@@ -72,11 +102,11 @@ def suggested(posterior: Posterior[Method], model: Model) -> Sequence[Whitening]
 class Target:
     """A PyMC model to sample, in the given coordinates. Its draws come back under the model's own names."""
 
-    def __init__(self, model: Model, whitenings: Sequence[Whitening], sampler: str) -> None:
+    def __init__(self, model: Model, whitenings: Sequence[Whitening], sampler: SamplerLike, retry: bool = True) -> None:
         from .coordinates import Whitened
 
-        self.model, self.sampler = model, "nuts" if sampler == "auto" else sampler
-        self._whitened = Whitened(model, whitenings) if whitenings and sampler not in samplers.FROM_PRIOR else None
+        self.model, self.sampler, self.retry = model, "nuts" if sampler in OWN else sampler, retry
+        self._whitened = Whitened(model, whitenings) if whitenings and not samplers.from_prior(self.sampler) else None
 
     @property
     def is_whitened(self) -> bool:
@@ -84,21 +114,31 @@ class Target:
 
     def sample(self, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
         model = self._whitened.model if self._whitened else self.model
-        sample = samplers.sample(model, self.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
+        sample = samplers.sample(
+            model, self.sampler, seed=seed, chains=chains, draws=draws, progress=progress, retry=self.retry
+        )
         return self._whitened.restored(sample) if self._whitened else sample
 
 
 class Route:
     """How `sampler` reaches this posterior in this `form`. Models are built once, and serve any number of runs.
 
-    `textbook` is the method's model on these rows, if the caller has one already.
+    `textbook` is the method's model on these rows, if the caller has one already. `retry` is as in `samplers.sample`.
     """
 
-    def __init__(self, posterior: Posterior[Method], sampler: str, form: str, textbook: Model | None = None) -> None:
+    def __init__(
+        self,
+        posterior: Posterior[Method],
+        sampler: SamplerLike,
+        form: str,
+        textbook: Model | None = None,
+        retry: bool = True,
+    ) -> None:
         if sampler == "exact" and (form != "auto" or not posterior.closed_form):
             name = name_of(posterior.model)
             raise ValueError(f'{name} has no exact sampler in the {form} form; use sampler="auto"')
         self.posterior, self.sampler, self.form, self._textbook = posterior, sampler, form, textbook
+        self.retry = retry
 
     @property
     def is_own(self) -> bool:
@@ -110,14 +150,14 @@ class Route:
         """What any other sampler runs on, and the name of that form."""
         posterior = self.posterior
         if self.form == "auto" and isinstance(posterior, FastForm) and (fast := posterior.collapsed()) is not None:
-            return Target(fast, suggested(posterior, fast), self.sampler), "fast"
+            return Target(fast, suggested(posterior, fast), self.sampler, self.retry), "fast"
         model = self._textbook or posterior.textbook()
         whitenings = () if self.form == "textbook" else suggested(posterior, model)
         if self.form == "whitened" and not whitenings:
             from .coordinates import laplace_whitening
 
             whitenings = [laplace_whitening(model)]
-        target = Target(model, whitenings, self.sampler)
+        target = Target(model, whitenings, self.sampler, self.retry)
         return target, "whitened" if target.is_whitened else "textbook"
 
     def run(self, seed: int, chains: int, draws: int | None, progress: Progress) -> tuple[Sample, str]:

@@ -7,6 +7,7 @@ of it.
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 VERSION = 2
 VERSION_KEY, RECORD_KEY, CHECKSUM_KEY = "zoo_format_version", "zoo_fit", "zoo_fit_sha256"  # of the root group
+EFFORT = ("gradients", "densities", "converged")  # of a sample; earlier files lack them
 INTERNAL = "zoo"  # the group for what only prediction needs
 
 
@@ -105,6 +107,7 @@ def _record(fit: Saved) -> dict[str, Any]:
             "independent": bool(sample.independent),
             "notes": [dataclasses.asdict(note) for note in sample.notes],
             "seconds": plain(sample.seconds),
+            "effort": {name: getattr(sample, name) for name in EFFORT if not math.isnan(getattr(sample, name))},
         },
         "data": {
             "encoding": data.encoding.to_dict(),
@@ -133,6 +136,7 @@ def _rebuilt(tree: "xr.DataTree", record: dict[str, Any], version: int) -> Saved
         run["independent"],
         tuple(Note(**note) for note in run["notes"]),
         run["seconds"],
+        **run.get("effort", {}),
     )
     given = as_method(record["given"])
     return Saved(given, resolved, data, sample, record["settings"], record["form"], record["seconds"])

@@ -1,17 +1,14 @@
 """Gaussian approximations in the unconstrained coordinates. Each measures its own error by importance sampling."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from zoo.models import Array, Note, Progress, Sample, Verdict, good_k, smoothed
 
-from .density import Density, Function, Stopwatch
-
-if TYPE_CHECKING:
-    import pymc as pm
+from .density import Function
+from .run import Run
 
 ADVI_STEPS = 10_000  # PyMC's default
 MAX_LAPLACE_SIZE = 3000  # the Hessian is dense
@@ -20,22 +17,23 @@ CHECKS = 2000  # draws for the importance weights
 TOLERANCE = 0.1  # on the error of a mean, in sds, and of an sd
 
 
-def advi(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def advi(run: Run, steps: int = ADVI_STEPS) -> Sample:
     """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
     import pymc as pm
 
     from .graphs import needing_gradient
 
-    watch, target, rng = Stopwatch("scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
-    with model, needing_gradient(), warnings.catch_warnings(action="ignore"):
+    target, rng = run.density, np.random.default_rng(run.seed)
+    with run.model, needing_gradient(), warnings.catch_warnings(action="ignore"):
         inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
         step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
         step()  # Numba compiles at the first call
-    logp = target.function("value")
-    watch.ready(target, progress)
-    for done in range(1, ADVI_STEPS):
+    logp = run.counted("value")
+    run.ready()
+    for done in range(1, steps):
         step()
-        progress(done / ADVI_STEPS)
+        run.progress(done / steps)
+    run.gradients += steps
     (group,) = inference.approx.groups
     mean, rho = (
         target.join({name: group.params_dict[key].get_value()[part] for name, part, *_ in group.ordering.values()})
@@ -43,23 +41,23 @@ def advi(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Pro
     )
     if not np.isfinite([mean, rho]).all():
         raise ValueError("advi diverged: a gradient was not finite; use nuts")
-    return _gaussian("advi", target, logp, mean, np.logaddexp(0, rho), rng, (chains, draws), watch)
+    return _gaussian(run, logp, mean, np.logaddexp(0, rho), rng)
 
 
-def laplace(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def laplace(run: Run) -> Sample:
     """N(mode, −Hessian⁻¹), both of the one density, Jacobian included.
 
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
-    watch, target, rng = Stopwatch("scipy.optimize"), Density(model, seed), np.random.default_rng(seed)
+    target, rng = run.density, np.random.default_rng(run.seed)
     size = len(target.centre)
     if size > MAX_LAPLACE_SIZE:
         raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
-    gradient = target.function("gradient")
-    watch.ready(target, progress)
+    gradient = run.counted("gradient")
+    run.ready()
     with np.errstate(all="ignore"):
-        mode, root = peak(gradient, target.start(rng, gradient), progress)
-    return _gaussian("laplace", target, gradient, mode, root, rng, (chains, draws), watch)
+        mode, root = peak(gradient, target.start(rng, gradient), run.progress)
+    return _gaussian(run, gradient, mode, root, rng)
 
 
 def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array]:
@@ -92,16 +90,7 @@ def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array
     raise ValueError("laplace found no smooth peak: the density has a kink, a ridge or no maximum; use nuts")
 
 
-def _gaussian(
-    name: str,
-    target: Density,
-    logp: Function,
-    mean: Array,
-    root: Array,
-    rng: np.random.Generator,
-    shape: tuple[int, int],
-    watch: Stopwatch,
-) -> Sample:
+def _gaussian(run: Run, logp: Function, mean: Array, root: Array, rng: np.random.Generator) -> Sample:
     """Draws of mean + root·z, where `root` is a matrix or its diagonal."""
 
     def placed(z: Array) -> Array:
@@ -110,8 +99,8 @@ def _gaussian(
     z = rng.normal(size=(CHECKS, len(mean)))
     with np.errstate(all="ignore"):
         log_ratios = np.array([logp(x)[0] for x in placed(z)]) + np.square(z).sum(axis=1) / 2
-        draws = target.variables(placed(rng.normal(size=(*shape, len(mean)))))
-    return Sample(draws, name, independent=True, notes=(trust(placed(z), log_ratios),), seconds=watch.seconds)
+        vectors = placed(rng.normal(size=(run.chains, run.draws, len(mean))))
+        return run.finished(vectors, notes=[trust(placed(z), log_ratios)], independent=True)
 
 
 def trust(x: Array, log_ratios: Array) -> Note:

@@ -1,16 +1,17 @@
 """A PyMC model as functions of one unconstrained vector."""
 
-import time
+import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
-from zoo.models import Array, Draws, Progress, chunks, in_chains
+from zoo.models import Array, Draws, chunks, in_chains
+from zoo.storage.axes import Axes, Axis, unlabelled
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -112,11 +113,28 @@ class Density:
 
     def vectors(self, draws: Draws) -> Array:
         """The inverse of `variables`: chain × draw × coordinate, from draws of every free variable."""
-        free = [draws[variable.name] for variable in self.model.free_RVs]
-        chains, length = free[0].shape[:2]
-        joined = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
-        values = self._in_batches(self._unconstrained, joined)
-        return np.concatenate([x.reshape(chains, length, -1) for x in values], axis=2, dtype=float)
+        values = self._of_free(self._unconstrained, draws)
+        return np.concatenate([x.reshape(*x.shape[:2], -1) for x in values], axis=2, dtype=float)
+
+    def deterministics(self, draws: Draws) -> Draws:
+        """The model's Deterministics, from draws of every free variable."""
+        names = [variable.name for variable in self.model.deterministics]
+        return dict(zip(names, self._of_free(self._on_free(self.model.deterministics), draws), strict=True))
+
+    @cached_property
+    def axes(self) -> dict[str, Axes]:
+        """The axes of each of `variables`, with the model's own coordinates as their labels."""
+        found = {}
+        for name, x in self.variables(self.centre[None, None]).items():
+            axes = list(unlabelled(x.shape[2:]))
+            for k, dim in enumerate(self.model.named_vars_to_dims.get(name, ())[: len(axes)]):
+                labels = self.model.coords.get(dim) or ()
+                if dim is not None and len(labels) == x.shape[2 + k]:
+                    axes[k] = Axis(dim, pd.Index(list(labels)))
+                elif dim is not None:
+                    axes[k] = dataclasses.replace(axes[k], name=dim)
+            found[name] = tuple(axes)
+        return found
 
     @cached_property
     def _constrained(self) -> "Bound":
@@ -127,17 +145,27 @@ class Density:
 
     @cached_property
     def _unconstrained(self) -> "Bound":
+        values = []
+        for variable in self.model.free_RVs:
+            transform = self.model.rvs_to_transforms[variable]
+            values.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
+        return self._on_free(values)
+
+    def _on_free(self, outputs: list["Variable"]) -> "Bound":
+        """`outputs` as a function of the free variables, on their own scales."""
         from pytensor.graph import clone_replace
 
         from .graphs import Expression
 
         given = {variable: variable.type() for variable in self.model.free_RVs}
-        values = []
-        for variable, value in given.items():
-            transform = self.model.rvs_to_transforms[variable]
-            values.append(transform.forward(value, *variable.owner.inputs) if transform else value)
         shapes = tuple(x.shape[2:] for x in self.free_variables(self.centre[None, None]).values())
-        return Expression(list(given.values()), clone_replace(values, given)).bound(shapes)
+        return Expression(list(given.values()), clone_replace(outputs, given)).bound(shapes)
+
+    def _of_free(self, bound: "Bound", draws: Draws) -> list[Array]:
+        free = [draws[variable.name] for variable in self.model.free_RVs]
+        chains, length = free[0].shape[:2]
+        joined = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
+        return [x.reshape(chains, length, *x.shape[1:]) for x in self._in_batches(bound, joined)]
 
     def _named(self, bound: "Bound", outputs: Sequence["Variable"], vectors: Array) -> Draws:
         values = self._in_batches(bound, vectors.reshape(-1, len(self.centre)))
@@ -150,24 +178,3 @@ class Density:
             for rows in chunks(len(x), self.size, 20_000_000)
         ]
         return [np.concatenate(values) for values in zip(*parts, strict=True)]
-
-
-class Stopwatch:
-    """Divides a run into compiling and sampling."""
-
-    def __init__(self, *modules: str) -> None:
-        """`modules` are imported now, so that loading them does not count as sampling."""
-        self.began = self.compiled = time.perf_counter()
-        for module in modules:
-            import_module(module)
-
-    def ready(self, target: Density, progress: Progress) -> None:
-        """Marks the end of compiling."""
-        target.variables(target.centre[None, None])  # compiles the Deterministics too
-        self.compiled = time.perf_counter()
-        progress(0.0)
-
-    @property
-    def seconds(self) -> dict[str, float]:
-        """The time that each part has taken so far."""
-        return {"compile": self.compiled - self.began, "sample": time.perf_counter() - self.compiled}

@@ -1,23 +1,21 @@
 """NumPyro's NUTS on the model's log density, translated to JAX."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from zoo.models import Progress, Sample
+from zoo.models import Sample
 
-from .density import Density, Stopwatch
-from .steps import TARGET_ACCEPT, WARM_UP
+from .run import Run
+from .steps import MAX_TREEDEPTH, TARGET_ACCEPT, WARM_UP
 
 BLOCK = 25  # iterations between returns to Python, where progress is shown and Ctrl-C is heard
 
 
-def numpyro(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
-    if find_spec("numpyro") is None:
-        raise ValueError("numpyro is not installed: install bayes-zoo[numpyro]")
-    watch, target = Stopwatch(), Density(model, seed)
-
+def numpyro(
+    run: Run, target_accept: float = TARGET_ACCEPT, tune: int = WARM_UP, max_treedepth: int = MAX_TREEDEPTH
+) -> Sample:
+    target, seed, chains, draws = run.density, run.seed, run.chains, run.draws
     import jax
     from numpyro.infer.hmc import hmc
     from pymc.sampling.jax import get_jaxified_graph
@@ -35,8 +33,9 @@ def numpyro(model: Any, *, seed: int, chains: int, draws: int, progress: Progres
         states = [
             initialise(
                 target.start(rng, logp),
-                WARM_UP,
-                target_accept_prob=TARGET_ACCEPT,
+                tune,
+                target_accept_prob=target_accept,
+                max_tree_depth=max_treedepth,
                 trajectory_length=None,
                 rng_key=jax.random.key(rng.integers(2**31)),
             )
@@ -51,16 +50,17 @@ def numpyro(model: Any, *, seed: int, chains: int, draws: int, progress: Progres
         jax.block_until_ready(advance(advance(states[0])[0]))  # a new state and a used one differ in their types
     except (NotImplementedError, TypeError) as error:
         raise ValueError(f"numpyro cannot translate this model to JAX: {str(error).splitlines()[0]}") from None
-    watch.ready(target, progress)
-    blocks, made = -(-(WARM_UP + draws) // BLOCK), []
+    run.ready()
+    blocks, made = -(-(tune + draws) // BLOCK), []
     for state in states:
         for _ in range(blocks):
             state, block = advance(state)
             made.append(jax.device_get(block))
-            progress(len(made) / (chains * blocks))
+            run.gradients += int(block[-1].sum())
+            run.progress(len(made) / (chains * blocks))
     vectors, diverging, energy, lp, steps = (
-        np.reshape(parts, (chains, blocks * BLOCK, *parts[0].shape[1:]))[:, WARM_UP : WARM_UP + draws]
+        np.reshape(parts, (chains, blocks * BLOCK, *parts[0].shape[1:]))[:, tune : tune + draws]
         for parts in zip(*made, strict=True)
     )
     stats = {"diverging": diverging, "energy": energy, "lp": lp, "tree_depth": np.log2(steps).astype(int) + 1}
-    return Sample(target.variables(vectors), "numpyro", stats, seconds=watch.seconds)
+    return run.finished(vectors, stats | {"n_steps": steps})

@@ -8,11 +8,10 @@ import contextlib
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from zoo.models import Array, Draws, Note, Progress, Sample
 
-from .density import Density, Stopwatch
+from .run import Run
 
 STATS = {
     "diverging": "diverging",
@@ -24,38 +23,55 @@ STATS = {
     "n_steps": "n_steps",
     "acceptance_rate": "mean_tree_accept",
 }
-LARGE = 20_000  # with this many numbers of data, a gradient takes long enough for chains to run side by side
 
 
-def nuts(model: Any, *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
-    """A run that diverges is repeated once with smaller steps, and one that crawls with a low-rank metric."""
-    watch, density = Stopwatch("nutpie", "pyarrow"), Density(model, seed)
-    large = density.size > LARGE
-    gradient = density.function("unlocked_gradient" if large else "gradient")
-    watch.ready(density, progress)
+def nuts(
+    run: Run,
+    target_accept: float | None = None,
+    tune: int | None = None,
+    max_treedepth: int | None = None,
+    adaptation: str | None = None,
+) -> Sample:
+    """A run that diverges may be repeated with smaller steps, and one that crawls with a low-rank metric."""
+    settings = {"target_accept": target_accept, "tune": tune, "maxdepth": max_treedepth, "adaptation": adaptation}
+    given = {name: value for name, value in settings.items() if value is not None}
+    density, gradient = run.density, run.counted("gradient")
+    run.ready()
 
     def logp(x: Array) -> tuple[float, Array]:
         value, slope = gradient(x)
         return float(value), slope
 
-    # Short gradients run on one thread, which is faster than passing the GIL around. The draws are the same.
-    options: dict[str, Any] = {"seed": seed, "chains": chains, "draws": draws, "cores": None if large else 1}
-    with ThreadpoolController().limit(limits=1) if large else contextlib.nullcontext():
-        x, stats = _run(logp, density.centre, progress, **options)
-        # Low-rank adaptation is not the first choice: from a far start it strands about one chain in fifty.
-        if stats["reached_max_treedepth"].mean() > 0.1:
-            x, stats = _run(logp, density.centre, progress, adaptation="low_rank", target_accept=0.9, **options)
-        elif stats["diverging"].any():
-            x, stats = _run(logp, density.centre, progress, target_accept=0.98, **options)
-        notes = []
-        if (lost := _stranded(x, stats["lp"])).any():
-            again: dict[str, Any] = options | {"seed": seed ^ 1, "chains": int(lost.sum()), "target_accept": 0.9}
-            x[lost], theirs = _run(logp, np.concatenate(x[~lost]), progress, **again)
-            for name, values in theirs.items():
-                stats[name][lost] = values
-            notes.append(Note(f"Chains that settled on a mode of negligible mass were run again: {lost.sum()}."))
-    progress(1.0)
-    return Sample(density.variables(x), "nuts", stats, notes=tuple(notes), seconds=watch.seconds)
+    def attempt(centre: Array, **changes: float | str) -> tuple[Array, Draws]:
+        options: dict[str, Any] = {"seed": run.seed, "chains": run.chains} | changes | given
+        return _run(logp, centre, run.progress, draws=run.draws, cores=1, **options)
+
+    x, stats = attempt(density.centre)
+    if not run.retry:
+        return run.finished(x, stats)
+    notes = []
+    crawled, diverged = stats["reached_max_treedepth"].mean(), stats["diverging"].sum()
+    # Low-rank adaptation is not the first choice: from a far start it strands about one chain in fifty.
+    if crawled > 0.1 and adaptation is None:
+        x, stats = attempt(density.centre, adaptation="low_rank", target_accept=0.9)
+        why = f"{crawled:.0%} of a first run's draws reached the greatest tree depth"
+        notes.append(
+            Note(f'{why}, so it was run again with adaptation="low_rank" and target_accept={target_accept or 0.9}.')
+        )
+    elif diverged and target_accept is None:
+        x, stats = attempt(density.centre, target_accept=0.98)
+        notes.append(
+            Note(f"A first run diverged at {diverged:,} of its draws, so it was run again with target_accept=0.98.")
+        )
+    if (lost := _stranded(x, stats["lp"])).any():
+        x[lost], theirs = attempt(
+            np.concatenate(x[~lost]), seed=run.seed ^ 1, chains=int(lost.sum()), target_accept=0.9
+        )
+        for name, values in theirs.items():
+            stats[name][lost] = values
+        how = f"from the others' draws, with target_accept={target_accept or 0.9}"
+        notes.append(Note(f"Chains that settled on a mode of negligible mass were run again {how}: {lost.sum()}."))
+    return run.finished(x, stats, notes)
 
 
 def _stranded(x: Array, lp: Array) -> Array:

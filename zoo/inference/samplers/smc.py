@@ -1,36 +1,31 @@
 """PyMC's sequential Monte Carlo: particles from the prior, tempered by stages to the posterior."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zoo.models import Note, Progress, Sample
+from zoo.models import Note, Sample
 
-from .density import Density, Stopwatch
-
-if TYPE_CHECKING:
-    import pymc as pm
+from .run import Run
 
 LEAST_PARTICLES = 500  # fewer cannot estimate a proposal's covariance
 EVIDENCE_SPREAD = 1.0  # nats between independent runs
 LEAST_ACCEPTANCE = 0.1
 
 
-def smc(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Progress) -> Sample:
+def smc(run: Run, particles: int | None = None, threshold: float = 0.5, correlation_threshold: float = 0.01) -> Sample:
     """Each "chain" is an independent run, so R-hat compares runs."""
-    import pymc as pm
     from pymc.initial_point import make_initial_point_expression
     from pymc.smc.kernels import IMH
 
-    improper = [rv.name for rv in model.free_RVs if isinstance(rv.owner.op, pm.Flat | pm.HalfFlat)]
-    if improper:
-        raise ValueError(f"smc starts from draws of the prior, and {improper[0]!r} is declared flat; use nuts")
-    watch, target, particles = Stopwatch(), Density(model, seed), max(draws, LEAST_PARTICLES)
+    model, chains, draws = run.model, run.chains, run.draws
+    particles = particles or max(draws, LEAST_PARTICLES)
     vectors, evidence, acceptance = [], [], []
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), model:
-            kernel = IMH(draws=particles, random_seed=0)
+            kernel = IMH(
+                draws=particles, threshold=threshold, correlation_threshold=correlation_threshold, random_seed=0
+            )
             # PyMC would start every particle at a variable's initval, and the weights assume draws of the prior.
             kernel._prior_expression = make_initial_point_expression(
                 free_rvs=model.free_RVs,
@@ -40,24 +35,26 @@ def smc(model: "pm.Model", *, seed: int, chains: int, draws: int, progress: Prog
                 return_transformed=True,
             )
             kernel.initialize(None, np.random.default_rng(0))  # compiles the prior's draws and both densities
-            watch.ready(target, progress)
-            for chain, rng in enumerate(np.random.default_rng(seed).spawn(chains)):
+            run.ready()
+            for chain, rng in enumerate(np.random.default_rng(run.seed).spawn(chains)):
                 kernel.initialize(None, rng)
                 kernel.likelihood_logp[np.isnan(kernel.likelihood_logp)] = -np.inf  # overflow, far out in the prior
+                run.densities += particles
                 while kernel.beta < 1:
                     kernel.update_beta_and_weights()
                     kernel.step()
-                    progress((chain + kernel.beta) / chains)
+                    run.densities += particles * (kernel.n_steps - 1)
+                    run.progress((chain + kernel.beta) / chains)
                 # Copies of one particle stay side by side, where an ESS sees them.
-                vectors.append(kernel.tempered_posterior[np.sort(rng.choice(particles, draws, replace=False))])
+                chosen = np.sort(rng.choice(particles, draws, replace=draws > particles))
+                vectors.append(kernel.tempered_posterior[chosen])
                 evidence.append(kernel.log_marginal_likelihood)
                 acceptance.append(kernel.acc_rate)
     except NotImplementedError as error:
         raise ValueError(f"smc starts from draws of the prior, which this model cannot give: {error}") from None
     except (ValueError, np.linalg.LinAlgError) as error:
         raise ValueError(f"smc's particles collapsed ({str(error).splitlines()[0]:.80}); use nuts") from None
-    notes = (_trust(evidence, min(acceptance)),)
-    return Sample(target.variables(np.array(vectors)), "smc", notes=notes, seconds=watch.seconds)
+    return run.finished(np.array(vectors), notes=[_trust(evidence, min(acceptance))])
 
 
 def _trust(evidence: list[float], acceptance: float) -> Note:
