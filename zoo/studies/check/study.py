@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,21 +15,17 @@ from zoo.inference.routes import MAX_DRAWS, Settings
 from zoo.models import Labels, Sample, Verdict, require, require_count
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result, seeded
-from zoo.storage.axes import Axes, element_labels, positions
-from zoo.storage.traces import Trace, TraceLike, is_trace, read_trace
+from zoo.storage.traces import TraceLike, is_trace
 
 from .agreement import MARGINALS_ONLY, MIN_DRAWS, Reference
-from .references import formula_reference, trace_reference
-from .targets import model_axes, model_target, untested
+from .standards import Formula, is_model, posterior_of, standard
+from .targets import model_axes, untested
 from .verdict import BUDGET, Target, Trial, judge, settle
 
 if TYPE_CHECKING:
     import pymc as pm
 
     from zoo.reporting import Page
-
-type Formula = Mapping[Any, Any]
-"""Frozen scipy.stats distributions, by a variable's name or by a tuple of names."""
 
 DRAWS = 2000  # in each chain: about what NUTS needs to pin an sd to 10%
 COLUMNS = ["quantity", "statistic", "sampled", "reference", "error", "mcse", "z", "limit", "off", "ess"]
@@ -63,10 +58,10 @@ def check(
     """
     settings, draws, budget = run_settings(seeded(seed), sampler, draws, chains, budget)
     start = time.perf_counter()
-    given = _posterior(subject) if is_trace(subject) else None
-    require(given or _is_model(subject), "what is checked", subject, "a pm.Model or a trace")
+    given = posterior_of(subject) if is_trace(subject) else None
+    require(given or is_model(subject), "what is checked", subject, "a pm.Model or a trace")
     with task("Checking") as progress, threadpool_limits(1, "blas"):
-        refer, labels = _standard(reference, given.axes if given else model_axes(subject))
+        refer, labels = standard(reference, given.axes) if given else standard(reference, model_axes(subject), subject)
 
         def run(seed: int, draws: int) -> Sample:
             return samplers.sample(subject, settings.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
@@ -79,39 +74,6 @@ def check(
             # The reference gets a stream of its own, lest a trace made with the same seed be compared with itself.
             trial = judge(sample, refer(np.random.default_rng(settings.seed).spawn(1)[0]), labels)
     return Check(trial, labels, settings.seed, time.perf_counter() - start, _scope(reference, trial))
-
-
-def _is_model(given: object) -> bool:
-    return hasattr(given, "free_RVs")
-
-
-def _posterior(source: Any) -> Trace:
-    trace = read_trace(source)
-    if not trace.sample.draws:
-        raise ValueError("the trace has no posterior with the dimensions chain and draw")
-    return trace
-
-
-def _standard(
-    reference: Any, axes: dict[str, Axes]
-) -> tuple[Callable[[np.random.Generator], Reference | Target], Labels]:
-    """What draws with these axes are held to, and the labels of their elements."""
-    if is_trace(reference):
-        draws = trace_reference(_posterior(reference), axes)
-        return lambda rng: draws, element_labels(axes)
-    if not _is_model(reference):
-        return lambda rng: formula_reference(reference, axes, rng), element_labels(axes)
-    wanted, free = model_axes(reference), [variable.name for variable in reference.free_RVs]
-    if missing := [name for name in free if name not in axes]:
-        raise ValueError(
-            f"the draws lack {listed(missing, 8)}: they need every free variable of the model, "
-            f"and have {listed(list(axes), 8)}"
-        )
-    places = {name: positions(axes[name], wanted[name], f"{name} in the draws") for name in free}
-    bare = [name for name in free if not any(axis.labelled or axis.name for axis in axes[name])]
-    labels = element_labels(axes | {name: wanted[name] for name in bare})
-    target = model_target(reference, labels, places=places)
-    return lambda rng: target, labels
 
 
 def _scope(reference: Any, trial: Trial) -> str:
@@ -169,8 +131,8 @@ class Check(Result):
     @property
     def title(self) -> str:
         """What was tested against what."""
-        standard = "a model" if isinstance(self.trial.reference, Target) else "a reference"
-        return f"{listed(self.trial.variables)} against {standard}"
+        against = "a model" if isinstance(self.trial.reference, Target) else "a reference"
+        return f"{listed(self.trial.variables)} against {against}"
 
     def summary(self) -> list[str]:
         """The reasons for the verdict."""

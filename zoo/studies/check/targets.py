@@ -70,7 +70,7 @@ def model_target(
     Example:
         >>> judge(fit.sample, model_target(model, fit.labels), fit.labels).verdict
     """
-    density, free = Density(model, 0), [variable.name for variable in model.free_RVs]
+    free = [variable.name for variable in model.free_RVs]
 
     def test(sample: Sample) -> Agreement:
         draws, names = {}, {}
@@ -80,7 +80,7 @@ def model_target(
             draws[name] = x.reshape(*x.shape[:2], -1)[..., order]
             names[name] = np.array(element_names(name, x.shape[2:], labels))[order]
         with np.errstate(all="ignore"):
-            return _test(density, draws, names, sample.independent, must_see, identified)
+            return _test(Density(model, 0), draws, names, sample.independent, must_see, identified)
 
     return Target(free, test)
 
