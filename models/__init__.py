@@ -65,7 +65,7 @@ from .core.arrays import (
 )
 from .core.comparison import Comparison as Comparison
 from .core.inputs import Inputs as Inputs, Recoding as Recoding, Step as Step
-from .core.lazy import Model as Model
+from .core.lazy import Model as Model, pm as pm
 from .core.method import (
     Labels as Labels,
     Method as Method,

@@ -19,6 +19,7 @@ _HOMES = {
     "calibrate": "studies.calibrate.study",
     "compare": "studies.compare.study",
     "race": "studies.race.study",
+    "problems": "studies.problems",
     "report": "reporting",
     "formulas": "catalogue",
     "Regressor": "regressor",

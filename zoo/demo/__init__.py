@@ -10,7 +10,6 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 import zoo
@@ -20,19 +19,13 @@ from zoo.runtime import jobs
 from zoo.runtime.files import require_writable
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
+from zoo.studies.problems.regressions import noisy_sine
 from zoo.tables import Data
 
 if TYPE_CHECKING:
     from zoo.reporting import Entry
 
 SINE, CO2, MORE = "A noisy sine", "Mauna Loa CO₂", "Further"
-
-
-def noisy_sine(rows: int = 40, seed: int = 0) -> Data:
-    """sin(2πx) on [0, 1], with noise of sd 0.2."""
-    rng = np.random.default_rng(seed)
-    x = np.sort(rng.random(rows))
-    return Data(pd.DataFrame({"x": x}), pd.Series(np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=rows), name="y"))
 
 
 def mauna_loa() -> Data:
