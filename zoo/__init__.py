@@ -20,6 +20,7 @@ _HOMES = {
     "calibrate": "studies.calibrate.study",
     "compare": "studies.compare.study",
     "race": "studies.race.study",
+    "problems": "studies.problems",
     "report": "reporting",
     "formulas": "catalogue",
     "Regressor": "regressor",
