@@ -37,5 +37,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/testable: .venv/installed
-	$(INSTALL) --editable '.[dask,numpyro,sklearn]' --group test
+	$(INSTALL) --editable '.[blackjax,dask,numpyro,pathfinder,sklearn]' --group test
 	@touch $@

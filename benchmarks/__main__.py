@@ -3,6 +3,17 @@
 import subprocess
 import sys
 
-for name in ("reading", "linear", "smoothing", "calibration", "comparing", "gp", "net", "reports", "everything"):
+for name in (
+    "reading",
+    "linear",
+    "sampling",
+    "smoothing",
+    "calibration",
+    "comparing",
+    "gp",
+    "net",
+    "reports",
+    "everything",
+):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

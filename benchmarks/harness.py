@@ -26,6 +26,17 @@ def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+def load_libraries() -> None:
+    """So that no side's imports fall inside a timing."""
+    import arviz  # noqa: F401
+    import jax.numpy  # noqa: F401 (nutpie leaves it to load at first touch, which would fall inside the timing)
+    import nutpie  # noqa: F401
+    import pymc  # noqa: F401
+    import pytensor.link.numba.dispatch  # noqa: F401
+
+    import zoo.inference.fitting  # noqa: F401
+
+
 def peak_bytes() -> int:
     """The most memory that this process has held (on Linux)."""
     return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import zoo
-from benchmarks.harness import fresh, least_ess, peak_bytes, show, timed, well_posed
+from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, well_posed
 from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
@@ -27,16 +27,6 @@ def problem(N: int, M: int, seed: int = 0) -> tuple[Array, Array]:
     for rows in chunks(N, M, 100_000):
         X[rows] = rng.normal(size=X[rows].shape) @ root.T
     return X, 1 + X @ np.random.default_rng(0).normal(size=M) + rng.normal(size=N)
-
-
-def _imports() -> None:
-    import arviz  # noqa: F401
-    import jax.numpy  # noqa: F401 (nutpie leaves it to load at first touch, which would fall inside the timing)
-    import nutpie  # noqa: F401
-    import pymc  # noqa: F401
-    import pytensor.link.numba.dispatch  # noqa: F401
-
-    import zoo.inference.fitting  # noqa: F401
 
 
 def plain(X: Array, y: Array) -> Any:
@@ -56,7 +46,7 @@ def plain(X: Array, y: Array) -> Any:
 
 def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     """ESS per second on the plain model, or on the zoo's own in coordinates that sample well."""
-    _imports()
+    load_libraries()
     import nutpie
     import pymc as pm
     from pymc.model.transform.optimization import freeze_dims_and_data
@@ -84,7 +74,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
 
 def ours(sampler: str, N: int, M: int) -> list[float]:
     """ESS per second of a process's first fit, and the median of five later ones on other data."""
-    _imports()
+    load_libraries()
     rates = []
     for seed in range(6):
         X, y = problem(N, M, seed)

@@ -104,4 +104,4 @@ from .parts.families import Family as Family
 from .parts.linear import LinearMethod as LinearMethod
 from .parts.scaling import Scaling as Scaling
 from .referees.quadrature import Quadrature as Quadrature
-from .core.threads import in_threads as in_threads
+from .core.threads import cores as cores, in_threads as in_threads, one_blas_thread as one_blas_thread

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import zoo
 from zoo.diagnostics.convergence import convergence
 from zoo.inference import samplers
 from zoo.inference.samplers.approximations import peak, trust
 from zoo.inference.samplers.density import Density
 
-EXACT_IN_THE_LIMIT = ["nuts", "pymc-nuts", "metropolis", "slice", "demetropolis", "smc", "numpyro"]
+EXACT_IN_THE_LIMIT = ["nuts", "pymc-nuts", "metropolis", "slice", "demetropolis", "smc", "numpyro", "blackjax-nuts"]
 RATE = stats.gamma(3 + 6, scale=1 / (1 + 2))  # a Gamma(3, 1) prior and Poisson counts 2 and 4
 LOCATION = stats.norm([1.0, -2.0], np.sqrt(0.5))  # a N(0, 1) prior and one N(·, 1) observation each
 
@@ -30,8 +31,7 @@ def model():
 
 @pytest.mark.parametrize("name", EXACT_IN_THE_LIMIT)
 def test_each_sampler_finds_a_conjugate_posterior(model, name):
-    if name == "numpyro":
-        pytest.importorskip("numpyro")
+    pytest.importorskip(samplers.SAMPLERS[name].library)
     seen = []
     draws = 3000 if "metropolis" in name else 800
     sample = samplers.sample(model, name, seed=2**62, chains=2, draws=draws, progress=seen.append)
@@ -46,8 +46,10 @@ def test_each_sampler_finds_a_conjugate_posterior(model, name):
         assert table.ess_bulk.min() > 100
 
 
-@pytest.mark.parametrize("name", ["pymc-nuts", "metropolis", "slice", "demetropolis", "smc", "advi", "laplace"])
+@pytest.mark.parametrize("name", [name for name in samplers.SAMPLERS if name != "blackjax-mclmc"])
 def test_a_seed_repeats_whatever_ran_before_and_a_run_can_be_stopped(model, name):
+    pytest.importorskip(samplers.SAMPLERS[name].library)
+
     def stop(fraction):
         if fraction > 0 or name == "laplace":
             raise KeyboardInterrupt
@@ -99,12 +101,6 @@ def test_an_approximation_measures_its_own_error(mean, sd, verdict):
     assert trust(x, (stats.norm(mean, sd).logpdf(x) - stats.norm.logpdf(x))[:, 0]).verdict == verdict
 
 
-def test_advi_finds_a_posterior_that_is_in_its_family(model):
-    sample = samplers.sample(model, "advi", seed=1, chains=2, draws=2000)
-    np.testing.assert_allclose(sample.flat["location"].mean(axis=0), LOCATION.mean(), atol=0.25)
-    np.testing.assert_allclose(sample.flat["location"].std(axis=0), LOCATION.std(), rtol=0.25)
-
-
 def test_a_model_that_was_sampled_before_is_sampled_as_it_now_stands():
     with pm.Model() as swapped:
         pm.Normal("x", pm.Data("centre", np.zeros(1)))
@@ -140,14 +136,24 @@ def test_draws_are_mapped_back_to_the_vectors_that_made_them():
     np.testing.assert_allclose(density.vectors(density.variables(vectors)), vectors)
 
 
-def test_only_metropolis_moves_a_discrete_variable():
-    with pm.Model() as discrete:
-        pm.Poisson("count", 4)
-    with pytest.raises(ValueError, match="discrete variable 'count'; use metropolis"):
-        samplers.sample(discrete, "slice", seed=1, chains=1, draws=10)
-    count = samplers.sample(discrete, "metropolis", seed=1, chains=1, draws=500).draws["count"]
-    assert count.dtype.kind == "i"
-    assert abs(count.mean() - 4) < 5 * convergence({"count": count}, {}).mcse_mean.item()
+@pytest.mark.parametrize("name", ["metropolis", "pymc-nuts"])
+def test_a_discrete_latent_variable(name):
+    """y = 1 is drawn from N(x + centre[k], 1) and x from N(0, 1), so y | k ~ N(centre[k], 2)."""
+    centre, prior = np.array([-1.0, 0.5, 2.0]), np.array([0.5, 0.2, 0.3])
+    with pm.Model() as mixture:
+        k = pm.Categorical("k", prior)
+        pm.Normal("y", pm.Normal("x") + pm.math.constant(centre)[k], observed=1.0)
+    assert "discrete variable 'k'; use metropolis or pymc-nuts" in samplers.unsuited(mixture, "slice")
+    k = samplers.sample(mixture, zoo.Sampler(name, tune=200), seed=1, chains=2, draws=800).draws["k"]
+    chosen, exact = np.eye(3)[k], prior * stats.norm(centre, np.sqrt(2)).pdf(1)
+    assert np.all(abs(chosen.mean(axis=(0, 1)) - exact / exact.sum()) < 5 * convergence({"k": chosen}, {}).mcse_mean)
+
+
+def test_a_missing_library_is_named_by_its_extra(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymc_extras", None)
+    assert "pathfinder" not in samplers.available() and "nuts" in samplers.available()
+    with pytest.raises(ValueError, match=r"install bayes-zoo\[pathfinder\]"):
+        samplers.sample(model, "pathfinder", seed=1, chains=1, draws=10)
 
 
 def test_samplers_refuse_what_they_cannot_serve():
@@ -164,7 +170,7 @@ def test_samplers_refuse_what_they_cannot_serve():
 
 
 def test_importing_the_samplers_loads_no_sampling_library():
-    libraries = {"pymc", "pytensor", "nutpie", "jax", "arviz_stats"}
+    libraries = {"pymc", "pytensor", "nutpie", "jax", "blackjax", "pymc_extras", "arviz_stats"}
     code = f"import sys, zoo.inference.samplers; assert not {libraries} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -19,7 +19,12 @@ LEAST_ESS = 400
 LEAST_BFMI = 0.3
 DIVERGENCE_FAIL = 0.01  # the share of draws
 MOST_JUDGED = 400  # scalars; of more, a cheap screen picks the worst
-APPROXIMATIONS = {"advi": "ADVI", "laplace": "The Laplace approximation"}
+APPROXIMATIONS = {
+    "advi": "ADVI",
+    "fullrank-advi": "Full-rank ADVI",
+    "pathfinder": "Pathfinder",
+    "laplace": "The Laplace approximation",
+}
 SEVERITY: tuple[Verdict, ...] = ("pass", "inconclusive", "fail")
 
 LONGER = "Run longer chains: raise the number of draws."

@@ -1,6 +1,6 @@
 """Gaussian approximations in the unconstrained coordinates. Each measures its own error by importance sampling."""
 
-import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -10,38 +10,16 @@ from zoo.models import Array, Note, Progress, Sample, Verdict, good_k, smoothed
 from .density import Function
 from .run import Run
 
-ADVI_STEPS = 10_000  # PyMC's default
-MAX_LAPLACE_SIZE = 3000  # the Hessian is dense
+MAX_DENSE_SIZE = 3000  # parameters, for a full covariance
 ROUNDS = 12  # of optimising and whitening
 CHECKS = 2000  # draws for the importance weights
 TOLERANCE = 0.1  # on the error of a mean, in sds, and of an sd
 
 
-def advi(run: Run, steps: int = ADVI_STEPS) -> Sample:
-    """PyMC's mean-field ADVI with its default settings: what `pm.fit()` gives."""
-    import pymc as pm
-
-    from .graphs import needing_gradient
-
-    target, rng = run.density, np.random.default_rng(run.seed)
-    with run.model, needing_gradient(), warnings.catch_warnings(action="ignore"):
-        inference = pm.ADVI(random_seed=int(rng.integers(2**30)))
-        step = inference.objective.step_function(score=True)  # with no score, PyMC reuses one random draw
-        step()  # Numba compiles at the first call
-    logp = run.counted("value")
-    run.ready()
-    for done in range(1, steps):
-        step()
-        run.progress(done / steps)
-    run.gradients += steps
-    (group,) = inference.approx.groups
-    mean, rho = (
-        target.join({name: group.params_dict[key].get_value()[part] for name, part, *_ in group.ordering.values()})
-        for key in ("mu", "rho")
-    )
-    if not np.isfinite([mean, rho]).all():
-        raise ValueError("advi diverged: a gradient was not finite; use nuts")
-    return _gaussian(run, logp, mean, np.logaddexp(0, rho), rng)
+def require_dense(run: Run) -> None:
+    """Refuse a model whose full covariance would be too large."""
+    if (size := len(run.density.centre)) > MAX_DENSE_SIZE:
+        raise ValueError(f"{run.sampler} is limited to {MAX_DENSE_SIZE:,} parameters, and the model has {size:,}")
 
 
 def laplace(run: Run) -> Sample:
@@ -50,14 +28,12 @@ def laplace(run: Run) -> Sample:
     `pm.find_MAP` leaves the Jacobian out of the mode, though its Hessian is in the unconstrained coordinates.
     """
     target, rng = run.density, np.random.default_rng(run.seed)
-    size = len(target.centre)
-    if size > MAX_LAPLACE_SIZE:
-        raise ValueError(f"laplace is limited to {MAX_LAPLACE_SIZE:,} parameters, and the model has {size:,}")
+    require_dense(run)
     gradient = run.counted("gradient")
     run.ready()
     with np.errstate(all="ignore"):
         mode, root = peak(gradient, target.start(rng, gradient), run.progress)
-    return _gaussian(run, gradient, mode, root, rng)
+    return gaussian(run, gradient, mode, root, rng)
 
 
 def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array]:
@@ -90,8 +66,10 @@ def peak(gradient: Function, x: Array, progress: Progress) -> tuple[Array, Array
     raise ValueError("laplace found no smooth peak: the density has a kink, a ridge or no maximum; use nuts")
 
 
-def _gaussian(run: Run, logp: Function, mean: Array, root: Array, rng: np.random.Generator) -> Sample:
-    """Draws of mean + root·z, where `root` is a matrix or its diagonal."""
+def gaussian(
+    run: Run, logp: Function, mean: Array, root: Array, rng: np.random.Generator, unconverged: Sequence[Note] = ()
+) -> Sample:
+    """Draws of mean + root·z, where `root` is a matrix or its diagonal. `unconverged` says why, if it is so."""
 
     def placed(z: Array) -> Array:
         return mean + (z * root if root.ndim == 1 else z @ root.T)
@@ -100,7 +78,9 @@ def _gaussian(run: Run, logp: Function, mean: Array, root: Array, rng: np.random
     with np.errstate(all="ignore"):
         log_ratios = np.array([logp(x)[0] for x in placed(z)]) + np.square(z).sum(axis=1) / 2
         vectors = placed(rng.normal(size=(run.chains, run.draws, len(mean))))
-        return run.finished(vectors, notes=[trust(placed(z), log_ratios)], independent=True)
+        return run.finished(
+            vectors, notes=[*unconverged, trust(placed(z), log_ratios)], independent=True, converged=not unconverged
+        )
 
 
 def trust(x: Array, log_ratios: Array) -> Note:

@@ -21,7 +21,14 @@ type SamplerLike = str | Sampler | SamplerFunction
 
 ARGUMENTS = ("model", "draws", "chains", "seed")
 # What each setting may be, whichever sampler takes it.
-COUNTS = {"tune": (1, 10**7), "max_treedepth": (1, 20), "steps": (10, 10**9), "particles": (10, 10**7)}
+COUNTS = {
+    "tune": (1, 10**7),
+    "max_treedepth": (1, 20),
+    "steps": (10, 10**8),
+    "particles": (10, 10**7),
+    "num_paths": (1, 10**5),
+    "maxiter": (1, 10**7),
+}
 FRACTIONS = ("target_accept", "threshold", "correlation_threshold")
 CHOICES = {"adaptation": ("diag", "draw_diag", "low_rank")}
 

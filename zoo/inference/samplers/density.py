@@ -73,6 +73,11 @@ class Density:
         self.logp, self._recorded = expressions.logp.bound(shapes), expressions.recorded.bound(shapes)
         self.size = sum(array.size for array in self.logp.arguments)  # of the data
 
+    @property
+    def structure(self) -> object:
+        """A key for what was compiled from the model itself: it stays the same while only the data's values change."""
+        return self.logp.graph, tuple(array.shape for array in self.logp.arguments)
+
     def join(self, point: Draws) -> Array:
         """One vector, from PyMC's dict of unconstrained values."""
         return np.concatenate([np.ravel(point[name]) for name in self.point], dtype=float)
@@ -83,22 +88,22 @@ class Density:
         pairs = zip(self.point.items(), parts, strict=True)
         return {name: part.reshape(like.shape).astype(like.dtype) for (name, like), part in pairs}
 
-    def function(self, name: Literal["value", "gradient", "unlocked_gradient"]) -> Function:
+    def function(self, name: Literal["value", "gradient"]) -> Function:
         """x → (the log density,) or (the log density, its gradient). It is compiled by the time this returns."""
         from pytensor import config
 
         # Numba's advice on performance is not for users. Under fastmath a fresh compile and one from the disk cache
         # round differently, and a seed would not repeat.
         with warnings.catch_warnings(action="ignore"), config.change_flags(numba__fastmath=False):
-            compiled, arguments = getattr(self.logp.graph, name), self.logp.arguments
+            compiled, arguments = getattr(self.logp.graph, name).function, self.logp.arguments
             compiled(self.centre, *arguments)
         return lambda x: compiled(x, *arguments)
 
-    def start(self, rng: np.random.Generator, logp: Function) -> Array:
-        """The centre, with each continuous coordinate moved by up to 1 so that chains start apart."""
+    def start(self, rng: np.random.Generator, logp: Function, jitter: float = 1.0) -> Array:
+        """The centre, with each continuous coordinate moved by up to `jitter` so that chains start apart."""
         moves = self.join({name: np.full(x.shape, x.dtype.kind == "f") for name, x in self.point.items()})
         for attempt in range(STARTS):
-            x = self.centre + moves * rng.uniform(-1, 1, len(moves)) * 0.5 ** (attempt // 2)
+            x = self.centre + moves * rng.uniform(-jitter, jitter, len(moves)) * 0.5 ** (attempt // 2)
             if np.isfinite(logp(x)[0]):
                 return x
         raise ValueError("the model's log density is not finite near its initial point")
@@ -177,4 +182,6 @@ class Density:
             bound.graph.batched(x[rows], *bound.arguments, seed=int(seeds.integers(2**31)))
             for rows in chunks(len(x), self.size, 20_000_000)
         ]
-        return [np.concatenate(values) for values in zip(*parts, strict=True)]
+        return [
+            np.concatenate(values) if len(parts) > 1 else np.asarray(values[0]) for values in zip(*parts, strict=True)
+        ]

@@ -6,22 +6,24 @@ in PyTensor's cache on disk, and a sampler does not repeat that work at every st
 """
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from numba.core.dispatcher import Dispatcher
 from pymc.pytensorf import compile, find_rng_nodes, reseed_rngs, rewrite_pregrad
 from pytensor.compile import Mode, SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, clone_replace, rewrite_graph, vectorize_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import ScalarType
 from pytensor.tensor.basic import Nonzero
 from pytensor.tensor.extra_ops import Unique
 from pytensor.tensor.subtensor import AdvancedSubtensor
@@ -32,6 +34,14 @@ from zoo.models import Array
 
 type Shapes = tuple[tuple[int, ...], ...]
 type Compiled = Callable[..., Sequence[Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Jitted:
+    """A graph in Numba, which compiles it at its first call."""
+
+    function: Dispatcher
+    in_python: bool  # whether it calls back into Python, for an operation that Numba lacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,30 +73,26 @@ class Graph:
         swap = {variable: part.astype(variable.dtype) for variable, part in zip(self.variables, parts, strict=True)}
         return x, clone_replace(outputs, swap)
 
-    def _jit(self, outputs: list[Variable]) -> Compiled:
+    def _jit(self, outputs: list[Variable]) -> Jitted:
         x, outputs = self.flattened(outputs)
-        return compile([x, *self.arguments], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        with warnings.catch_warnings(record=True, action="always") as said:
+            function = compile([x, *self.arguments], outputs, mode="NUMBA", on_unused_input="ignore")
+        return Jitted(function.vm.jit_fn, any("object mode" in str(warning.message) for warning in said))
 
     @cached_property
-    def value(self) -> Compiled:
+    def value(self) -> Jitted:
         """(x, *arguments) → the outputs"""
         return self._jit(self.outputs)
 
     @cached_property
-    def gradient(self) -> Compiled:
+    def gradient(self) -> Jitted:
         """(x, *arguments) → (the only output, its gradient). The gradient is 0 for a discrete variable."""
         output = rewrite_pregrad(clone_replace(self.outputs[0]))  # rewriting works in place
         continuous = [x for x in self.variables if x.dtype.startswith("float")]
         with needing_gradient():
             found = dict(zip(continuous, pt.grad(output, continuous, disconnected_inputs="ignore"), strict=True))
         slopes = [found[x] if x in found else pt.zeros(x.shape) for x in self.variables]
-        return self._jit([output, pt.concatenate([slope.ravel() for slope in slopes])])
-
-    @cached_property
-    def unlocked_gradient(self) -> Compiled:
-        """The same, releasing the interpreter's lock."""
-        gradient = self.gradient
-        return numba.njit(nogil=True)(lambda *arguments: gradient(*arguments))
+        return self._jit([output.astype(float), pt.concatenate([slope.ravel() for slope in slopes]).astype(float)])
 
     @cached_property
     def _vectorised(self) -> Compiled | None:
@@ -136,9 +142,14 @@ class Expression:
 
     def __init__(self, variables: list[Variable], outputs: list[Variable]) -> None:
         variables, outputs = _without_dims(variables, outputs)
+        outputs = _without_division(outputs, _fixed_parts(variables, outputs))
         fixed = _fixed_parts(variables, outputs)
-        self._variables, self._arguments = variables, [part.type() for part in fixed]
-        self._outputs = clone_replace(outputs, dict(zip(fixed, self._arguments, strict=True)))
+        # Every argument is an array. One that stood in for a bare scalar would be unwrapped at each turn of a loop.
+        bare = [isinstance(part.type, ScalarType) for part in fixed]
+        arguments = [pt.scalar(dtype=x.dtype) if is_bare else x.type() for x, is_bare in zip(fixed, bare, strict=True)]
+        parts = [pt.scalar_from_tensor(x) if is_bare else x for x, is_bare in zip(arguments, bare, strict=True)]
+        self._variables, self._arguments = variables, arguments
+        self._outputs = clone_replace(outputs, dict(zip(fixed, parts, strict=True)))
         self._evaluate = pytensor.function([], fixed, mode=Mode("py", None), accept_inplace=True)
         self._graphs: dict[Shapes, Graph] = {}
 
@@ -182,6 +193,18 @@ def _fixed_parts(variables: list[Variable], outputs: list[Variable]) -> list[Var
         elif any(map(is_data, node.inputs)):
             from_data.update(node.outputs)
     return list(parts | dict.fromkeys(filter(is_data, outputs)))
+
+
+def _without_division(outputs: list[Variable], fixed: list[Variable]) -> list[Variable]:
+    """x / data becomes x · (1 / data), whose slow half is then done once. Only fastmath would find that for itself."""
+    divisors, new = set(fixed), dict[Variable, Variable]()
+    for node in toposort(outputs, blockers=fixed):
+        inputs = [new.get(x, x) for x in node.inputs]
+        if node.op == pt.true_div and inputs[1] in divisors and node.outputs[0].dtype == "float64":
+            new[node.outputs[0]] = inputs[0] * (1 / inputs[1].astype("float64"))
+        elif any(x in new for x in node.inputs):
+            new.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
+    return [new.get(x, x) for x in outputs]
 
 
 def _selects(variables: list[Variable], outputs: list[Variable]) -> bool:

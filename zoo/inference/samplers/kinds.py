@@ -7,11 +7,13 @@ from importlib.util import find_spec
 
 from zoo.models import Sample
 
-from .approximations import advi, laplace
-from .jax_nuts import numpyro
+from .approximations import laplace
+from .jax_samplers import blackjax_mclmc, blackjax_nuts, numpyro
 from .nuts import nuts
+from .pathfinder import pathfinder
 from .smc import smc
 from .steps import demetropolis, metropolis, pymc_nuts, slice_sampler
+from .variational import advi, fullrank_advi
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,14 @@ SAMPLERS = {
     "nuts": Kind(nuts, "nutpie"),
     "pymc-nuts": Kind(pymc_nuts, discrete=True),
     "numpyro": Kind(numpyro, "numpyro", extra="numpyro"),
+    "blackjax-nuts": Kind(blackjax_nuts, "blackjax", extra="blackjax"),
+    "blackjax-mclmc": Kind(blackjax_mclmc, "blackjax", extra="blackjax"),
     "metropolis": Kind(metropolis, discrete=True),
     "slice": Kind(slice_sampler),
     "demetropolis": Kind(demetropolis),
     "smc": Kind(smc, from_prior=True),
-    "advi": Kind(advi),
-    "laplace": Kind(laplace),
+    "advi": Kind(advi, "scipy.optimize"),
+    "fullrank-advi": Kind(fullrank_advi, "scipy.optimize"),
+    "pathfinder": Kind(pathfinder, "pymc_extras", extra="pathfinder"),
+    "laplace": Kind(laplace, "scipy.optimize"),
 }

@@ -1,18 +1,26 @@
 """NUTS through nutpie, on a log density that is compiled once for each graph and then serves any data.
 
 nutpie's own PyMC compiler rebuilds an uncached wrapper for every model, which costs seconds. Here the data are
-arguments of one Numba function, which PyTensor caches on disk, and the Deterministics follow afterwards in a batch.
+arguments of one Numba function, which PyTensor caches on disk and nutpie calls natively, a chain on each core. The
+Deterministics follow afterwards in a batch.
 """
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zoo.models import Array, Draws, Note, Progress, Sample
+from zoo.models import Array, Draws, Note, Sample, cores, one_blas_thread
 
 from .run import Run
 
+if TYPE_CHECKING:
+    from nutpie._lib import PyTrace
+
+    from .callbacks import Callback
+
+CAREFUL = 0.9  # the target_accept of a retry that is not for divergences
 STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -33,45 +41,39 @@ def nuts(
     adaptation: str | None = None,
 ) -> Sample:
     """A run that diverges may be repeated with smaller steps, and one that crawls with a low-rank metric."""
+    from .callbacks import callback
+
     settings = {"target_accept": target_accept, "tune": tune, "maxdepth": max_treedepth, "adaptation": adaptation}
     given = {name: value for name, value in settings.items() if value is not None}
-    density, gradient = run.density, run.counted("gradient")
+    gradient = callback(run.density)
     run.ready()
 
-    def logp(x: Array) -> tuple[float, Array]:
-        value, slope = gradient(x)
-        return float(value), slope
+    def attempt(centre: Array = run.density.centre, **changes: float | str) -> tuple[Array, Draws]:
+        with one_blas_thread():
+            return _run(run, gradient, centre, {"seed": run.seed, "chains": run.chains} | changes | given)
 
-    def attempt(centre: Array, **changes: float | str) -> tuple[Array, Draws]:
-        options: dict[str, Any] = {"seed": run.seed, "chains": run.chains} | changes | given
-        return _run(logp, centre, run.progress, draws=run.draws, cores=1, **options)
-
-    x, stats = attempt(density.centre)
-    if not run.retry:
-        return run.finished(x, stats)
-    notes = []
+    x, stats = attempt()
     crawled, diverged = stats["reached_max_treedepth"].mean(), stats["diverging"].sum()
+    said, careful = [], f"target_accept={target_accept or CAREFUL}"
     # Low-rank adaptation is not the first choice: from a far start it strands about one chain in fifty.
-    if crawled > 0.1 and adaptation is None:
-        x, stats = attempt(density.centre, adaptation="low_rank", target_accept=0.9)
+    if run.retry and crawled > 0.1 and adaptation is None:
+        x, stats = attempt(adaptation="low_rank", target_accept=CAREFUL)
         why = f"{crawled:.0%} of a first run's draws reached the greatest tree depth"
-        notes.append(
-            Note(f'{why}, so it was run again with adaptation="low_rank" and target_accept={target_accept or 0.9}.')
-        )
-    elif diverged and target_accept is None:
-        x, stats = attempt(density.centre, target_accept=0.98)
-        notes.append(
-            Note(f"A first run diverged at {diverged:,} of its draws, so it was run again with target_accept=0.98.")
-        )
-    if (lost := _stranded(x, stats["lp"])).any():
-        x[lost], theirs = attempt(
-            np.concatenate(x[~lost]), seed=run.seed ^ 1, chains=int(lost.sum()), target_accept=0.9
-        )
+        said.append(f'{why}, so it was run again with adaptation="low_rank" and {careful}.')
+    elif run.retry and diverged and target_accept is None:
+        x, stats = attempt(target_accept=0.98)
+        said.append(f"A first run diverged at {diverged:,} of its draws, so it was run again with target_accept=0.98.")
+    if run.retry and (lost := _stranded(x, stats["lp"])).any():
+        others, count = np.concatenate(x[~lost]), int(lost.sum())
+        x[lost], theirs = attempt(others, seed=run.seed ^ 1, chains=count, target_accept=CAREFUL)
         for name, values in theirs.items():
             stats[name][lost] = values
-        how = f"from the others' draws, with target_accept={target_accept or 0.9}"
-        notes.append(Note(f"Chains that settled on a mode of negligible mass were run again {how}: {lost.sum()}."))
-    return run.finished(x, stats, notes)
+        how = f"from the others' draws, with {careful}"
+        said.append(f"Chains that settled on a mode of negligible mass were run again {how}: {count}.")
+    if gradient.errors:
+        said.append(f"The model raised an error at {gradient.errors:,} of the points tried, which were rejected.")
+    run.gradients = gradient.calls
+    return run.finished(x, stats, [Note(text) for text in said])
 
 
 def _stranded(x: Array, lp: Array) -> Array:
@@ -88,13 +90,33 @@ def _stranded(x: Array, lp: Array) -> Array:
     return (mass < mass.max() - np.log(500)) & (height < height[mass.argmax()] - 3 * lp[mass.argmax()].std())
 
 
-def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options: Any) -> tuple[Array, Draws]:
+class _Model:
+    """What `nutpie.sample` asks of a compiled model. Its one variable is the unconstrained vector."""
+
+    def __init__(self, gradient: "Callback", size: int, start: Callable[[int], Array]) -> None:
+        from nutpie import _lib
+
+        from .callbacks import recorder
+
+        self.n_dim = size
+        logp = _lib.LogpFunc(gradient.code.address, gradient.table.ctypes.data, gradient)
+        expand = _lib.ExpandFunc(size, size, recorder().address, 0, None)
+        sizes: dict[str, int] = {}
+        recorded = _lib.PyVariable.new_variables(["x"], ["float64"], [(size,)], sizes, {})
+        self._model = _lib.PyMcModel(logp, expand, recorded, size, sizes, {}, start, None)
+
+    def _make_sampler(self, settings: object, init_mean: Array, cores: int, *reporting: object) -> object:
+        from nutpie import _lib
+
+        return _lib.PySampler.from_pymc(settings, cores, self._model, *reporting)
+
+
+def _run(run: Run, gradient: "Callback", centre: Array, options: dict[str, float | str]) -> tuple[Array, Draws]:
     """The unconstrained draws, by chain, and their statistics. Chains start around `centre`, or at one of its rows."""
     import nutpie
     import pyarrow
-    from nutpie.compiled_pyfunc import from_pyfunc
 
-    size = centre.shape[-1]
+    size, draws = centre.shape[-1], run.draws
 
     def start(seed: int) -> Array:
         rng = np.random.default_rng(seed)
@@ -102,15 +124,14 @@ def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options:
 
     done = 0.0
 
-    def watch(chains: list[Any]) -> None:
+    def watch(chains: list[nutpie.ChainProgress]) -> None:
         nonlocal done
         done = sum(chain.finished_draws / chain.total_draws for chain in chains) / len(chains)
 
-    compiled = from_pyfunc(size, lambda: logp, lambda *_: lambda x: {}, [], [], [], make_initial_point_fn=start)
     running = nutpie.sample(
-        compiled,
+        _Model(gradient, size, start),
+        cores=min(run.chains, cores()) if gradient.parallel else 1,  # the draws are the same on any number
         draws=draws,
-        store_unconstrained=True,
         save_warmup=False,
         progress_bar=False,
         progress_callback=watch,
@@ -118,18 +139,28 @@ def _run(logp: Any, centre: Array, progress: Progress, *, draws: int, **options:
         return_raw_trace=True,
         **options,
     )
+
+    def result() -> "PyTrace | None":
+        try:
+            return running.wait(timeout=0.1)
+        except TimeoutError:
+            return None
+        except RuntimeError as error:
+            cause = gradient.raised[0] if gradient.raised else error
+            why = (str(cause) or repr(cause)).splitlines()[0]
+            raise ValueError(f"NUTS could not sample this model: {why}") from cause
+
     try:
-        while True:
-            with contextlib.suppress(TimeoutError):
-                trace = running.wait(timeout=0.2)
-                break
-            progress(done)
-    except RuntimeError as error:
-        raise ValueError(f"NUTS could not sample this model: {str(error).splitlines()[0]}") from error
+        while (trace := result()) is None:
+            run.progress(done)
     except BaseException:
-        running.cancel()
+        with contextlib.suppress(RuntimeError):  # it has stopped already
+            running.cancel()
         raise
-    tables = [pyarrow.record_batch(chain).slice(chain.num_rows - draws) for chain in trace.get_arrow_trace()[1]]
-    x = np.concatenate([table["unconstrained_draw"].flatten().to_numpy() for table in tables])
+    kept, tables = (
+        [pyarrow.record_batch(chain).slice(chain.num_rows - draws) for chain in part]
+        for part in trace.get_arrow_trace()
+    )
+    x = np.concatenate([chain["x"].flatten().to_numpy() for chain in kept])
     stats = {ours: np.stack([table[theirs].to_numpy(False) for table in tables]) for ours, theirs in STATS.items()}
     return x.reshape(-1, draws, size), stats

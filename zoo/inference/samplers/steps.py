@@ -104,8 +104,7 @@ def _run(run: Run, method: str, tune: int, **options: float) -> Sample:
 
     target, chains, draws = run.density, run.chains, run.draws
     logp = run.counted("value")
-    structure = target.logp.graph, tuple(x.shape for x in target.logp.arguments)
-    step, untuned, calls = _step_method(run.model, method, structure, **options)
+    step, untuned, calls = _step_method(run.model, method, target.structure, **options)
     vectors = np.empty((chains, draws, len(target.centre)))
     hamiltonian = method == "NUTS" and run.model.continuous_value_vars
     kept: dict[str, list[float]] = {stat: [] for stat in NUTS_STATS if hamiltonian}
