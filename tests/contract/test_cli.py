@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import zoo
 from zoo.cli import main
@@ -83,6 +84,82 @@ def test_the_other_studies_give_json(run):
     assert [entry["outcome"] for entry in json.loads(raced[1])["entries"].values()] == ["right"]
     calibrated = run("calibrate sine.csv --target y --model full-bayes --seed 1 --json")
     assert (calibrated[0], json.loads(calibrated[1])["verdict"]) == (0, "pass")
+
+
+SCRIPT = """
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+print("chatter")
+with pm.Model() as coin:
+    p = pm.Beta("p", 2, 2)
+    pm.Binomial("k", 10, p, observed=pm.Data("heads", 7))
+answer, other = {"p": stats.beta(9, 5)}, {"p": stats.beta(9, 6)}
+
+def build():
+    return coin
+
+def exact(model, draws, chains, seed):
+    print("chatter")
+    k = model["heads"].get_value()
+    return {"p": np.random.default_rng(seed).beta(2 + k, 12 - k, (chains, draws))}
+
+def broken():
+    return 1 / 0
+"""
+
+
+@pytest.fixture
+def script(run, tmp_path):
+    (tmp_path / "model.py").write_text(SCRIPT)
+    draws = np.random.default_rng(0).beta(9, 5, (4, 2000))
+    xr.DataTree.from_dict({"posterior": xr.Dataset({"p": (("chain", "draw"), draws)})}).to_netcdf("trace.nc")
+
+
+def test_a_trace_or_a_scripts_model_is_checked(run, script, tmp_path):
+    assert run("check trace.nc model.py:coin --seed 1")[0] == 0
+    assert "p against a model" in (tmp_path / "reports/trace-check.html").read_text()
+    assert run("check model.py:build trace.nc --sampler model.py:exact --seed 1 --json")[0] == 0
+    status, out, _ = run("check model.py:coin model.py:other --seed 1 --json")
+    assert (status, json.loads(out)["verdict"]) == (1, "fail")
+
+
+def test_a_scripts_model_and_sampler_are_calibrated_and_raced(run, script, in_process):
+    status, out, _ = run("calibrate model.py:coin --sampler model.py:exact --seed 1 --json")
+    assert (status, json.loads(out)["sampler"]) == (0, "exact()")
+    line = "race model.py:coin model.py:build --reference model.py:answer --sampler model.py:exact --seeds 2 --json"
+    entries = json.loads(run(f"{line} --seed 1")[1])["entries"]
+    assert {name: entry["seeds_right"] for name, entry in entries.items()} == {"exact (coin)": 2, "exact (build)": 2}
+
+
+def test_problems_are_raced_on_one_page(run, tmp_path, in_process):
+    status, out, _ = run("race --problem nearly-gaussian --problem change-point --sampler laplace --seed 1")
+    assert (status, "n/a" in out) == (0, True)
+    page = (tmp_path / "reports/problems-race.html").read_text()
+    assert "zoo race --problem nearly-gaussian --problem change-point --sampler laplace --budget 5 --seed 1" in page
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("check trace.nc model.py", "model.py:model"),
+        ("check trace.nc model.py:coins", "did you mean coin"),
+        ("check trace.nc nothing.py:coin", "no file"),
+        ("check trace.nc model.py:broken", "model.py, line 21: ZeroDivisionError"),
+        ("check trace.nc model.py:coin --out model.py", "input file"),
+        ("calibrate model.py:p", "must be a pm.Model"),
+        ("calibrate model.py:coin --target y", "--target is for a table"),
+        ("race", "--problem"),
+        ("race sine.csv --target y", "--model"),
+        ("race --problem funel", "did you mean funnel"),
+        ("race model.py:coin --sampler exact", "only a method has its own"),
+    ],
+)
+def test_a_script_that_cannot_serve_is_refused_with_the_cause(run, script, line, cause):
+    status, out, message = run(line)
+    assert (status, out) == (2, "")
+    assert cause in message.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

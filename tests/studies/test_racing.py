@@ -1,15 +1,19 @@
+"""Races on the zoo's own methods."""
+
 import json
 import time
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import zoo
 from zoo.inference import samplers
 from zoo.models import BayesianLinear, FullBayes, Polynomial, Sample
 from zoo.runtime import jobs
-from zoo.studies.race import entries as rounds
-from zoo.studies.race import study as racing
+from zoo.inference.samplers.kinds import Kind
+from zoo.studies.race import answers, timing
+from zoo.studies.race.study import method_field
 
 LINE = BayesianLinear(alpha=1.0, beta=4.0)
 
@@ -20,20 +24,20 @@ def data(sine):
 
 
 @pytest.fixture
-def planted(data, monkeypatch):
-    """Samplers with known faults, made from exact draws, and a race that stays in this process to meet them."""
+def planted(data, monkeypatch, in_process):
+    """Samplers with known faults, made from exact draws."""
     posterior = LINE.condition(data.X, data.y)
 
     def plant(name, alter=lambda x: x, burn=0.0, independent=True):
-        def sampler(model, *, seed, chains, draws, progress):
-            progress(0)
+        def sampler(run):
+            run.progress(0)
             start = time.process_time()
             while time.process_time() - start < burn:
-                progress(0.5)
-            made = posterior.draw(np.random.default_rng(seed), chains, draws, progress).draws
+                run.progress(0.5)
+            made = posterior.draw(np.random.default_rng(run.seed), run.chains, run.draws, run.progress).draws
             return Sample({key: alter(x) for key, x in made.items()}, name, independent=independent)
 
-        monkeypatch.setitem(samplers.SAMPLERS, name, sampler)
+        monkeypatch.setitem(samplers.SAMPLERS, name, Kind(sampler))
 
     plant("quick")
     plant("slow", burn=0.1)
@@ -41,8 +45,7 @@ def planted(data, monkeypatch):
     plant("apart", lambda x: x + np.arange(4).reshape(4, *[1] * (x.ndim - 1)) * x.std(), independent=False)
     plant("endless", burn=np.inf)
     plant("broken", lambda x: x * np.nan)
-    monkeypatch.setattr(rounds, "MOST_DRAWS", 2000)
-    monkeypatch.setattr(jobs, "run", lambda function, arguments, **options: [function(*each) for each in arguments])
+    monkeypatch.setattr(timing, "MOST_DRAWS", 2000)
 
 
 def timeless(value):
@@ -94,15 +97,15 @@ def test_with_no_exact_answer_a_long_run_is_the_reference(data, planted, monkeyp
 def test_a_large_variable_is_compared_at_a_few_elements_under_their_own_names(data, planted, monkeypatch):
     cubic = BayesianLinear(alpha=1.0, beta=4.0, basis=Polynomial(3))
 
-    def sampler(model, *, seed, chains, draws, progress):
-        progress(0)
-        sample = cubic.condition(data.X, data.y).draw(np.random.default_rng(seed), chains, draws, progress)
-        sample.draws["w"][..., 2] += 10
-        return sample
+    def last(model, draws, chains, seed):
+        made = cubic.condition(data.X, data.y).draw(np.random.default_rng(seed), chains, draws, lambda done: None).draws
+        made["w"][..., 2] += 10
+        return made
 
-    monkeypatch.setitem(samplers.SAMPLERS, "last", sampler)
-    monkeypatch.setattr(rounds, "MOST_ELEMENTS", 2)
-    table = zoo.race(cubic, data, ["exact", "last"], seed=1).table
+    monkeypatch.setattr(answers, "MOST_ELEMENTS", 2)
+    result = zoo.race(cubic, data, ["exact", last], seed=1)
+    table = result.table
+    assert "Of w's 3 elements, 2 are compared" in str(" ".join(result.conclusion))
     assert list(table.outcome) == ["right", "wrong"]
     assert f"w[{zoo.fit(cubic, data, seed=1).labels['w'][1][2]}]" in table.reason.iloc[1]
 
@@ -117,9 +120,21 @@ def test_a_race_with_no_finisher_still_reports(data, planted, monkeypatch, tmp_p
 
 
 def test_by_default_every_sampler_runs_in_every_form_that_there_is(data):
-    both = [(name, form) for name in samplers.SAMPLERS for form in ("textbook", "fast")]
-    assert racing._field(FullBayes(), data, None, "both") == [("exact", "fast"), *both]
-    assert racing._field(LINE, data, None, "both") == [("exact", "fast"), *both[::2]]
+    def field(method):
+        return [(name, subject.form) for subject, name, _ in method_field(method, data, None, "both")]
+
+    both = [(name, form) for name in samplers.available() for form in ("textbook", "fast")]
+    assert field(FullBayes()) == [("exact", "fast"), *both]
+    assert field(LINE) == [("exact", "fast"), *both[::2]]
+
+
+def test_a_method_can_be_held_to_a_reference_of_ones_own(data, planted):
+    w = zoo.fit(LINE, data, seed=1).summary().iloc[-1]
+    outcomes = [
+        zoo.race(LINE, data, "quick", reference={"w": stats.norm(mean, w.sd)}, seed=1).table.outcome.item()
+        for mean in (w["mean"], w["mean"] + w.sd)
+    ]
+    assert outcomes == ["right", "wrong"]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +144,8 @@ def test_by_default_every_sampler_runs_in_every_form_that_there_is(data):
         ({"samplers": []}, "at least one"),
         ({"form": "slow"}, "form must be"),
         ({"budget": 0}, "budget must be"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"samplers": [lambda model, draws, chains, seed: 0, lambda model, draws, chains, seed: 1]}, "give a dict"),
     ],
 )
 def test_bad_arguments_are_refused(data, options, message):

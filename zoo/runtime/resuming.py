@@ -93,6 +93,10 @@ def _contents(value: Any) -> list[Any]:
         return sorted(value, key=repr)
     if isinstance(value, dict | types.MappingProxyType):
         return list(value.items())
+    if value is np.random.mtrand._rand:  # every frozen SciPy distribution points to NumPy's global generator
+        return []
+    if hasattr(value, "free_RVs") and not isinstance(value, type):
+        return _of_model(value)
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, property):
@@ -119,6 +123,34 @@ def _contents(value: Any) -> list[Any]:
     except TypeError:  # a lock or an open file: its address will differ next time, so the job is redone
         return [repr(value)]
     return [reduced] if isinstance(reduced, str) else [list(x) if isinstance(x, Iterator) else x for x in reduced]
+
+
+def _of_model(model: zoo.models.Model) -> list[Any]:
+    """What a PyMC model computes, and on what. Its own objects hold counters and tracebacks, which vary."""
+    outputs = [model.logp(), *model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])]
+    starts = [(variable.name, str(start)) for variable, start in model.rvs_to_initial_values.items()]
+    return [list(model.named_vars), model.coords, model.named_vars_to_dims, starts, _of_graph(outputs)]
+
+
+def _of_graph(outputs: list[Any]) -> list[Any]:
+    """Each operation with the numbers of its inputs, and the values at the roots."""
+    from pytensor.graph.traversal import toposort
+
+    numbers: dict[Any, int] = {}
+    found: list[Any] = []
+
+    def number(variable: Any) -> int:
+        if variable not in numbers and variable.owner is None:
+            value = variable.get_value() if hasattr(variable, "get_value") else getattr(variable, "data", variable.name)
+            found.append([str(variable.type), None if isinstance(value, np.random.Generator) else value])
+        return numbers.setdefault(variable, len(numbers))
+
+    for node in toposort(outputs):
+        op, inner = node.op, getattr(node.op, "inner_outputs", [])
+        settings = [str(op), _of_graph(list(inner)), vars(op).get("_FromFunctionOp__fn")]
+        found.append([list(map(number, node.inputs)), settings if _fixed(type(op).__module__) else op])
+        found.append(list(map(number, node.outputs)))
+    return [found, list(map(number, outputs))]
 
 
 def _written(member: Any) -> bool:

@@ -29,7 +29,7 @@ def page_of_text(title: str, said: Sequence[str], table: pd.DataFrame, columns: 
     return "\n\n".join(filter(None, [title, textwrap.fill(" ".join(said), WIDTH), shown.to_string(), footnotes]))
 
 
-def reason(error: Exception) -> str:
+def reason(error: BaseException) -> str:
     """What went wrong, in a line. Anything but a ValueError is a fault in the method, so its type is named."""
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     return f"{cause}." if isinstance(error, ValueError) else f"{type(error).__name__}: {cause}."

@@ -6,14 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.reporting.html.blocks import badge, bullets, code, figure, maths, table
+from zoo.models import Method
+from zoo.reporting.html.blocks import Block, badge, bullets, code, figure, maths, table
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import BLUE, GREY, RED, legend, shortened, styled, subplots
-from zoo.studies.calibrate.simulation import LIKELIHOOD
+from zoo.studies.calibrate.subjects import LIKELIHOOD
 from zoo.studies.calibrate.uniformity import ecdf
 
 if TYPE_CHECKING:
-    from zoo.studies.calibrate.study import Calibration
+    from zoo.studies.calibrate.result import Calibration
 
 MOST_PANELS = 12
 
@@ -33,7 +34,7 @@ def page(result: "Calibration") -> Page:
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "uniform")}
     legend_text = "The truth's place among the draws, in posterior sds: ideally a shift of 0 and a spread of 1."
     method = (
-        f"Each simulation draws a truth and data from the textbook model, fits those data, and ranks the truth among"
+        f"Each simulation draws a truth and data from the PyMC model, fits those data, and ranks the truth among"
         f" {result.levels - 1} thinned draws. If the fits are right, every rank is equally likely. The band holds for"
         " all ranks and quantities at once: right fits leave it in fewer than 1 run in 100."
     )
@@ -45,7 +46,7 @@ def page(result: "Calibration") -> Page:
         summary=result.summary(),
         advice=result.advice(),
         facts={
-            "Model": repr(result.model),
+            **({"Model": repr(result.model)} if result.resolved else {}),
             "Sampler": result.route,
             "Simulations": len(result.outcomes),
             "Quantities": len(result.names),
@@ -67,16 +68,16 @@ def page(result: "Calibration") -> Page:
                     table(rows, legend_text, formats={"shift": ".2f", "spread": ".2f", "p-value": ".2g", **marks}),
                 ],
             ),
-            Section(
-                "Model",
-                [
-                    maths(*result.model.equations) if result.model.equations else "",
-                    "The prior was scaled to the real data once, and then frozen as:",
-                    code(repr(result.resolved)),
-                ],
-            ),
+            Section("Model", _model(result)),
         ],
     )
+
+
+def _model(result: "Calibration") -> list[Block]:
+    if not isinstance(result.model, Method):
+        return ["Its observed values were replaced by simulated ones.", code(result.model.str_repr())]
+    equations = maths(*result.model.equations) if result.model.equations else ""
+    return [equations, "The prior was scaled to the real data once, and then frozen as:", code(repr(result.resolved))]
 
 
 def _shown(result: "Calibration") -> list[str]:

@@ -1,21 +1,23 @@
-"""One simulation: draw a truth and data from the prior, fit those data, and rank the truth among the draws."""
+"""One simulation: fit data that a truth from the prior gave, and rank that truth among the draws."""
 
-import copy
+import contextlib
 import dataclasses
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from zoo.inference.routes import Route, Settings
-from zoo.models import Array, Draws, Method, Model, Posterior, thin
+from zoo.inference.routes import Settings
+from zoo.models import Array, Draws, thin
 from zoo.studies.check.discrepancies import Chains
-from zoo.tables import Data
+from zoo.studies.terminal import reason
+
+from .subjects import Case, Subject
 
 LEVELS = 50  # the ranks 0 … 49, among 49 draws
 LONGER = (1, 4, 16)  # a chain that is worth fewer draws than are ranked is run again, this many times as long
 MOST_DRAWS = 250  # in each chain, at which the quantities are computed
-LIKELIHOOD = "log_likelihood"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,67 +32,46 @@ class Outcome:
     error: str = ""
 
 
-def from_prior(posterior: Posterior[Method], size: int, seed: int) -> tuple[Draws, Array]:
-    """Truths, and the targets that each gives. They come from the textbook model, and so owe the algebra nothing."""
-    import pymc as pm
-
-    model, name = posterior.textbook(), type(posterior.model).__name__
-    if model.potentials or [variable.name for variable in model.observed_RVs] != ["y"] or not model.free_RVs:
-        raise ValueError(f"{name} cannot be simulated: it needs free variables, one observed y, and no Potential")
-    variables = [*model.free_RVs, *model.deterministics]
-    try:
-        with np.errstate(all="ignore"):
-            # One more than is needed, as a single draw would lose its axis. Compiling would cost more than it saves.
-            *values, y = pm.draw([*variables, model["y"]], size + 1, random_seed=seed, mode="FAST_COMPILE")
-    except NotImplementedError:
-        raise ValueError(f"{name} has an improper prior, from which no data can be simulated") from None
-    return {variable.name: x[:size] for variable, x in zip(variables, values, strict=True)}, y[:size]
-
-
-def quantities(posterior: Posterior[Method], draws: Draws) -> Draws:
-    """What is ranked. A sampler that ignores the data gets every parameter's rank right, but not the likelihood's."""
-    return posterior.model.monitored(draws, posterior.data) | {LIKELIHOOD: posterior.log_likelihood(draws)}
-
-
 def simulate(
-    model: Method, data: Data, settings: Settings, truths: Draws, targets: Array, seeds: Array
+    subject: Subject, settings: Settings, truths: Draws, observed: Draws, seeds: Array, ranked: Array
 ) -> list[Outcome]:
-    """A batch of simulations under the resolved `model`. They share one textbook model, and swap its data."""
-    textbook = model.condition(data.X, data.y).textbook() if settings.form == "textbook" else None
-    outcomes = []
-    for k, (y, seed) in enumerate(zip(targets, seeds.tolist(), strict=True)):
-        simulated = copy.copy(data)
-        simulated.y = y
-        truth = {name: x[k : k + 1] for name, x in truths.items()}
+    """A batch of simulations, with a truth, its data and a seed for each. `ranked` picks among the quantities."""
+    case_of, outcomes = subject.cases(settings), []
+    for k, seed in enumerate(seeds.tolist()):
+        truth, data = {name: x[k : k + 1] for name, x in truths.items()}, {name: x[k] for name, x in observed.items()}
         try:
-            outcomes.append(_ranked(model, simulated, dataclasses.replace(settings, seed=seed), truth, textbook))
-        except (ValueError, RuntimeError, ArithmeticError) as error:  # a wide prior can give data that nothing fits
-            outcomes.append(Outcome(None, error=str(error).partition("\n")[0]))
+            if not all(np.isfinite(x).all() for x in data.values()):
+                raise ValueError("the prior gave data that are not finite")
+            with contextlib.redirect_stdout(sys.stderr):  # a sampler's chatter is no part of the result
+                outcomes.append(_ranked(case_of(data), dataclasses.replace(settings, seed=seed), truth, ranked))
+        except Exception as error:  # a wide prior can give data that nothing fits
+            outcomes.append(Outcome(None, error=reason(error).rstrip(".")))
     return outcomes
 
 
-def _ranked(model: Method, data: Data, settings: Settings, truth: Draws, textbook: Model | None) -> Outcome:
-    if not np.isfinite(data.y).all():
-        raise ValueError("the prior gave data that are not finite")
-    posterior = model.condition(data.X, data.y)
-    if textbook is not None:
-        textbook.set_data("t", data.y)
-    route = Route(posterior, settings.sampler, settings.form, textbook)
+def _ranked(case: Case, settings: Settings, truth: Draws, ranked: Array) -> Outcome:
     for times in LONGER:
-        sample, form = route.run(settings.seed, settings.chains, times * (settings.draws or 0), lambda fraction: None)
+        sample, form = case.run(settings.seed, times * (settings.draws or 0))
         spaced = {name: x[:, :: -(-x.shape[1] // MOST_DRAWS)] for name, x in sample.draws.items()}
-        draws = _columns(quantities(posterior, dataclasses.replace(sample, draws=spaced).flat))
+        draws = _columns(case.quantities(dataclasses.replace(sample, draws=spaced).flat))[ranked]
         if not np.isfinite(draws).all():
             raise ValueError("some posterior draws were not finite")
-        chains = Chains(draws.reshape(len(draws), settings.chains, -1), sample.independent)
-        mixed = bool(chains.ess(stats.rankdata(chains.flat, axis=1)).min() >= LEVELS - 1)
-        if mixed:
+        if mixed := _mixed(draws, settings.chains, sample.independent):
             break
-    kept, true = thin({"": draws.T}, LEVELS - 1)[""].T, _columns(quantities(posterior, truth))
+    kept, true = thin({"": draws.T}, LEVELS - 1)[""].T, _columns(case.quantities(truth))[ranked]
     ties = np.random.default_rng(settings.seed).spawn(1)[0].integers((kept == true).sum(axis=1) + 1)
     return Outcome(
         (kept < true).sum(axis=1) + ties, sample.sampler, form, mixed, bool(np.any(sample.stats.get("diverging", 0)))
     )
+
+
+def _mixed(draws: Array, chains: int, independent: bool) -> bool:
+    """Whether they are worth as many draws as are ranked. A quantity that the data settle need not move."""
+    moving = draws[np.ptp(draws, axis=1) > 0]
+    if not len(moving):
+        return False
+    split = Chains(moving.reshape(len(moving), chains, -1), independent)
+    return bool(split.ess(stats.rankdata(split.flat, axis=1)).min() >= LEVELS - 1)
 
 
 def _columns(draws: Draws) -> Array:

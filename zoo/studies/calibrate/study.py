@@ -5,239 +5,125 @@ So its rank among right posterior draws is uniform. No closed form is needed.
 """
 
 import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-from scipy import special
 from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import Route, Settings
-from zoo.models import Array, Method, Verdict, as_method, chunks, name_of, require, require_count
+from zoo.inference.samplers import SamplerLike, unsuited
+from zoo.models import Draws, Method, Model, as_method, chunks, name_of, require, require_count, spaced
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
-from zoo.runtime.results import Result
-from zoo.studies.check.agreement import MAX_QUANTITIES, POWER
+from zoo.studies.check.agreement import MAX_QUANTITIES
+from zoo.studies.check.standards import is_model
+from zoo.studies.problems import Problem
 from zoo.tables import Data
 
-from . import uniformity
-from .simulation import LEVELS, LIKELIHOOD, Outcome, from_prior, quantities, simulate
+from .result import Calibration
+from .simulation import LEVELS, simulate
+from .subjects import LIKELIHOOD, MethodSubject, ModelSubject, Subject
 
-if TYPE_CHECKING:
-    from zoo.reporting import Page
-
-FALSE_ALARMS = 0.005  # in a run, shared among the quantities
-LEAST_SIMULATIONS, MAX_SIMULATIONS = 100, 20_000
+MAX_SIMULATIONS = 20_000
 MAX_TARGETS = 50_000_000  # simulations × rows
-DOUBTFUL = 0.1  # the share of simulations that may be lost or mix badly in a pass
 BATCH = 10
 
 
 def calibrate(
-    model: Method | str,
-    data: Data,
+    model: "Method | str | Model | Problem",
+    data: Data | None = None,
     *,
     seed: int | None = None,
-    sampler: str = "auto",
+    sampler: SamplerLike = "auto",
     form: str = "auto",
     simulations: int = 200,
     draws: int | None = None,
     chains: int = 2,
     rows: int = 200,
-    scheduler: Any = None,
+    scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
-) -> "Calibration":
-    """Test whether `fit`, with this sampler and form, recovers truths that were drawn from the prior.
+) -> Calibration:
+    """Test whether a sampler recovers truths that were drawn from the model's prior.
 
-    The data fix the prior's scales, once, and lend at most `rows` of their inputs. `draws` counts each chain's.
+    Args:
+        model: A zoo method, or a `pm.Model` with a proper prior, whose observed values are replaced by simulated ones.
+        data: For a method. They fix its prior's scales, once, and lend at most `rows` of their inputs.
+        sampler, form: As in `fit`. A PyMC model has only the form in which it is written, and "auto" is "nuts".
+        simulations, draws, chains: How many data sets are fitted, and by how many chains of what length.
+        scheduler, resume: A Dask cluster to run the simulations on, and a folder that keeps those that are finished.
+
+    Example:
+        >>> zoo.calibrate(model, sampler=zoo.Sampler("nuts", target_accept=0.95)).verdict
     """
-    given, settings = as_method(model), Settings(jobs.study_seed(seed, resume), sampler, form, draws or 250, chains)
-    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    settings, start = Settings(jobs.study_seed(seed, resume), sampler, form, draws or 250, chains), time.perf_counter()
     require_count("simulations", simulations, 1, MAX_SIMULATIONS)
-    require_count("rows", rows, 1, MAX_TARGETS // simulations)
     require(chains * (settings.draws or 0) >= LEVELS, "draws", draws, f"at least {LEVELS} over all chains")
-    name, start = name_of(given), time.perf_counter()
-    if not given.proper:
-        why = "its prior is improper or its likelihood is no distribution of the data, so no data can be simulated"
-        raise ValueError(f"{name} cannot be calibrated: {why}; use `validate`")
-
-    rng = np.random.default_rng(settings.seed)
-    with task(f"Calibrating {name}") as progress, threadpool_limits(1, "blas"):
-        resolved = given.for_inputs(data.described()).resolve(data.X, data.y)
-        part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
-        posterior = resolved.condition(part.X, part.y)
-        Route(posterior, sampler, form)  # refuses a sampler that the method lacks
-        truths, targets = from_prior(posterior, simulations, int(rng.integers(2**31)))
-        with np.errstate(all="ignore"):
-            ranked = quantities(posterior, {key: x[:1] for key, x in truths.items()})
-        labels = resolved.labels(data.features, part.X)
-        names = [element for key in sorted(ranked) for element in element_names(key, ranked[key].shape[1:], labels)]
-        require(len(names) <= MAX_QUANTITIES, "the number of quantities", len(names), f"at most {MAX_QUANTITIES:,}")
+    model, rng = model.model if isinstance(model, Problem) else model, np.random.default_rng(settings.seed)
+    given = None if is_model(model) else as_method(model)
+    with task(f"Calibrating {name_of(given) if given else 'the model'}") as progress, threadpool_limits(1, "blas"):
+        subject: Subject
+        if given is None:
+            subject = _model_subject(model, data, settings, simulations)
+        else:
+            require_count("rows", rows, 1, MAX_TARGETS // simulations)
+            subject = _method_subject(given, data, settings, rows, rng)
+        truths, observed = subject.from_prior(simulations, int(rng.integers(2**31)))
+        names = _names(subject, settings, truths)
+        ranked = np.union1d(spaced(len(names), MAX_QUANTITIES - 1), [names.index(LIKELIHOOD)])
         seeds = rng.integers(2**31, size=simulations)
         batches = [
-            (resolved, part, settings, {key: x[some] for key, x in truths.items()}, targets[some], seeds[some])
+            (subject, settings, _part(truths, some), _part(observed, some), seeds[some], ranked)
             for some in chunks(simulations, 1, BATCH)
         ]
         done = jobs.run(simulate, batches, scheduler=scheduler, resume=resume, progress=progress)
     outcomes = tuple(outcome for batch in done for outcome in batch)
     if all(outcome.ranks is None for outcome in outcomes):
         raise ValueError(f"no simulated data could be fitted: {outcomes[0].error}")
-    scope = f"checked on a subset of {len(part):,} rows" if len(part) < len(data) else ""
-    return Calibration(given, resolved, data, tuple(names), outcomes, scope, settings.seed, time.perf_counter() - start)
+    subsets = [f"{len(ranked):,} of the {len(names):,} quantities"] * (len(ranked) < len(names))
+    if isinstance(subject, MethodSubject) and data is not None and len(subject.data) < len(data):
+        subsets.append(f"a subset of {len(subject.data):,} rows")
+    scope, kept = f"checked on {listed(subsets)}" if subsets else "", tuple(names[k] for k in ranked)
+    resolved = subject.method if isinstance(subject, MethodSubject) else None
+    return Calibration(
+        given or model, resolved, data, kept, outcomes, scope, settings.seed, time.perf_counter() - start
+    )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Result):
-    """Whether the truths' ranks among the posterior draws are uniform."""
+def _method_subject(
+    given: Method, data: Data | None, settings: Settings, rows: int, rng: np.random.Generator
+) -> MethodSubject:
+    if not isinstance(data, Data):
+        raise ValueError(f"data must be zoo.Data(X, y) or zoo.read(file, target), not {type(data)}")
+    if not given.proper:
+        why = "its prior is improper or its likelihood is no distribution of the data, so no data can be simulated"
+        raise ValueError(f"{name_of(given)} cannot be calibrated: {why}; use `validate`")
+    resolved = given.for_inputs(data.described()).resolve(data.X, data.y)
+    part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
+    Route(resolved.condition(part.X, part.y), settings.sampler, settings.form)  # refuses a sampler that it lacks
+    return MethodSubject(resolved, part)
 
-    model: Method
-    resolved: Method  # with the prior that the truths came from
-    data: Data
-    names: tuple[str, ...]
-    outcomes: tuple[Outcome, ...]
-    scope: str
-    seed: int
-    seconds: float
 
-    levels = LEVELS
+def _model_subject(model: Model, data: Data | None, settings: Settings, simulations: int) -> ModelSubject:
+    require(data is None, "data", type(data), "left out for a PyMC model, which holds its own")
+    require(settings.form in ("auto", "textbook"), "form", settings.form, "left out for a PyMC model")
+    require(settings.sampler != "exact", "sampler", settings.sampler, "one that samples a PyMC model, such as nuts")
+    subject = ModelSubject.of(model)
+    if why := unsuited(model, subject.sampler(settings)):
+        raise ValueError(why)
+    size = sum(x.size for x in subject.observed.values())
+    require_count("simulations", simulations, 1, max(MAX_TARGETS // max(size, 1), 1))
+    return subject
 
-    @cached_property
-    def ranks(self) -> pd.DataFrame:
-        """A row for each simulation that was fitted, and a column for each quantity."""
-        return pd.DataFrame([each.ranks for each in self.outcomes if each.ranks is not None], columns=self.names)
 
-    @cached_property
-    def band(self) -> tuple[Array, Array]:
-        """The least and greatest number of ranks ≤ 0, 1, … that any quantity may have."""
-        return uniformity.band(len(self.ranks), LEVELS, FALSE_ALARMS / len(self.names))
+def _names(subject: Subject, settings: Settings, truths: Draws) -> list[str]:
+    """Of every quantity, in the order in which they are ranked."""
+    with np.errstate(all="ignore"):
+        example = subject.cases(settings)(subject.observed).quantities(_part(truths, slice(1)))
+    labels = subject.labels
+    return [element for name in sorted(example) for element in element_names(name, example[name].shape[1:], labels)]
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """By quantity: where the truth lies in the posterior (`shift`, ideally 0) and how widely (`spread`, ideally 1),
-        both in posterior sds; the ECDF's p-value; and whether the ECDF leaves its band."""
-        scores = special.ndtri((np.arange(LEVELS) + 0.5) / LEVELS)
-        (low, high), rows = self.band, {}
-        for name, column in self.ranks.items():
-            ranks = column.to_numpy()
-            counts, z = uniformity.ecdf(ranks, LEVELS), scores[ranks] / scores.std()
-            outside = bool(((counts < low) | (counts > high)).any())
-            rows[name] = z.mean(), z.std(), uniformity.p_value(ranks, LEVELS), outside
-        columns = ["shift", "spread", "p_value", "off"]
-        return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns).rename_axis("quantity")
 
-    @property
-    def lost(self) -> int:
-        return len(self.outcomes) - len(self.ranks)
-
-    @property
-    def unmixed(self) -> int:
-        return sum(not each.mixed for each in self.outcomes)
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.table.off.any():
-            return "fail"
-        doubtful = self.lost + self.unmixed > DOUBTFUL * len(self.outcomes)
-        return "inconclusive" if doubtful or len(self.outcomes) < LEAST_SIMULATIONS else "pass"
-
-    @property
-    def unseen(self) -> float:
-        """A bias, in posterior sds and in every simulation, that is caught at least 95 times in 100."""
-        n, most = len(self.ranks), self.band[1][LEVELS // 2 - 1]
-        share = (most + 0.5) / n
-        return float(special.ndtri(min(share + special.ndtri(POWER) * np.sqrt(max(share * (1 - share), 0) / n), 1)))
-
-    @property
-    def route(self) -> str:
-        """The samplers and forms that ran, the most used first."""
-        used = Counter(f"{each.sampler}, {each.form} form" for each in self.outcomes if each.ranks is not None)
-        return "; ".join(f"{name} ({count:,})" if len(used) > 1 else name for name, count in used.most_common())
-
-    @property
-    def title(self) -> str:
-        return f"{name_of(self.model)} on {self.data.target}"
-
-    def summary(self) -> list[str]:
-        """The reasons for the verdict."""
-        return list(self._reasons())
-
-    def advice(self) -> list[str]:
-        if self.verdict == "fail":
-            return ['Calibrate another sampler, or form="whitened": what then passes was not at fault.']
-        steps = ["Run more simulations."] if len(self.outcomes) < LEAST_SIMULATIONS else []
-        if self.lost + self.unmixed:
-            steps.append("Raise the number of draws, or tighten the priors.")
-        return steps if self.verdict == "inconclusive" else []
-
-    def _reasons(self) -> Iterator[str]:
-        total, off = len(self.outcomes), self.table[self.table.off].sort_values("p_value", kind="stable")
-        if off.empty:
-            yield f"In {len(self.ranks):,} simulations, the ranks of all {len(self.names)} quantities look uniform."
-            if np.isfinite(self.unseen):
-                yield f"A bias of up to {self.unseen:.2g} posterior sd could have gone unseen."
-        else:
-            yield f"In {len(self.ranks):,} simulations, the ranks of {listed(list(off.index))} are not uniform."
-        for name, shift, spread in off.head(3)[["shift", "spread"]].itertuples():
-            if abs(shift) > np.sqrt(2) * abs(np.log(max(spread, 1e-9))) or abs(shift) > 1:
-                yield f"The draws of {name} lie {abs(shift):.2g} sd or more too {'low' if shift > 0 else 'high'}."
-            else:
-                width = "narrow" if spread > 1 else "wide"
-                yield f"The posterior of {name} is too {width}: truths scatter {spread:.2g} times as far as it says."
-        if list(off.index) == [LIKELIHOOD]:
-            yield "When only the likelihood is off, the sampler ignores some of the data or loses a dependence."
-        if total < LEAST_SIMULATIONS and off.empty:
-            yield f"A pass needs at least {LEAST_SIMULATIONS} simulations."
-        if self.lost:
-            first = next(each.error for each in self.outcomes if each.ranks is None)
-            yield f"{self.lost:,} of {total:,} simulated data sets could not be fitted; the first: {first}."
-        if self.unmixed:
-            yield f"In {self.unmixed:,} of {total:,}, even lengthened chains were worth under {LEVELS - 1} draws."
-        if diverged := sum(each.diverged for each in self.outcomes):
-            yield f"In {diverged:,} of {total:,}, some draws diverged."
-
-    def page(self) -> "Page":
-        from zoo.reporting.pages.calibration import page
-
-        return page(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "model": repr(self.model),
-            "resolved_model": repr(self.resolved),
-            "target": self.data.target,
-            "verdict": self.verdict,
-            "scope": self.scope,
-            "summary": self.summary(),
-            "advice": self.advice(),
-            "sampler": self.route,
-            "seed": self.seed,
-            "simulations": len(self.outcomes),
-            "lost": self.lost,
-            "unmixed": self.unmixed,
-            "unseen": self.unseen,
-            "table": self.table.to_dict(orient="index"),
-            "rank_counts": {name: np.bincount(x, minlength=LEVELS).tolist() for name, x in self.ranks.items()},
-            "seconds": self.seconds,
-        }
-
-    def __str__(self) -> str:
-        furthest = self.table.nsmallest(12, "p_value").reset_index()
-        formats = {"shift": "{:+.2f}".format, "spread": "{:.2f}".format, "p_value": "{:.2g}".format}
-        return "\n".join(
-            [
-                ": ".join(filter(None, [self.title, self.verdict, self.scope])),
-                *self.summary(),
-                *self.advice(),
-                f"Fitted by {self.route}; seed {self.seed}.",
-                "",
-                "Furthest from uniform:",
-                furthest.to_string(index=False, formatters=formats),
-            ]
-        )
+def _part(draws: Draws, some: slice) -> Draws:
+    return {name: x[some] for name, x in draws.items()}

@@ -1,6 +1,8 @@
 """What a problem is: a PyMC model, and its posterior found by algebra or quadrature."""
 
 import functools
+import inspect
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,6 +46,11 @@ class Problem(ABC):
     def reference(self) -> Referee:
         """The exact answer, as `check` and `race` take it."""
         return Referee(self.model, self.draw, self.marginals())
+
+    @property
+    def source(self) -> str:
+        """The code of the model."""
+        return textwrap.dedent(inspect.getsource(self.build))
 
     def __repr__(self) -> str:
         return f"<problem {self.name}: {self.hard}>"

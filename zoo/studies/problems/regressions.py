@@ -1,6 +1,8 @@
 """Two of the zoo's own models, exactly as they are built, with their closed forms."""
 
 import functools
+import inspect
+import textwrap
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -28,6 +30,10 @@ class Regression(Problem):
     def build(self) -> Model:
         data = noisy_sine(20)
         return self.method.build(data.X, data.y)
+
+    @property
+    def source(self) -> str:
+        return f"# {self.method!r}\n{textwrap.dedent(inspect.getsource(self.method.build))}"
 
     def marginals(self) -> Mapping[str, Marginal]:
         return {name: x for name, x in _referee(self.method).marginals.items() if name in self.model}

@@ -1,204 +1,251 @@
 """Which sampler gets the right answer soonest?"""
 
-import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pandas as pd
+import cloudpickle
+import numpy as np
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.routes import require_sampler
-from zoo.inference.samplers import SAMPLERS
-from zoo.models import FastForm, Method, OwnSampler, as_method, require
+from zoo.inference.routes import OWN, require_sampler
+from zoo.inference.samplers import Sampler, SamplerLike, available, label
+from zoo.inference.samplers.density import Density
+from zoo.models import FastForm, Method, Model, OwnSampler, as_method, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
-from zoo.runtime.results import Result
-from zoo.studies.terminal import page_of_text
+from zoo.storage.axes import positions, shape_of
+from zoo.storage.traces import load_tree
+from zoo.studies.check.standards import is_model, standard
+from zoo.studies.check.verdict import Target
+from zoo.studies.problems import Problem
+from zoo.studies.terminal import reason
 from zoo.tables import Data
 
-from .entries import Answer, Entry, Round, find_answer, run_entry
+from .answers import Answer, GivenAnswer, answer_to_method, answer_to_problem
+from .crosscheck import held_together
+from .entries import Attempt, Entry, run_entry
+from .result import Race
+from .series import Series
+from .subjects import MethodForm, ModelForm, Subject
 
-if TYPE_CHECKING:
-    from zoo.reporting import Page
-
-ORDER = ("right", "unsettled", "failed", "wrong")  # a confident wrong answer is worse than none
+BUDGET, SERIES_BUDGET = 30, 5  # CPU seconds for each entry and seed
 REFERENCE_BUDGETS = 5  # a reference run may take as long as this many entries
 COMPILING = 240  # seconds on the clock, beyond four times the budget, before an entry's process is killed
+MOST_SEEDS = 100
+
+type Samplers = SamplerLike | Sequence[SamplerLike] | Mapping[str, SamplerLike]
+type Field = list[tuple[Subject, str, SamplerLike]]
+"""What runs: each entry's subject, and its sampler with that one's name."""
 
 
 def race(
-    model: Method | str,
-    data: Data,
-    samplers: Sequence[str] | None = None,
+    model: "Method | str | Model | Problem | Mapping[str, Model] | Mapping[str, Problem]",
+    data: Any = None,
+    samplers: Samplers | None = None,
     *,
+    reference: Any = None,
     seed: int | None = None,
+    seeds: int = 1,
     form: str = "both",
-    budget: float = 30,
-    scheduler: Any = None,
+    budget: float | None = None,
+    scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
-) -> "Race":
-    """Run each sampler, on the textbook and the fast form, until its draws agree with the right posterior.
+) -> Race | Series:
+    """Run each sampler, for ever longer, until its draws agree with the right posterior or are shown not to.
 
-    `samplers` defaults to them all, and `budget` is each entry's CPU seconds of sampling.
+    Args:
+        model: A zoo method; a `pm.Model`; a dict of several that share named variables; or one of `zoo.problems`, or
+            a dict of those, which gives a race for each.
+        data: A method's data. After a PyMC model, the `reference` may stand here.
+        samplers: Names, `zoo.Sampler`s or functions, in a list or under names of your own. All that are installed,
+            if it is left out.
+        reference: The right answer, in any form that `check` takes. Without one, a method or problem has its own,
+            and a PyMC model's entries are held to its gradient and to one another.
+        seed, seeds: Each entry is repeated `seeds` times, which gives its time an interval.
+        form: Of a method: "textbook", "whitened", "fast", or "both" the first and the last.
+        budget: CPU seconds of sampling for each entry and seed: 30, or 5 in a series of problems.
+        scheduler, resume: A Dask cluster to run the entries on, and a folder that keeps those that are finished.
+
+    Example:
+        >>> zoo.race({"centred": centred, "non-centred": other}, samplers=["nuts", "smc"], seeds=5).table
     """
-    given = as_method(model)
-    require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
-    known = form in ("both", "textbook", "whitened", "fast")
-    require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
+    several = isinstance(model, Mapping) and len(model) > 0 and all(isinstance(x, Problem) for x in model.values())
+    budget = (SERIES_BUDGET if several else BUDGET) if budget is None else budget
     require(isinstance(budget, int | float) and 0 < budget < math.inf, "budget", budget, "a positive number of seconds")
-    method = given.for_inputs(data.described())
-    field = _field(method, data, [samplers] if isinstance(samplers, str) else samplers, form)
-    seed = jobs.study_seed(seed, resume)
-    where = {"scheduler": scheduler, "resume": resume}
-    with task("Racing") as progress:
-        (answer,) = jobs.run(find_answer, [(method, data, seed, REFERENCE_BUDGETS * budget)], **where)
-        arguments = [(method, data, *each, answer, seed, budget) for each in field]
-        results = jobs.run(run_entry, arguments, progress=progress, limit=4 * budget + COMPILING, **where)
-    entries = tuple(
-        Entry(*each, "failed", f"It was lost: {result.reason}.") if isinstance(result, jobs.Lost) else result
-        for each, result in zip(field, results, strict=True)
-    )
-    named = None if samplers is None else list(dict.fromkeys(name for name, _ in field))
-    options = {"model": repr(given), "samplers": named, "form": form, "budget": budget, "seed": seed}
-    return Race(given, data, entries, answer, seed, budget, options)
+    require_count("seeds", seeds, 1, MOST_SEEDS)
+    named = _named(samplers)
+    racing = _Racing(named, jobs.study_seed(seed, resume), seeds, budget, {"scheduler": scheduler, "resume": resume})
+    if not (is_model(model) or isinstance(model, Mapping | Problem)):
+        return racing.method(as_method(model), data, form, reference)
+    require(form == "both", "form", form, "left out for a PyMC model, which runs as it is written")
+    if isinstance(data, Data) or (data is not None and reference is not None):
+        raise ValueError("a PyMC model holds its own data: give only a reference, such as {'x': stats.norm(0, 1)}")
+    reference = reference if data is None else data
+    if not (several or isinstance(model, Problem)):
+        return racing.models(model if isinstance(model, Mapping) else {"": model}, reference)
+    require(reference is None, "reference", reference, "left out for a problem, which has its own")
+    chosen = {model.name: model} if isinstance(model, Problem) else dict(model)  # type: ignore[arg-type]
+    series = racing.problems(chosen)
+    return series if several else next(iter(series.races.values()))
 
 
-def _field(model: Method, data: Data, names: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
-    """The (sampler, form) pairs that run. A method's own route counts as fast."""
-    for name in names or ():
-        require_sampler(name)
-    require(names is None or len(names), "samplers", names, "a list of at least one sampler")
-    posterior = model.condition(data.X, data.y)
-    own = "exact" if posterior.closed_form else "auto"
+def _named(samplers: Samplers | None) -> dict[str, SamplerLike] | None:
+    """Each sampler under the name that its row will have."""
+    if samplers is None:
+        return None
+    if isinstance(samplers, Mapping):
+        named = {str(name): sampler for name, sampler in samplers.items()}
+        listing = list(named.values())
+    else:
+        listing = [samplers] if isinstance(samplers, str) or not isinstance(samplers, Sequence) else list(samplers)
+    require(len(listing), "samplers", samplers, "a list of at least one sampler")
+    for sampler in listing:
+        require_sampler(sampler)
+    if isinstance(samplers, Mapping):
+        return named
+    named = {}
+    for sampler in listing:
+        if named.setdefault(label(sampler), sampler) != sampler and callable(sampler):
+            raise ValueError(f"two samplers are called {label(sampler)}: give a dict of them, with a name for each")
+    return named
+
+
+@dataclass(frozen=True)
+class _Racing:
+    """What every kind of race shares."""
+
+    samplers: dict[str, SamplerLike] | None
+    seed: int
+    seeds: int
+    budget: float
+    where: dict[str, Any]
+
+    def method(self, given: Method, data: Data, form: str, reference: Any) -> Race:
+        require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+        known = form in ("both", "textbook", "whitened", "fast")
+        require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
+        fast = MethodForm(given.for_inputs(data.described()), data, "fast")
+        field = method_field(fast.method, data, self.samplers, form)
+        answer: Answer
+        with task("Racing"):
+            if reference is None:
+                (answer,) = jobs.run(
+                    answer_to_method, [(fast, self.seed, REFERENCE_BUDGETS * self.budget)], **self.where
+                )
+            else:
+                answer = _given(reference, {"": fast.model})
+        (entries,) = self._run([(field, answer)])
+        options = self._options(model=repr(given), form=form, reference=None if reference is None else ...)
+        return Race(given, data, entries, answer, self.seed, self.seeds, self.budget, options)
+
+    def models(self, models: Mapping[str, Model], reference: Any) -> Race:
+        fine = len(models) and all(map(is_model, models.values()))
+        require(fine, "a dict to race", models, "of pm.Models, or of problems from zoo.problems")
+        answer = _given(reference, models)
+        field = [entry for form, model in models.items() for entry in self._field(ModelForm(model, str(form)))]
+        (entries,) = self._run([(field, answer)])
+        if reference is None:
+            entries = tuple(
+                held_together(entries, [subject.model for subject, *_ in field], answer.variables, self.seed)
+            )
+        options = self._options(model=..., reference=None if reference is None else ...)
+        return Race(None, None, entries, answer, self.seed, self.seeds, self.budget, options)
+
+    def problems(self, problems: Mapping[str, Problem]) -> Series:
+        fields = [self._field(ModelForm(problem)) for problem in problems.values()]
+        answers = jobs.run(answer_to_problem, [(problem, self.seed) for problem in problems.values()], **self.where)
+        results, races = self._run(list(zip(fields, answers, strict=True))), {}
+        for (name, problem), entries, answer in zip(problems.items(), results, answers, strict=True):
+            options = self._options(problems=[problem.name])
+            races[name] = Race(problem, None, entries, answer, self.seed, self.seeds, self.budget, options)
+        options = self._options(problems=[problem.name for problem in problems.values()])
+        return Series(races, self.seed, self.seeds, self.budget, options)
+
+    def _field(self, subject: ModelForm) -> Field:
+        samplers = self.samplers or {name: name for name in available()}
+        for sampler in samplers.values():
+            require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
+        return [(subject, name, sampler) for name, sampler in samplers.items()]
+
+    def _run(self, races: Sequence[tuple[Field, Answer]]) -> list[tuple[Entry, ...]]:
+        """The entries of all these races, as one set of jobs."""
+        arguments = [
+            (subject, name, _sendable(sampler), answer, self.seed, self.seeds, self.budget)
+            for field, answer in races
+            for subject, name, sampler in field
+        ]
+        limit = 4 * self.seeds * self.budget + COMPILING
+        with task("Racing") as progress:
+            results = iter(jobs.run(run_entry, arguments, progress=progress, limit=limit, **self.where))
+
+        def entry(subject: Subject, name: str, result: Entry | jobs.Lost) -> Entry:
+            if isinstance(result, jobs.Lost):
+                return Entry(name, subject.form, (Attempt("failed", f"It was lost: {result.reason}."),))
+            return result
+
+        return [tuple(entry(subject, name, next(results)) for subject, name, _ in field) for field, _ in races]
+
+    def _options(self, **subject: Any) -> dict[str, Any]:
+        """The keywords that repeat the run, with `...` for what was in memory."""
+        given = (self.samplers or {}).items()
+        spelled = all(isinstance(sampler, str | Sampler) and label(sampler) == name for name, sampler in given)
+        samplers = None if self.samplers is None else list(self.samplers) if spelled else ...
+        seeds = self.seeds if self.seeds > 1 else None
+        return subject | {"samplers": samplers, "seeds": seeds, "budget": self.budget, "seed": self.seed}
+
+
+def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Field:
+    """Each sampler on each form. A method's own route counts as fast."""
+    posterior = method.condition(data.X, data.y)
     has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None
     forms = [form] if form != "both" else ["textbook", "fast"] if has_fast else ["textbook"]
-    everyone = [own, *SAMPLERS] if form in ("both", "fast") and isinstance(posterior, OwnSampler) else [*SAMPLERS]
+    if samplers is None:
+        has_own = form in ("both", "fast") and isinstance(posterior, OwnSampler)
+        own = ["exact" if posterior.closed_form else "auto"] if has_own else []
+        samplers = {name: name for name in [*own, *available()]}
     return [
-        (name, each)
-        for name in dict.fromkeys(everyone if names is None else names)
-        for each in (forms if name in SAMPLERS or form not in ("both", "fast") else ["fast"])
+        (MethodForm(method, data, each), name, sampler)
+        for name, sampler in samplers.items()
+        for each in (["fast"] if sampler in OWN and form in ("both", "fast") else forms)
     ]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Race(Result):
-    model: Method
-    data: Data
-    entries: tuple[Entry, ...]  # in the order in which they were entered
-    answer: Answer
-    seed: int
-    budget: float
-    options: dict[str, Any]  # the keywords that repeat the run
-
-    @cached_property
-    def ranked(self) -> list[Entry]:
-        """Right answers by their time, then the others by their error."""
-
-        def place(entry: Entry) -> tuple[int, float]:
-            last = entry.rounds[-1] if entry.rounds else None
-            score = math.inf if last is None else last.seconds if entry.outcome == "right" else last.error
-            return ORDER.index(entry.outcome), score
-
-        return sorted(self.entries, key=place)
-
-    @property
-    def winner(self) -> Entry | None:
-        return self.ranked[0] if self.ranked[0].outcome == "right" else None
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """A row for each entry, the best first, with the figures of its last run."""
-        names = pd.Index([entry.name for entry in self.ranked], name="entry")
-        return pd.DataFrame([_row(entry) for entry in self.ranked], index=names)
-
-    @property
-    def conclusion(self) -> list[str]:
-        """The result in a few sentences."""
-        by = {outcome: [entry for entry in self.ranked if entry.outcome == outcome] for outcome in ORDER}
-        said = ["No entry reached the right answer."]
-        if by["right"]:
-            (first, seconds), *others = ((entry.name, entry.rounds[-1].seconds) for entry in by["right"])
-            said = [f"{first} reached the right answer soonest, in {seconds:.3g} s of sampling."]
-            said += [f"Next came {name}, which took {time:.3g} s." for name, time in others[:1]]
-        endings = {"wrong": "settled on a wrong answer", "unsettled": "did not settle", "failed": "gave no answer"}
-        for outcome, ending in endings.items():
-            if by[outcome]:
-                said.append(f"{listed([entry.name for entry in by[outcome]])} {ending}.")
-        return [*said, f"Errors are measured against {self.answer.text}" + self._caveat]
-
-    @property
-    def _caveat(self) -> str:
-        if not self.answer.sound:
-            return (
-                ", since the whole posterior has no exact answer. That run is too rough to judge by: raise the budget."
-            )
-        if not self.answer.exact:
-            return ", since the whole posterior has no exact answer. A fault that the reference shares goes unseen."
-        if any(entry.sampler == "exact" for entry in self.entries):
-            return ". The exact sampler draws from that same algebra: `validate` is the check on it."
-        return "."
-
-    def to_dict(self) -> dict[str, Any]:
-        """What follows from timings, the ranking too, is under keys with "seconds"."""
-        return {
-            "model": repr(self.model),
-            "target": self.data.target,
-            "rows": len(self.data),
-            "seed": self.seed,
-            "budget_seconds": self.budget,
-            "reference": {"exact": self.answer.exact, "text": self.answer.text, "variables": list(self.answer.shapes)},
-            "ranking_by_seconds": [entry.name for entry in self.ranked],
-            "entries": {
-                entry.name: {key.replace("_per_second", "_over_seconds"): x for key, x in _row(entry).items()}
-                | {"notes": entry.notes, "runs": [dataclasses.asdict(run) for run in entry.rounds]}
-                for entry in self.entries
-            },
-        }
-
-    def page(self) -> "Page":
-        from zoo.reporting.pages.racing import page
-
-        return page(self)
-
-    def __str__(self) -> str:
-        columns = {
-            "outcome": ("outcome", "{}"),
-            "compile_seconds": ("compile s", "{:.1f}"),
-            "sample_seconds": ("sample s", "{:.3g}"),
-            "error": ("error (sd)", "{:.3f}"),
-            "ess_bulk_per_second": ("bulk ESS/s", "{:,.0f}"),
-            "ess_tail_per_second": ("tail ESS/s", "{:,.0f}"),
-            "r_hat": ("R-hat", "{:.3f}"),
-            "divergences": ("diverged", "{:,.0f}"),
-        }
-        reasons = [f"{entry.name}: {entry.reason}" for entry in self.ranked if entry.reason]
-        return page_of_text(
-            f"Race of samplers on {self.model!r}: {len(self.data):,} rows, seed {self.seed}",
-            self.conclusion,
-            self.table,
-            columns,
-            reasons,
-        )
+def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
+    """The answer for these models. A reference that does not fit one of them is refused before anything runs."""
+    for model in models.values():
+        require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
+    first, *others = every = [Density(model, 0).axes for model in models.values()]
+    shared = [name for name in first if all(name in axes for axes in others)]
+    if not shared:
+        raise ValueError(f"the models {listed(list(models))} share no named variable, so they cannot be compared")
+    for name in shared:
+        for form, axes in zip(list(models)[1:], others, strict=True):
+            order = positions(axes[name], first[name], f"{name} in the model {form}")
+            if reference is None and not np.array_equal(order.ravel(), np.arange(math.prod(shape_of(first[name])))):
+                raise ValueError(f"{name} has its labels in another order in the model {form}; give them the same")
+    if reference is None:
+        return GivenAnswer(None, shared)
+    if isinstance(reference, str | Path):  # read now, as a worker may be on another machine
+        reference = load_tree(reference)
+    tested: list[str] = []
+    for model, axes in zip(models.values(), every, strict=True):
+        right = standard(reference, axes, model)[0](np.random.default_rng(0))
+        tested += right.variables if isinstance(right, Target) else right.draws
+    return GivenAnswer(reference, list(dict.fromkeys(tested)))
 
 
-def _row(entry: Entry) -> dict[str, Any]:
-    run = entry.rounds[-1] if entry.rounds else Round(0, *[math.nan] * 6)
-    return {
-        "sampler": entry.sampler,
-        "form": entry.form,
-        "outcome": entry.outcome,
-        "seconds_to_right": run.seconds if entry.outcome == "right" else math.nan,
-        "error": run.error,
-        "compile_seconds": entry.compile_seconds,
-        "sample_seconds": run.seconds,
-        "draws": run.draws,
-        "ess_bulk_per_second": run.ess_bulk / max(run.seconds, 1e-6),
-        "ess_tail_per_second": run.ess_tail / max(run.seconds, 1e-6),
-        "r_hat": run.r_hat,
-        "divergences": run.divergences,
-        "reason": entry.reason,
-    }
+def _sendable(sampler: SamplerLike) -> SamplerLike:
+    """The sampler or, if it cannot go to a worker process, one that says so there."""
+    try:
+        cloudpickle.dumps(sampler)
+    except Exception as error:
+        why = f"It cannot be sent to a worker process: {reason(error)}"
+
+        def unsent(model: Model, draws: int, chains: int, seed: int) -> None:
+            raise ValueError(why)
+
+        return unsent
+    return sampler

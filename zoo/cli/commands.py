@@ -1,12 +1,8 @@
-"""The `zoo` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+"""The subcommands. Each imports what it needs when it runs, so that help is instant."""
 
-import contextlib
 import functools
-import io
 import json
-import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,57 +10,27 @@ import click
 
 import zoo
 
-EXIT = {"pass": 0, "fail": 1, "inconclusive": 3}
-BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
-
-type Command = Callable[..., Any]
-
-
-def _options(*options: Command) -> Command:
-    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
-
-
-def _names(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
-    """A,B as a list. A name that holds a comma goes in double quotes, as in a CSV."""
-    import csv
-
-    return None if text is None else next(csv.reader([text], skipinitialspace=True))
-
-
-_DIALECT = {
-    "missing": click.option("--missing", metavar="A,B", callback=_names, help="More words that mean missing."),
-    "decimal": click.option("--decimal", metavar="MARK", help="The decimal mark: . or ,"),
-    "dayfirst": click.option("--dayfirst/--no-dayfirst", default=None, help="How to read 01/02/2024."),
-    "date_format": click.option("--date-format", metavar="PATTERN", help="Such as %d/%m/%y."),
-    "sep": click.option("--sep", help="The separator."),
-    "sheet": click.option("--sheet", help="An Excel sheet's name or number."),
-    "skip_rows": click.option("--skip-rows", type=int, help="Lines to ignore at the top."),
-    "encoding": click.option("--encoding", help="Of a text file that is not UTF-8."),
-}
-_COLUMNS = {
-    "target": click.option("--target", metavar="Y", help="The column to predict."),
-    "features": click.option("--features", metavar="A,B", callback=_names, help="The inputs. [default: the rest]"),
-    "formula": click.option("--formula", help='In place of both: "log(price) ~ carat + cut".'),
-    "categories": click.option("--categories", metavar="A,B", callback=_names, help="Columns to read as categories."),
-    "dates": click.option("--dates", metavar="A,B", callback=_names, help="Columns to read as dates."),
-    "numbers": click.option("--numbers", metavar="A,B", callback=_names, help="Columns to read as numbers."),
-}
-_SEED = click.option("--seed", type=int, help="[default: a fresh one, which is reported]")
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print the result alone, as JSON.")
-_OUT = click.option("--out", metavar="PAGE.html", type=Path, help="Where to write the report.")
-_MODEL = click.option("--model", metavar="SPEC", required=True, help='A short name, or "GP(kernel=SE()+Linear())".')
-_MODELS = click.option("--model", "models", metavar="SPEC", multiple=True, help="Repeatable. [default: the whole zoo]")
-_SAMPLER = click.option("--sampler", help="auto, exact, nuts, or another that `zoo list` names.")
-_FORM = click.option("--form", help="textbook samples the PyMC model as built; whitened, in better coordinates.")
-_CHAINS = _options(click.option("--draws", type=int, help="In each chain."), click.option("--chains", type=int))
-_TABLE = _options(click.argument("file"), *_COLUMNS.values(), *_DIALECT.values())
-_STUDY = _options(
-    click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),
-    click.option("--resume", metavar="DIR", help="Keep finished jobs here, and redo only the others."),
-    _SEED,
-    _OUT,
-    _JSON,
+from .options import (
+    CHAINS,
+    COLUMNS,
+    DIALECT,
+    FORM,
+    JSON,
+    MODEL,
+    MODELS,
+    OUT,
+    READING,
+    SAMPLER,
+    SEED,
+    SPEC,
+    STUDY,
+    TABLE,
+    Command,
+    sampler_named,
+    several,
 )
+
+EXIT = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -77,9 +43,9 @@ def cli() -> None:
 
 
 @cli.command("list")
-@_JSON
+@JSON
 def list_(as_json: bool) -> None:
-    """Show the methods, bases, kernels, priors and samplers."""
+    """Show the methods, bases, kernels, priors, samplers and problems."""
     from zoo import models
     from zoo.inference import samplers
 
@@ -87,7 +53,7 @@ def list_(as_json: bool) -> None:
     parts = {
         title: [cls.__name__ for cls in exported if issubclass(cls, base) and cls is not base]
         for title, base in {"bases": models.Basis, "kernels": models.Kernel, "priors": models.Prior}.items()
-    } | {"samplers": ["auto", "exact", *samplers.SAMPLERS]}
+    } | {"samplers": ["auto", "exact", *samplers.SAMPLERS], "problems": list(zoo.problems)}
     methods = [
         {"name": name, "class": cls.__name__, "title": cls.title, "referee": cls.refereed_by}
         for name, cls in models.methods().items()
@@ -101,9 +67,9 @@ def list_(as_json: bool) -> None:
 
 
 @cli.command()
-@_options(_TABLE, _MODEL, _SAMPLER, _FORM, _CHAINS)
+@several(TABLE, MODEL, SAMPLER, FORM, CHAINS)
 @click.option("--save", metavar="FIT.nc", type=Path, help="Keep the fit, for `zoo predict` and `zoo report`.")
-@_options(_SEED, _OUT, _JSON)
+@several(SEED, OUT, JSON)
 def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: bool, **options: Any) -> int:
     """Fit a model to a table, and diagnose the fit."""
     from zoo.runtime.files import require_writable
@@ -126,7 +92,7 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
 @click.option("--level", type=float, default=0.9, show_default=True, help="Of the central interval.")
 @click.option("--keep/--no-keep", default=True, help="Put the file's own columns first. [default: keep]")
 @click.option("--allow-unseen", is_flag=True, help="Leave a row empty if training did not see its category.")
-@_options(*_DIALECT.values(), _JSON)
+@several(*DIALECT.values(), JSON)
 def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **options: Any) -> None:
     """Predict new rows from a saved fit, as CSV on standard output. NEW.csv may be - for standard input."""
     import pandas as pd
@@ -148,7 +114,7 @@ def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **op
 
 
 @cli.command()
-@_options(_TABLE, _MODELS, _SAMPLER, _CHAINS, _STUDY)
+@several(TABLE, MODELS, SAMPLER, CHAINS, STUDY)
 def validate(models: tuple[str, ...], **options: Any) -> int:
     """Test the PyMC model against its closed form, and the default fit against that model."""
     from zoo.studies.batch import batch
@@ -157,20 +123,43 @@ def validate(models: tuple[str, ...], **options: Any) -> int:
 
 
 @cli.command()
-@_options(_TABLE, _MODELS, _SAMPLER, _FORM, _CHAINS, click.option("--simulations", type=int), _STUDY)
+@several(TABLE, MODELS, SAMPLER, FORM, CHAINS, click.option("--simulations", type=int), STUDY)
 def calibrate(models: tuple[str, ...], **options: Any) -> int:
-    """Test a model and its sampler by simulation-based calibration."""
+    """Test a model and its sampler by simulation-based calibration.
+
+    FILE is a table, for the zoo's methods, or a PyMC model as model.py:NAME.
+    """
+    from zoo.runtime import scripts
     from zoo.studies.batch import batch
 
-    return _study(functools.partial(batch, zoo.calibrate, _methods(models)), **options)
+    if not scripts.in_script(options["file"]):
+        return _study(functools.partial(batch, zoo.calibrate, _methods(models)), **options)
+    _without_table(options, model=models or None)
+    file = options.pop("file")
+    return _run(functools.partial(zoo.calibrate, _pymc(file)), [file], **options)
 
 
 @cli.command()
-@_options(_TABLE, _MODELS)
+@click.argument("subject")
+@click.argument("reference", required=False)
+@click.option("--log-evidence", type=float, help="What log p(y) should be.")
+@several(SAMPLER, CHAINS, click.option("--budget", type=int, help="The most draws in each chain."), SEED, OUT, JSON)
+def check(subject: str, reference: str | None, **options: Any) -> int:
+    """Test draws, or a PyMC model, against what the posterior should be.
+
+    SUBJECT is a trace.nc, or a model as model.py:NAME. REFERENCE is a model, a trace.nc, or a dict of distributions
+    as formulas.py:NAME.
+    """
+    run = functools.partial(zoo.check, _trace_or_object(subject), _trace_or_object(reference))
+    return _run(run, [subject, reference], **options)
+
+
+@cli.command()
+@several(TABLE, MODELS)
 @click.option("--test", metavar="FILE", help="Score on these held-out rows, not by leave-one-out.")
 @click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation.")
 @click.option("--budget", type=float, help="Seconds for each fit; a slower model is left unranked.")
-@_STUDY
+@STUDY
 def compare(models: tuple[str, ...], **options: Any) -> int:
     """Find which model predicts best."""
     _methods(models)
@@ -178,26 +167,56 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
 
 
 @cli.command()
-@_options(_TABLE, _MODEL)
-@click.option("--sampler", "samplers", multiple=True, help="Repeatable. [default: all]")
-@click.option("--form", help="both, textbook, whitened or fast. [default: both]")
-@click.option("--budget", type=float, help="Seconds for each entry. [default: 30]")
-@_STUDY
-def race(model: str, samplers: tuple[str, ...], **options: Any) -> int:
-    """Find which sampler gets the right answer soonest."""
-    return _study(functools.partial(zoo.race, *_methods((model,)), samplers=list(samplers) or None), **options)
+@several(
+    click.argument("files", nargs=-1, metavar="[FILE]..."), READING, click.option("--model", metavar="SPEC", help=SPEC)
+)
+@click.option("--problem", "problems", multiple=True, help="In place of FILE: all, or one that `zoo list` names.")
+@click.option("--reference", help="The right answer: a trace.nc, or FILE.py:NAME as for `zoo check`.")
+@click.option(
+    "--sampler", "samplers", multiple=True, help='Repeatable: nuts, "nuts(tune=500)", FILE.py:FUNCTION. [default: all]'
+)
+@click.option("--seeds", type=int, help="Repeats of each entry, which give its time an interval. [default: 1]")
+@click.option("--form", help="Of a method: both, textbook, whitened or fast. [default: both]")
+@click.option("--budget", type=float, help="Seconds for each entry. [default: 30, or 5 on several problems]")
+@STUDY
+def race(files: tuple[str, ...], problems: tuple[str, ...], model: str | None, **options: Any) -> int:
+    """Find which sampler gets the right answer soonest.
+
+    FILE is a table, for the method that --model names; or one or more PyMC models, each as model.py:NAME.
+    """
+    from zoo.runtime import scripts
+
+    reference, samplers = options.pop("reference"), options.pop("samplers")
+    run = functools.partial(zoo.race, samplers=_samplers(samplers), reference=_trace_or_object(reference))
+    if bool(files) == bool(problems):
+        raise ValueError("give a table, PyMC models as model.py:NAME, or --problem, and only one of these")
+    if files and not all(map(scripts.in_script, files)):
+        if len(files) > 1 or model is None:
+            raise ValueError("give one table with --model, or PyMC models as model.py:NAME")
+        return _study(functools.partial(run, *_methods((model,))), files[0], **options)
+    _without_table(options, model=model)
+    if problems:
+        return _run(
+            functools.partial(run, _problems(problems)),
+            ["problems" if problems[1:] or "all" in problems else problems[0]],
+            **options,
+        )
+    names = [scripts.place(file)[1] for file in files]
+    several_models = dict(zip(names if len(set(names)) == len(names) else files, map(_pymc, files), strict=True))
+    subject = several_models if len(files) > 1 else next(iter(several_models.values()))
+    return _run(functools.partial(run, subject), [*files, reference], **options)
 
 
 @cli.command()
 @click.argument("file", metavar="TRACE.nc")
-@_OUT
+@OUT
 def report(file: str, out: Path | None) -> None:
     """Write the report of a saved fit, or of any PyMC trace."""
     click.echo(f"Report: {zoo.report(file, out or _default_page(Path(file).stem))}", err=True)
 
 
 @cli.command()
-@_options(_SEED, _OUT, _JSON)
+@several(SEED, OUT, JSON)
 def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
     """Check the textbook's identities, and redraw its figures."""
     from zoo.runtime.files import require_writable
@@ -211,7 +230,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 @cli.command()
 @click.option("--out", metavar="DIR", type=Path, default="reports", show_default=True)
 @click.option("--seed", type=int, default=1, show_default=True)
-@_JSON
+@JSON
 def demo(out: Path, seed: int, as_json: bool) -> int:
     """Report every method on two data sets, and validate each."""
     from zoo.demo import demo as run
@@ -231,19 +250,63 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 def _read(file: str, options: dict[str, Any]) -> Any:
     """Takes the table's own options out of `options`."""
-    return zoo.read(file, **_given({name: options.pop(name) for name in _COLUMNS | _DIALECT}))
+    return zoo.read(file, **_given({name: options.pop(name) for name in COLUMNS | DIALECT}))
 
 
-def _study(run: Command, file: str, seed: int | None, out: Path | None, as_json: bool, **options: Any) -> int:
+def _without_table(options: dict[str, Any], **others: object) -> None:
+    """Takes the table's options out of `options`, and refuses any that was given."""
+    for name in _given({name: options.pop(name) for name in COLUMNS | DIALECT} | others):
+        raise ValueError(f"--{name.replace('_', '-')} is for a table, and a PyMC model holds its own data")
+
+
+def _pymc(text: str) -> Any:
+    from zoo.runtime import scripts
+    from zoo.studies.check.standards import is_model
+
+    found = scripts.built(text)
+    if not (is_model(found) or isinstance(found, dict)):
+        raise ValueError(f"{text} must be a pm.Model or a function that returns one, not {type(found).__name__}")
+    return found
+
+
+def _trace_or_object(text: str | None) -> Any:
+    from zoo.runtime import scripts
+
+    return scripts.built(text) if text and scripts.in_script(text) else text
+
+
+def _samplers(texts: tuple[str, ...]) -> list[object] | None:
+    return [sampler_named(text) for text in texts] or None
+
+
+def _problems(names: tuple[str, ...]) -> Any:
+    """One problem, or a dict of several."""
+    for name in set(names) - {"all", *zoo.problems}:
+        raise ValueError(f"there is no problem {name!r}; {zoo.models.suggestion(name, ['all', *zoo.problems])}")
+    if "all" in names:
+        return zoo.problems
+    return {name: zoo.problems[name] for name in names} if len(names) > 1 else zoo.problems[names[0]]
+
+
+def _study(run: Command, file: str, **options: Any) -> int:
+    data = _read(file, options)
+    return _run(functools.partial(run, data), [file, options.get("test")], **options)
+
+
+def _run(
+    run: Command, inputs: list[str | None], seed: int | None, out: Path | None, as_json: bool, **options: Any
+) -> int:
+    """The page is named after the first of the `inputs`, and may overwrite none of them."""
+    from zoo.runtime import scripts
     from zoo.runtime.files import require_writable
 
-    data = _read(file, options)
+    files = [scripts.place(text)[0] if scripts.in_script(text) else Path(text) for text in inputs if text]
     if out is None and not as_json:
-        stem = "stdin" if file == "-" else Path(file).stem
+        stem = "stdin" if inputs[0] == "-" else files[0].stem
         out = _default_page(f"{stem}-{click.get_current_context().command.name}")
     if out:
-        require_writable(out, file, options.get("test"))
-    result = run(data, seed=seed, **_given(options))
+        require_writable(out, *files)
+    result = run(seed=seed, **_given(options))
     return _finish(result, out, as_json, getattr(result, "verdict", "pass"))
 
 
@@ -260,42 +323,3 @@ def _finish(result: Any, out: Path | None, as_json: bool, verdict: str) -> int:
     if out:
         click.echo(f"Report: {result.report(out)}", err=True)
     return EXIT[verdict]
-
-
-def main(arguments: list[str] | None = None) -> None:
-    from zoo.runtime.progress import announce
-
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding that lacks most letters
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    token = announce.set(True)
-    try:
-        status = cli.main(arguments, prog_name="zoo", standalone_mode=False)
-        sys.stdout.flush()  # a full disk should be reported here, and not as Python exits
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
-        status = 0
-    except click.Abort:
-        status = INTERRUPTED
-    except SystemExit:  # click's answer to a reader that closed the pipe
-        status = BROKEN_PIPE
-    except Exception as error:  # exit 1, which Python would give, means a failed check
-        if os.environ.get("ZOO_TRACEBACK"):
-            raise
-        click.echo(f"zoo: {_cause(error)}", err=True)
-        status = BAD_INPUT
-        with contextlib.suppress(OSError):  # or Python would try to write what is left, and change the status
-            if isinstance(error, OSError):
-                sys.stdout.close()
-    finally:
-        announce.reset(token)
-    sys.exit(status or 0)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, click.ClickException):
-        return error.format_message()
-    if isinstance(error, ValueError):
-        return str(error)
-    first = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first} (ZOO_TRACEBACK=1 shows where)"
