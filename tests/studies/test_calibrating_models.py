@@ -36,7 +36,13 @@ def test_a_right_function_passes_and_the_users_model_keeps_its_data(tmp_path):
     model = level()
     result = zoo.calibrate(model, sampler=conjugate(), seed=1)
     assert (result.verdict, result.names) == ("pass", ("constant", "double", "log_likelihood", "mu"))
-    assert np.array_equal(model["t"].get_value(), Y) and list(model.named_vars) == ["mu", "double", "constant", "t", "y"]
+    assert np.array_equal(model["t"].get_value(), Y) and list(model.named_vars) == [
+        "mu",
+        "double",
+        "constant",
+        "t",
+        "y",
+    ]
     assert "mu given y" in result.report(tmp_path / "page.html").read_text()
 
 

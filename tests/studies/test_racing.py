@@ -9,9 +9,9 @@ from scipy import stats
 
 import zoo
 from zoo.inference import samplers
+from zoo.inference.samplers.kinds import Kind
 from zoo.models import BayesianLinear, FullBayes, Polynomial, Sample
 from zoo.runtime import jobs
-from zoo.inference.samplers.kinds import Kind
 from zoo.studies.race import answers, timing
 from zoo.studies.race.study import method_field
 

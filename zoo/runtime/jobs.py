@@ -1,9 +1,10 @@
 """Run a study's independent jobs: on this machine by default, or on a Dask cluster or any other `Executor`."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, as_completed
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from zoo.models import Progress, require
 
 from . import workers
 from .results import seeded
-from .resuming import Folder
+from .resuming import Folder, installed
 from .workers import Lost as Lost
 
 if TYPE_CHECKING:
@@ -53,11 +54,12 @@ def run(
             progress(len(results) / len(jobs))
 
     unfinished = {index: job for index, job in jobs.items() if index not in results}
-    if scheduler is None:
-        workers.run_here(unfinished, deliver, limit)
-    elif unfinished:
-        with _executor(scheduler) as executor:
-            _run_on(executor, unfinished, deliver, limit)
+    with _sent_whole(value for job in jobs.values() for value in job.arguments if callable(value)):
+        if scheduler is None:
+            workers.run_here(unfinished, deliver, limit)
+        elif unfinished:
+            with _executor(scheduler) as executor:
+                _run_on(executor, unfinished, deliver, limit)
     return [results[index] for index in jobs]
 
 
@@ -69,6 +71,19 @@ def study_seed(seed: int | None, resume: str | Path | None) -> int:
     if "seed" not in folder:
         folder.write("seed", seeded(None))
     return folder.read("seed")
+
+
+@contextmanager
+def _sent_whole(functions: Iterable[object]) -> Iterator[None]:
+    """The user's own functions go to workers as code and not by name, since a worker may not find their file."""
+    names = {getattr(getattr(function, "func", function), "__module__", "") for function in functions}
+    names -= cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in names if name in sys.modules and not installed(name)]
+    with ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _run_on(executor: Executor, jobs: dict[int, workers.Job], deliver: workers.Deliver, limit: float | None) -> None:

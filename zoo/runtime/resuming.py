@@ -75,7 +75,7 @@ def _parts(value: Any, open_: dict[int, Any]) -> Iterator[bytes]:
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
     elif isinstance(value, types.ModuleType):
-        file = None if _fixed(value.__name__) else getattr(value, "__file__", None)
+        file = None if installed(value.__name__) else getattr(value, "__file__", None)
         yield Path(file).read_bytes() if file else value.__name__.encode()
     else:
         open_[id(value)] = value
@@ -104,13 +104,13 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, classmethod | staticmethod | functools.cached_property):
         return [value.func if isinstance(value, functools.cached_property) else value.__func__]
     if isinstance(value, type):
-        members = {} if _fixed(value.__module__) else vars(value)
+        members = {} if installed(value.__module__) else vars(value)
         own = {name: member for name, member in members.items() if not name.startswith(("__", "_abc"))}
         dunder = [member for member in members.values() if _written(member)]
         return [value.__module__, value.__qualname__, own, dunder, value.__bases__]
     if isinstance(value, types.FunctionType):
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        if _fixed(value.__module__):
+        if installed(value.__module__):
             return [value.__module__, value.__qualname__, closure if "<locals>" in value.__qualname__ else None]
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, used]
@@ -148,7 +148,7 @@ def _of_graph(outputs: list[Any]) -> list[Any]:
     for node in toposort(outputs):
         op, inner = node.op, getattr(node.op, "inner_outputs", [])
         settings = [str(op), _of_graph(list(inner)), vars(op).get("_FromFunctionOp__fn")]
-        found.append([list(map(number, node.inputs)), settings if _fixed(type(op).__module__) else op])
+        found.append([list(map(number, node.inputs)), settings if installed(type(op).__module__) else op])
         found.append(list(map(number, node.outputs)))
     return [found, list(map(number, outputs))]
 
@@ -167,7 +167,7 @@ def _names(code: types.CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def _fixed(module: str) -> bool:
+def installed(module: str) -> bool:
     """Whether this module is the zoo's, Python's or an installed library's, so that a name tells its code."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return str(module).partition(".")[0] in {"zoo", *sys.stdlib_module_names} or file.startswith(_INSTALLED)

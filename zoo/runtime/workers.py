@@ -152,6 +152,8 @@ class _Worker:
             return cloudpickle.loads(future.result(0))
         except BrokenExecutor:
             lost = Lost("its process died, perhaps for want of memory")
+        except ImportError as error:
+            return Lost(f"its worker could not load it ({error})")
         except TimeoutError:
             if future.done():
                 raise

@@ -207,16 +207,21 @@ def _swappable(given: Model) -> Model:
     def inputs(variable: "Variable") -> list["Variable"]:
         return variable.owner.inputs if variable.owner and not isinstance(variable.owner.op, Shape | Shape_i) else []
 
-    read, fresh = set(walk(given.basic_RVs, inputs)), {}
-    for rv in given.observed_RVs:
-        data = _data_of(given, rv)
-        own = hasattr(data, "set_value") and data not in read and np.can_cast(rv.dtype, data.dtype)
-        if not own:
-            values = np.asarray(given.rvs_to_values[rv].eval(mode="FAST_COMPILE"), dtype=rv.dtype)
+    model = pickle.loads(cloudpickle.dumps(given))
+    read, fresh = set(walk(model.basic_RVs, inputs)), {}
+    for rv in model.observed_RVs:
+        data = _data_of(model, rv)
+        if not (hasattr(data, "set_value") and data not in read and np.can_cast(rv.dtype, data.dtype)):
+            values = np.asarray(model.rvs_to_values[rv].eval(mode="FAST_COMPILE"), dtype=rv.dtype)
             fresh[rv.name] = shared(values, shape=values.shape)
         read.add(data)
-    model = given.copy()
-    return pm.observe(model, fresh) if fresh else model
+    # `pm.observe` refuses a model that has initial values, so they are set aside.
+    starts = {rv.name: start for rv, start in model.rvs_to_initial_values.items()}
+    model.rvs_to_initial_values.update(dict.fromkeys(model.rvs_to_initial_values))
+    model = pm.observe(model, fresh) if fresh else model
+    for name, start in starts.items():
+        model.set_initval(model[name], start)
+    return model
 
 
 def _data_of(model: Model, rv: "Variable") -> Any:
