@@ -36,11 +36,10 @@ RANKING = {
     "outcome": ("Outcome", lambda outcome: badge(VERDICTS[outcome], outcome)),
     "rank": ("Rank", ".0f"),
     "sample_seconds": ("Sampling (s)", ".3g"),
-    "interval": ("95% interval", str),
+    "interval": ("95% interval", lambda text: text.replace(" ", "\N{NO-BREAK SPACE}")),
     "gradients": ("Gradients", ",.0f"),
     "densities": ("Densities", ",.0f"),
     "error": ("Error (sd)", ",.3f"),
-    "compile_seconds": ("Compiling (s)", ".1f"),
 }
 MIXING = {
     "draws": ("Draws a chain", ","),
@@ -48,6 +47,7 @@ MIXING = {
     "ess_tail_per_second": ("Tail ESS/s", ",.0f"),
     "r_hat": ("R-hat", ".3f"),
     "divergences": ("Diverged", ",.0f"),
+    "compile_seconds": ("Compiling (s)", ".1f"),
 }
 
 

@@ -15,7 +15,7 @@ from zoo.studies.terminal import reason
 
 from .answers import Answer, GivenAnswer, Test, few
 from .subjects import Subject, Unsuited
-from .timing import Overrun, Timer, longer
+from .timing import LEAST_GROWTH, Overrun, Timer, longer
 
 PLAINLY_OFF = 2  # times the limit of a test: enough to convict on one run, where the budget allows no other
 MUTUAL_ESS = 10_000  # what two runs each need to rule out an error of 0.1 sd between them
@@ -145,7 +145,7 @@ class _Trying:
                 draws = longer(self.sample, self._growth())
                 if not draws:
                     return self._stopped("At the limit on draws")
-                if self._least_seconds(draws) > self.timer.left:
+                if (draws := self._affordable(draws)) < LEAST_GROWTH * self.rounds[-1].draws:
                     raise Overrun
                 self._judge(*self.timer.run(int(rng.integers(2**31)), draws))
             return ended
@@ -183,11 +183,12 @@ class _Trying:
         near = self.found.converged and self.found.verdict != "fail" and not self._untestable
         return 1.3 * self.found.shortfall if near else math.inf
 
-    def _least_seconds(self, draws: int) -> float:
-        """What a longer run would take: by the line through the first and last, once there are two."""
+    def _affordable(self, draws: int) -> int:
+        """As many of these draws as the budget allows: by the line through the first and last runs, if there are two."""
         first, last = self.rounds[0], self.rounds[-1]
+        spare = 0.9 * self.timer.left - last.seconds
         slope = (last.seconds - first.seconds) / max(last.draws - first.draws, 1)
-        return last.seconds + (draws - last.draws) * slope
+        return 0 if spare < 0 else min(draws, last.draws + int(spare / max(slope, 1e-12)))
 
     def _stopped(self, limit: str) -> Attempt:
         """The end of an attempt that can go no further."""
@@ -199,7 +200,7 @@ class _Trying:
             lacking = "its optimiser had not converged"
         elif not found.converged or ended.mixing.r_hat > RHAT:
             r_hat = np.fmax(found.rhat, ended.mixing.r_hat)
-            lacking = f"the chains still disagree (R-hat {r_hat:.3g})" if r_hat < np.inf else "some chains never move"
+            lacking = f"the chains still disagree (R-hat {r_hat:.3f})" if r_hat < np.inf else "some chains never move"
         elif found.verdict == "fail":
             lacking = f"it was still off, though more effort may mend that. {found.findings(1)[0].rstrip('.')}"
         else:

@@ -19,6 +19,7 @@ from .subjects import Sampling
 
 FIRST_DRAWS, MOST_DRAWS = 200, 200_000  # in each chain
 MOST_CELLS = 50_000_000  # numbers in one run's draws
+LEAST_GROWTH = 1.25  # a run that is not this much longer than the last would tell nothing new
 COMPILING = 30  # seconds beyond the budget for a function's first call
 
 
@@ -111,4 +112,4 @@ def longer(sample: Sample, factor: float) -> int:
     draws = next(iter(sample.draws.values())).shape[1]
     most = min(MOST_DRAWS, MOST_CELLS * draws // sum(x.size for x in sample.draws.values()))
     wanted = min(math.ceil(draws * np.clip(factor, 1.5, 5)), most)
-    return wanted if wanted > 1.2 * draws else 0
+    return wanted if wanted >= LEAST_GROWTH * draws else 0
