@@ -75,7 +75,7 @@ def _parts(value: Any, open_: dict[int, Any]) -> Iterator[bytes]:
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
     elif isinstance(value, types.ModuleType):
-        file = None if _fixed(value.__name__) else getattr(value, "__file__", None)
+        file = None if installed(value.__name__) else getattr(value, "__file__", None)
         yield Path(file).read_bytes() if file else value.__name__.encode()
     else:
         open_[id(value)] = value
@@ -93,6 +93,10 @@ def _contents(value: Any) -> list[Any]:
         return sorted(value, key=repr)
     if isinstance(value, dict | types.MappingProxyType):
         return list(value.items())
+    if value is np.random.mtrand._rand:  # every frozen SciPy distribution points to NumPy's global generator
+        return []
+    if hasattr(value, "free_RVs") and not isinstance(value, type):
+        return _of_model(value)
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, property):
@@ -100,13 +104,13 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, classmethod | staticmethod | functools.cached_property):
         return [value.func if isinstance(value, functools.cached_property) else value.__func__]
     if isinstance(value, type):
-        members = {} if _fixed(value.__module__) else vars(value)
+        members = {} if installed(value.__module__) else vars(value)
         own = {name: member for name, member in members.items() if not name.startswith(("__", "_abc"))}
         dunder = [member for member in members.values() if _written(member)]
         return [value.__module__, value.__qualname__, own, dunder, value.__bases__]
     if isinstance(value, types.FunctionType):
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        if _fixed(value.__module__):
+        if installed(value.__module__):
             return [value.__module__, value.__qualname__, closure if "<locals>" in value.__qualname__ else None]
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, used]
@@ -119,6 +123,34 @@ def _contents(value: Any) -> list[Any]:
     except TypeError:  # a lock or an open file: its address will differ next time, so the job is redone
         return [repr(value)]
     return [reduced] if isinstance(reduced, str) else [list(x) if isinstance(x, Iterator) else x for x in reduced]
+
+
+def _of_model(model: zoo.models.Model) -> list[Any]:
+    """What a PyMC model computes, and on what. Its own objects hold counters and tracebacks, which vary."""
+    outputs = [model.logp(), *model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])]
+    starts = [(variable.name, str(start)) for variable, start in model.rvs_to_initial_values.items()]
+    return [list(model.named_vars), model.coords, model.named_vars_to_dims, starts, _of_graph(outputs)]
+
+
+def _of_graph(outputs: list[Any]) -> list[Any]:
+    """Each operation with the numbers of its inputs, and the values at the roots."""
+    from pytensor.graph.traversal import toposort
+
+    numbers: dict[Any, int] = {}
+    found: list[Any] = []
+
+    def number(variable: Any) -> int:
+        if variable not in numbers and variable.owner is None:
+            value = variable.get_value() if hasattr(variable, "get_value") else getattr(variable, "data", variable.name)
+            found.append([str(variable.type), None if isinstance(value, np.random.Generator) else value])
+        return numbers.setdefault(variable, len(numbers))
+
+    for node in toposort(outputs):
+        op, inner = node.op, getattr(node.op, "inner_outputs", [])
+        settings = [str(op), _of_graph(list(inner)), vars(op).get("_FromFunctionOp__fn")]
+        found.append([list(map(number, node.inputs)), settings if installed(type(op).__module__) else op])
+        found.append(list(map(number, node.outputs)))
+    return [found, list(map(number, outputs))]
 
 
 def _written(member: Any) -> bool:
@@ -135,7 +167,7 @@ def _names(code: types.CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def _fixed(module: str) -> bool:
+def installed(module: str) -> bool:
     """Whether this module is the zoo's, Python's or an installed library's, so that a name tells its code."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return str(module).partition(".")[0] in {"zoo", *sys.stdlib_module_names} or file.startswith(_INSTALLED)
