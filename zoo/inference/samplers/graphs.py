@@ -68,7 +68,7 @@ class Graph:
     def flattened(self, outputs: list[Variable]) -> tuple[Variable, list[Variable]]:
         """The vector x, and `outputs` in terms of it."""
         ends = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
-        x = pt.vector(shape=(ends[-1],))
+        x = pt.vector(dtype="float64", shape=(ends[-1],))
         parts = [x[a:b].reshape(shape) for a, b, shape in zip(ends[:-1], ends[1:], self.shapes, strict=True)]
         swap = {variable: part.astype(variable.dtype) for variable, part in zip(self.variables, parts, strict=True)}
         return x, clone_replace(outputs, swap)
@@ -103,7 +103,7 @@ class Graph:
         x, outputs = self.flattened(self.outputs)
         if self.random or _selects([x], outputs):
             return None
-        stack = pt.matrix(shape=(None, *x.type.shape))
+        stack = pt.matrix(dtype="float64", shape=(None, *x.type.shape))
         outputs = [
             batch if batch.ndim > one.ndim else pt.repeat(batch[None], stack.shape[0], axis=0)
             for one, batch in zip(outputs, vectorize_graph(outputs, {x: stack}), strict=True)

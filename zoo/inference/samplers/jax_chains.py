@@ -1,11 +1,13 @@
 """Markov chains in JAX, on the model's log density. Each is compiled once, and then serves other data and seeds."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from zoo.models import Array, Draws
 
@@ -20,7 +22,7 @@ type State = Any  # a library's own tree of arrays
 type Data = tuple[Array, ...]
 type LogDensity = Callable[[Traced, Data], Traced]
 type Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]  # of the data, with their types
-type Constants = tuple[tuple[int, bytes], ...]
+type Constants = tuple[tuple[int, bytes], ...]  # each one's place among the data, and its pickle
 
 REFUSALS = (NotImplementedError, TypeError, IndexError, ValueError)  # of a graph, by PyTensor or JAX
 # JAX needs whatever sets a shape or a slice as a constant, and other constants would mean compiling for each data set.
@@ -80,14 +82,12 @@ def chains(run: Run, kernel_of: Callable[..., Kernel], **settings: float) -> tup
 def _translated(run: Run) -> tuple[LogDensity, Data]:
     """The log density, and the data that it still takes as an argument."""
     graph, arrays = run.density.logp.graph, run.density.logp.arguments
-    if not all(isinstance(array, np.ndarray) for array in arrays):
-        raise NotImplementedError("it holds a sparse matrix")
     shapes = tuple((array.shape, array.dtype) for array in arrays)
     for is_constant in AS_CONSTANT:
-        constants = tuple((k, array.tobytes()) for k, array in enumerate(arrays) if is_constant(array))
-        found = _traced(graph, shapes, constants)
+        fixed = [sparse.issparse(array) or is_constant(array) for array in arrays]
+        found = _traced(graph, shapes, tuple((k, pickle.dumps(array)) for k, array in enumerate(arrays) if fixed[k]))
         if not isinstance(found, str):
-            return found, tuple(array for array in arrays if not is_constant(array))
+            return found, tuple(array for k, array in enumerate(arrays) if not fixed[k])
     raise NotImplementedError(found)
 
 
@@ -99,7 +99,7 @@ def _traced(graph: "Graph", shapes: Shapes, constants: Constants) -> LogDensity 
     from pytensor.graph import clone_replace
 
     x, outputs = graph.flattened(graph.outputs)
-    values = {graph.arguments[k]: np.frombuffer(raw, shapes[k][1]).reshape(shapes[k][0]) for k, raw in constants}
+    values = {graph.arguments[k]: pickle.loads(raw) for k, raw in constants}
     outputs = clone_replace(outputs, {variable: variable.type.make_constant(v) for variable, v in values.items()})
     rest = {
         v: jax.ShapeDtypeStruct(*shape) for v, shape in zip(graph.arguments, shapes, strict=True) if v not in values

@@ -76,7 +76,7 @@ def _placing(size: int, history: int) -> Callable[..., Sequence[Array]]:
     import pytensor.tensor as pt
     from pymc_extras.inference.pathfinder.bfgs_sample import _bfgs_sample_pt
 
-    inputs = [pt.vector(), pt.vector(), pt.vector(), pt.matrix(), pt.matrix(), pt.matrix()]
+    inputs = [*pt.dvectors(3), *pt.dmatrices(3)]
     return pytensor.function(inputs, _bfgs_sample_pt(*inputs, history, size)[:2], mode="FAST_COMPILE")
 
 
