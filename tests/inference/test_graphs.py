@@ -68,3 +68,16 @@ def test_smc_starts_from_the_prior_whatever_the_initval():
     with pm.Model() as model:
         pm.Poisson("counts", pm.Gamma("rate", 3, 1, initval=5.0), observed=[2, 4])
     assert zoo.check(model, {"rate": stats.gamma(9, scale=1 / 3)}, sampler="smc", seed=1, draws=1000).verdict == "pass"
+
+
+def test_long_sums_small_products_and_division_by_data_keep_their_values():
+    rng = np.random.default_rng(0)
+    A, y, sd = rng.normal(size=(2, 3)), rng.normal(size=1003), rng.uniform(0.5, 2, 1003)
+    with pm.Model() as model:
+        f = A @ pm.Normal("x", shape=3)
+        pm.Normal("y", f[0] * f[1], sd, observed=y)
+    x = VECTORS[0, 0]
+    f = A @ x
+    value, slope = Density(model, 0).function("gradient")(x)
+    assert value == pytest.approx(stats.norm.logpdf(x).sum() + stats.norm(f.prod(), sd).logpdf(y).sum(), rel=1e-12)
+    np.testing.assert_allclose(slope, ((y - f.prod()) / sd**2).sum() * f[::-1] @ A - x, rtol=1e-10)

@@ -32,6 +32,8 @@ from scipy import sparse
 
 from zoo.models import Array
 
+from .rewrites import FAST_NUMBA, without_division
+
 type Shapes = tuple[tuple[int, ...], ...]
 type Compiled = Callable[..., Sequence[Array]]
 
@@ -76,7 +78,7 @@ class Graph:
     def _jit(self, outputs: list[Variable]) -> Jitted:
         x, outputs = self.flattened(outputs)
         with warnings.catch_warnings(record=True, action="always") as said:
-            function = compile([x, *self.arguments], outputs, mode="NUMBA", on_unused_input="ignore")
+            function = compile([x, *self.arguments], outputs, mode=FAST_NUMBA, on_unused_input="ignore")
         return Jitted(function.vm.jit_fn, any("object mode" in str(warning.message) for warning in said))
 
     @cached_property
@@ -142,7 +144,7 @@ class Expression:
 
     def __init__(self, variables: list[Variable], outputs: list[Variable]) -> None:
         variables, outputs = _without_dims(variables, outputs)
-        outputs = _without_division(outputs, _fixed_parts(variables, outputs))
+        outputs = without_division(outputs, _fixed_parts(variables, outputs))
         fixed = _fixed_parts(variables, outputs)
         # Every argument is an array. One that stood in for a bare scalar would be unwrapped at each turn of a loop.
         bare = [isinstance(part.type, ScalarType) for part in fixed]
@@ -193,18 +195,6 @@ def _fixed_parts(variables: list[Variable], outputs: list[Variable]) -> list[Var
         elif any(map(is_data, node.inputs)):
             from_data.update(node.outputs)
     return list(parts | dict.fromkeys(filter(is_data, outputs)))
-
-
-def _without_division(outputs: list[Variable], fixed: list[Variable]) -> list[Variable]:
-    """x / data becomes x · (1 / data), whose slow half is then done once. Only fastmath would find that for itself."""
-    divisors, new = set(fixed), dict[Variable, Variable]()
-    for node in toposort(outputs, blockers=fixed):
-        inputs = [new.get(x, x) for x in node.inputs]
-        if node.op == pt.true_div and inputs[1] in divisors and node.outputs[0].dtype == "float64":
-            new[node.outputs[0]] = inputs[0] * (1 / inputs[1].astype("float64"))
-        elif any(x in new for x in node.inputs):
-            new.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
-    return [new.get(x, x) for x in outputs]
 
 
 def _selects(variables: list[Variable], outputs: list[Variable]) -> bool:
