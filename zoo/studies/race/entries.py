@@ -184,7 +184,7 @@ class _Trying:
         return 1.3 * self.found.shortfall if near else math.inf
 
     def _affordable(self, draws: int) -> int:
-        """As many of these draws as the budget allows: by the line through the first and last runs, if there are two."""
+        """As many of these draws as the budget allows, by the line through the first run and the last."""
         first, last = self.rounds[0], self.rounds[-1]
         spare = 0.9 * self.timer.left - last.seconds
         slope = (last.seconds - first.seconds) / max(last.draws - first.draws, 1)
