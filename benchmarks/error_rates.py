@@ -24,7 +24,7 @@ from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, Sample
 from zoo.runtime import jobs
 from zoo.storage.axes import unlabelled
-from zoo.studies.check.references import formula_reference
+from zoo.studies.check.standards import standard
 from zoo.studies.check.study import DRAWS
 from zoo.studies.check.verdict import BUDGET, judge, settle
 
@@ -100,7 +100,7 @@ def against_formulas(seed: int) -> list[Cell]:
 
     found = []
     for case in FORMULAS:
-        refer = functools.partial(formula_reference, formula(case, seed % WEIGHTS), AXES)
+        refer, _ = standard(formula(case, seed % WEIGHTS), AXES)
         rng, first = np.random.default_rng(seed), []
 
         def recorded(seed: int, draws: int, first: list[Sample] = first) -> Sample:

@@ -7,13 +7,15 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.convergence import elements
 from zoo.diagnostics.diagnosis import diagnose, listed
+from zoo.reporting.figures.agreement import is_whole, plot_against, plot_evidence
 from zoo.reporting.figures.chains import convergence_section
 from zoo.reporting.figures.marginals import MOST_PANELS, plot_marginals
 from zoo.reporting.figures.run import Run
 from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, heading, table
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.style import BLUE, GREY, INK, RED, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, GREY, RED, legend, shortened, styled, subplots
 from zoo.studies.check.agreement import Reference
+from zoo.studies.check.findings import evidence_sentence
 
 if TYPE_CHECKING:
     from zoo.studies.check.study import Check
@@ -28,6 +30,7 @@ FAMILIES = {
     "conditional": "given earlier ones",
     "correlation": "correlations",
     "scale": "dependence in scale",
+    "evidence": "log evidence",
 }
 MOST_SHOWN = 12
 
@@ -35,9 +38,8 @@ MOST_SHOWN = 12
 def page(result: "Check") -> Page:
     """The whole page for a check, against a reference or a model."""
     run = tested_run(result)
-    return verdict_page(
-        "Check", result, {}, [agreement_section(result, run), tests_section(result), convergence_section(run)]
-    )
+    parts = [evidence_section(result), agreement_section(result, run), tests_section(result), convergence_section(run)]
+    return verdict_page("Check", result, {}, parts)
 
 
 def verdict_page(kind: str, result: "Check", facts: dict[str, object], parts: list[Section]) -> Page:
@@ -61,8 +63,10 @@ def tested_run(result: "Check") -> Run:
     """The draws of the variables that were tested, as the figures take them."""
     sample, reference = result.trial.sample, result.trial.reference
     draws = {name: sample.draws[name] for name in result.trial.variables}
-    marginals = reference.marginals if isinstance(reference, Reference) else {}
-    exact = {name: each for name, each in marginals.items() if hasattr(each, "pdf")}
+    exact = {}
+    if isinstance(reference, Reference):
+        densities = {name: each for name, each in reference.marginals.items() if hasattr(each, "pdf")}
+        exact = {name: each for name, each in densities.items() if name in draws and not is_whole(draws[name])}
     return Run(sample, draws, draws, result.labels, diagnose(sample, draws, result.labels), exact)
 
 
@@ -81,28 +85,24 @@ def plot_agreement(result: "Check") -> Figure:
     """Histograms of the draws, under the reference's density or, where it has none, its own histogram."""
     run, reference = tested_run(result), result.trial.reference
     names = _shown(result, run)
-    fig = plot_marginals(run, names)
     if not isinstance(reference, Reference):
-        return fig
-    inexact = elements({name: x for name, x in reference.draws.items() if name not in run.exact}, result.labels)
-    for name, ax in zip(names, fig.axes, strict=True):
-        if name not in inexact:
-            continue
-        x = inexact[name].ravel()
-        if x.dtype.kind != "f":
-            values, counts = np.unique(x, return_counts=True)
-            ax.plot(values, counts / len(x), "_", color=INK, label="reference", scalex=False)
-            continue
-        scale = ax.xaxis.get_transform()
-        to_axis = np.log if ax.get_xscale() == "log" else np.asarray
-        left, right = scale.transform(ax.get_xlim())
-        edges = scale.inverted().transform(np.linspace(left, right, 41))
-        density = np.histogram(x, edges)[0] / (len(x) * np.diff(to_axis(edges)))
-        ax.plot(edges, np.append(density, density[-1]), drawstyle="steps-post", color=INK, lw=1, label="reference")
-        ax.set(xlim=edges[[0, -1]], ylim=(0, max(ax.get_ylim()[1], 1.05 * density.max())))
-    if not fig.legends:
-        legend(fig.axes[0])
-    return fig
+        return plot_marginals(run, names)
+    curved = elements({name: run.draws[name] for name in run.exact}, result.labels)
+    return plot_against(run, names, elements(reference.draws, result.labels), list(curved))
+
+
+def evidence_section(result: "Check") -> Section:
+    """The estimate of the log evidence beside the claim. It is empty if there is none."""
+    if (test := result.trial.agreement.evidence) is None:
+        return Section("Log evidence", [])
+    method = (
+        "Bridge sampling estimates the evidence from the model's density at the draws, and at as many points of a"
+        " normal that is fitted to other draws. Its Monte Carlo error allows for the chains' autocorrelation."
+    )
+    bar = "reaches as far as Monte Carlo error could explain" if np.isfinite(test.limit) else "is too rough to trust"
+    caption = f"{evidence_sentence(test)} The bar {bar}."
+    alt = "The estimate of the log evidence with its error bar, beside the claimed value"
+    return Section("Log evidence", [method, figure(plot_evidence(test), caption, alt)])
 
 
 def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
@@ -114,8 +114,13 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
         return Section("The draws", [*blocks, *_draws_alone(result, run)])
     if names := _shown(result, run):
         off = [name for name in names if name in set(result.trial.agreement.off.quantity)]
-        caption = "The draws (filled) under the reference (line). "
-        caption += f"They differ for {listed(off)}." if off else "No marginal differs by more than Monte Carlo error."
+        caption = "The draws (filled) under the reference (black). "
+        if off:
+            caption += f"They differ for {listed(off)}."
+        elif result.trial.agreement.tests > (result.log_evidence is not None):
+            caption += "No marginal differs by more than Monte Carlo error."
+        else:
+            caption += "The reference is too rough for a test."
         if len(names) < len(run.scalars):
             caption += f" These are {len(names)} of the {len(run.scalars):,} quantities tested."
         alt = f"Histograms of the draws of {listed(names, MOST_PANELS)}, with the reference's density on top"
@@ -163,8 +168,11 @@ def plot_errors(result: "Check") -> Figure:
 def tests_section(result: "Check") -> Section:
     """Every test, in a figure and a table, and the runs that were made. It is empty if no statistic was needed."""
     found = result.trial.agreement
+    runs: list[Block] = [heading("Runs"), bullets(result.trial.runs)] if result.trial.runs else []
     if not found.table.family.isin(FAMILIES).any():
         return Section("Tests", [])
+    if set(found.table.family) == {"evidence"}:  # it has a section of its own
+        return Section("Runs", runs[1:])
     tests = result.table.loc[(result.table.z.abs() / result.table.limit).sort_values(ascending=False).index]
     first = tests.iloc[0]
     caption = f"Past their limit: {len(found.off):,} of {found.tests:,} tests. The furthest out is the"
@@ -191,6 +199,4 @@ def tests_section(result: "Check") -> Section:
     if len(shown) > MOST_SHOWN:
         rest = table(shown[MOST_SHOWN:], formats={**formats, **marks}, index=False)
         blocks.append(details("The other tests", [rest]))
-    if result.trial.runs:
-        blocks += [heading("Runs"), bullets(result.trial.runs)]
-    return Section("Tests", blocks)
+    return Section("Tests", [*blocks, *runs])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
@@ -13,10 +13,10 @@ from scipy import special
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, Draws, Labels, Marginal, Referee, Verdict, in_chains
+from zoo.models import Array, Draws, Labels, Marginal, Referee, Sample, Verdict, in_chains
 
 from .discrepancies import LEVELS, TAILS, Chains, Exact, Pair, Test, constant
-from .findings import finding
+from .findings import EVIDENCE, evidence_sentence, finding, remoteness
 
 REFERENCE_DRAWS = 20_000
 MAX_QUANTITIES = 1000
@@ -44,13 +44,15 @@ UNSEEN = {
     "pooled": "{:.1%} in all sds together",
     "cdf": "{:.2g} in a CDF",
     "correlation": "{:.2g} in a correlation",
+    "evidence": "{:.2g} in the log evidence",
 }
 HELD = "if those in one mean or sd shift or stretch a coordinate with the others held. Other kinds could be larger"
 MARGINALS_ONLY = "Dependence was not tested: the reference gives only marginals."
-ECHOES = "conditional|CDF|funnel|shared scale"  # statistics that a wrong mean, sd or correlation moves too
 
-type Basis = Literal["reference", "gradient", "gradient, others held"]
+type Basis = Literal["reference", "gradient", "gradient, others held", "evidence"]
 """What the draws were held to."""
+
+type Tester = Callable[[Sample], Agreement]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,14 @@ class Reference:
     marginals: Mapping[str, Marginal] = field(default_factory=dict)
     independent: bool = True  # False for a Markov chain, whose own error is then larger
     joint: Sequence[Sequence[str]] | None = None  # the sets of variables whose dependence is claimed; None: all
+    scope: str = ""  # the part of the posterior that it is limited to
+    caveats: tuple[str, ...] = ()  # what a pass says nothing of
+    notes: tuple[str, ...] = ()  # how it was read, which bears on any verdict
+    obstacle: str = ""  # why it is not good enough to judge by
+    evidence: Tester | None = None  # of a claimed log evidence, which `judge` makes as well
+    meet: "Callable[[Draws, bool], tuple[Draws, Reference]] | None" = None
+    """`judge` calls this with the subject's draws, and whether they are independent. It adds the quantities that come
+    from those, such as single elements, and gives the reference to use, which those draws may have made more exact."""
 
     @classmethod
     def of(cls, referee: Referee, rng: np.random.Generator, size: int = REFERENCE_DRAWS) -> Self:
@@ -107,6 +117,8 @@ class Agreement:
     basis: Basis = "reference"
     caveats: tuple[str, ...] = ()  # what a pass says nothing of
     obstacle: str = ""  # why no number of draws would bring a pass
+    remedy: str = "Test against a formula or reference draws, or write the model in other coordinates."  # for that
+    notes: tuple[str, ...] = ()  # how the question was read, which bears on any verdict
 
     @classmethod
     def impossible(cls, statistic: str, shares: Mapping[str, float]) -> Self:
@@ -121,6 +133,27 @@ class Agreement:
     def inapplicable(cls, obstacle: str) -> Self:
         """No tests, and the reason."""
         return dataclasses.replace(cls.impossible("", {}), obstacle=obstacle)
+
+    def beside(self, other: "Agreement") -> Self:
+        """These tests and some more of the same draws."""
+        tables = [table for table in (self.table, other.table) if len(table)] or [self.table]
+        blocked = self if self.obstacle else other
+        return dataclasses.replace(
+            self,
+            table=pd.concat(tables, ignore_index=True),
+            tests=self.tests + other.tests,
+            rhat=float(np.fmax(self.rhat, other.rhat)),
+            caveats=self.caveats + other.caveats,
+            notes=self.notes + other.notes,
+            obstacle=blocked.obstacle,
+            remedy=blocked.remedy,
+        )
+
+    @property
+    def evidence(self) -> pd.Series | None:
+        """The test of a claimed log evidence, if one was made."""
+        rows = self.table[self.table.statistic == EVIDENCE]
+        return rows.iloc[0] if len(rows) else None
 
     @property
     def converged(self) -> bool:
@@ -141,7 +174,7 @@ class Agreement:
     def off(self) -> pd.DataFrame:
         """The tests that are past their limit: the furthest first, but those that may only echo another last."""
         furthest = self.table[self.table.off].sort_values("z", key=abs, ascending=False, kind="stable")
-        return furthest.sort_values("statistic", key=lambda names: names.str.match(ECHOES), kind="stable")
+        return furthest.iloc[np.argsort([remoteness(row) for row in furthest.itertuples()], kind="stable")]
 
     @property
     def excess(self) -> float:
@@ -174,6 +207,8 @@ class Agreement:
         sentences = [finding(row, estimated=self.basis != "reference") for row in rows.itertuples()]
         if len(self.off) > len(sentences):
             sentences.append(f"In all, {len(self.off):,} of the {self.tests:,} statistics are off.")
+        if self.evidence is not None and EVIDENCE not in set(rows.statistic):
+            sentences.append(evidence_sentence(self.evidence))
         return sentences
 
     def precision(self) -> str:
@@ -201,6 +236,9 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
         'fail'
     """
     require_comparable(draws, reference)
+    if reference.obstacle:
+        remedy = "Give the log density in coordinates where it is simpler, or give reference draws."
+        return dataclasses.replace(Agreement.inapplicable(reference.obstacle), basis="reference", remedy=remedy)
     elements = {name: element_names(name, x.shape[2:], labels or {}) for name, x in reference.draws.items()}
     names = np.array([element for each in elements.values() for element in each], dtype=object)
     owners = np.array([name for name, each in elements.items() for _ in each])
@@ -209,7 +247,7 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
     free = np.ptp(theirs, axis=(1, 2)) > 1e-13 * np.abs(theirs[:, 0, 0])
     tests = [constant(names[d], ours[d].ravel(), theirs[d, 0, 0]) for d in np.flatnonzero(~free)]
     i, j = _claimed_pairs(owners[free], reference.joint)
-    rhat = np.nan
+    rhat, kinds = np.nan, {}
     if free.any():
         sides = Chains(ours[free], independent), Chains(theirs[free], reference.independent)
         pair = Pair(names[free], *sides, Exact(*(part[free] for part in reference.exact)))
@@ -217,8 +255,10 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
         least_ess = np.reshape([test.ess for test in marginals], (-1, free.sum())).min(axis=0)
         tests += [*marginals, *pair.cdfs(least_ess), *pair.correlations(i, j), *pair.scales(i, j)]
         rhat = np.fmax(sides[0].rhat(), sides[1].rhat()).max()
+        kinds = dict(zip(pair.names, pair.kinds, strict=True))
 
     table = pd.DataFrame(tests)
+    table["kind"] = table.quantity.map(kinds)
     table["family"] = table.statistic.map(FAMILY).fillna("quantile")
     counts = table.family.value_counts().to_dict() | {"correlation": len(i), "scale": 3 * len(i)}
     looks = counts | {"cdf": free.sum() * len(LEVELS)}  # each CDF's test is the worst of this many
@@ -227,8 +267,8 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
     table["unseen"] = (table.limit + special.ndtri(POWER)) * table.mcse
     table.loc[table.family == "cdf", "unseen"] += np.diff(LEVELS).max()  # a gap can hide between two points
     table["must_see"] = table.statistic.map(MUST_SEE)
-    caveats = _untested_dependence(owners[free], reference.joint, len(i))
-    return Agreement(table, sum(counts.values()), float(rhat), caveats=caveats)
+    caveats = _untested_dependence(owners[free], reference.joint, len(i)) + reference.caveats
+    return Agreement(table, sum(counts.values()), float(rhat), caveats=caveats, notes=reference.notes)
 
 
 def _claimed_pairs(owners: Array, joint: Sequence[Sequence[str]] | None) -> tuple[Array, Array]:

@@ -41,6 +41,7 @@ class Test(NamedTuple):
     mcse: float
     z: float
     ess: float
+    at: float = np.nan  # for a share of the draws, the value that they are at or below
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,10 @@ class Pair:
         self.sd = np.where(self.known, exact.sd, shifted.std(axis=1))
         self.x, self.r = ((each.flat - self.centre[:, None]) / self.sd[:, None] for each in (ours, theirs))
         self.kurtosis = np.where(np.isinf(exact.sd), np.inf, _fourth(_standard(self.r)))
+        self.whole = (theirs.flat == theirs.flat.round()).all(axis=1) & (np.abs(self.centre) < 1e12)
+        self.binary = self.whole & (theirs.ordered[:, 0] == 0) & (theirs.ordered[:, -1] == 1)
+        self.binary &= ((ours.flat == 0) | (ours.flat == 1)).all(axis=1)
+        self.kinds = np.select([self.binary, self.whole], ["binary", "whole"], "real")
         self.heavy = self.kurtosis > KURTOSIS_FOR_SD
         # Normal scores, read off the reference's quantiles, have every moment whatever the tails.
         self.x_scores, self.r_scores = self.x.copy(), self.r.copy()
@@ -121,9 +126,10 @@ class Pair:
         ess, error = self.ours.ess(x), x.mean(axis=1)
         mcse = np.sqrt(np.maximum(x.var(axis=1), 1) / ess + (robust | ~self.known) / self.theirs.ess(r))
         for d, name in enumerate(self.names):
-            shown = (np.median(self.x[d]), np.median(self.r[d])) if robust[d] else (error[d], 0.0)
+            median = robust[d] and not self.binary[d]  # the scores of 0 and 1 only rescale them
+            shown = (np.median(self.x[d]), np.median(self.r[d])) if median else (self.x[d].mean(), 0.0)
             sampled, reference = self.centre[d] + self.sd[d] * np.array(shown)
-            statistic = "median" if robust[d] else "mean"
+            statistic = "median" if median else "mean"
             yield Test(name, statistic, sampled, reference, error[d], mcse[d], error[d] / mcse[d], ess[d])
 
     def widths(self) -> Iterator[Test]:
@@ -134,13 +140,17 @@ class Pair:
         share = 1 / ess + (self.heavy | ~self.known) / self.theirs.ess(r * r)
         mcse = np.sqrt(variance * share + share**2)  # the second order is all there is for a fair coin
         for d, name in enumerate(self.names):
-            shown = (_spread(self.x[d]), _spread(self.r[d])) if self.heavy[d] else (self.x[d].std(), 1.0)
+            spread = self.heavy[d] and not self.binary[d]
+            shown = (_spread(self.x[d]), _spread(self.r[d])) if spread else (self.x[d].std(), 1.0)
             sampled, reference = self.sd[d] * np.array(shown)
-            statistic = "spread" if self.heavy[d] else "sd"
+            statistic = "spread" if spread else "sd"
             yield Test(name, statistic, sampled, reference, error[d], mcse[d], error[d] / mcse[d], ess[d])
 
     def tails(self) -> Iterator[Test]:
-        """The share of draws below each of the reference's tail quantiles, on the arcsine scale."""
+        """The share of draws below each of the reference's tail quantiles, on the arcsine scale.
+
+        It is shown as the draws' own quantile; but for whole numbers, whose quantiles move in steps, as it is.
+        """
         ordered = self.theirs.ordered
 
         def at(level: float) -> Array:
@@ -161,7 +171,12 @@ class Pair:
             slope = (at(tail + 0.02) - at(tail - 0.02)) / 0.04
             error, mcse = (sampled - quantile) / unit, 2 * se * np.sqrt(tail * (1 - tail)) * slope / unit
             for d, name in enumerate(self.names):
-                yield Test(name, f"{tail:.0%} quantile", sampled[d], quantile[d], error[d], mcse[d], z[d], ess[d])
+                if self.whole[d]:
+                    share, side = below[d].mean(), "lower tail" if tail < 0.5 else "upper tail"
+                    own = 2 * se[d] * np.sqrt(level[d] * abs(1 - level[d]))
+                    yield Test(name, side, share, level[d], share - level[d], own, -z[d], ess[d], quantile[d])
+                else:
+                    yield Test(name, f"{tail:.0%} quantile", sampled[d], quantile[d], error[d], mcse[d], z[d], ess[d])
 
     def cdfs(self, ess: Array) -> Iterator[Test]:
         """The share of draws below each point of a fine grid, by its likelihood ratio: the point furthest off.
@@ -186,7 +201,7 @@ class Pair:
         z = _signed_root(ours, ess, theirs, their_ess) * testable[furthest]
         mcse = np.sqrt(1 / ess + 1 / their_ess) / 2  # of a share of ½, which no other share exceeds
         for d, name in enumerate(self.names):
-            yield Test(name, "CDF", ours[d], theirs[d], ours[d] - theirs[d], mcse[d], z[d], ess[d])
+            yield Test(name, "CDF", ours[d], theirs[d], ours[d] - theirs[d], mcse[d], z[d], ess[d], point[d])
 
     def correlations(self, i: Array, j: Array) -> Iterator[Test]:
         """Between quantities i and j, on Fisher's scale; of normal scores where tails are heavy."""

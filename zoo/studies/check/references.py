@@ -1,22 +1,30 @@
 """A user's formula or reference draws, in whatever form they come, as the arrays that `agree` compares."""
 
-import math
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
-import xarray as xr
-from scipy import stats
 
-from zoo.models import Array, Draws, Marginal, suggestion
-from zoo.storage.axes import Axes, axes_of, positions, shape_of
+from zoo.diagnostics.diagnosis import listed
+from zoo.models import Draws
+from zoo.storage.axes import Axes, positions
 from zoo.storage.traces import Trace
 
-from .agreement import MAX_QUANTITIES, REFERENCE_DRAWS, Reference
+from .agreement import MAX_QUANTITIES, REFERENCE_DRAWS, Reference, require_comparable
+from .claims import Claim, claims
+from .distributions import EXPECTED
+from .predictive import Predictor, predictor
+from .quantities import Quantity, quantity, require_distinct, variable_in
 
-EXPECTED = "a frozen scipy.stats distribution, such as stats.norm(0, 1)"
-LABELLED = (xr.DataArray, pd.Series, pd.DataFrame)
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Formula = Mapping[Any, Any]
+"""Distributions or log densities, by the name of a variable or an element, or by a tuple of such names."""
+
+UNSEEN_MODE = "A narrow mode of the log density that neither the draws nor a search came near could not be seen."
 
 
 def trace_reference(trace: Trace, axes: Mapping[str, Axes]) -> Reference:
@@ -31,108 +39,95 @@ def trace_reference(trace: Trace, axes: Mapping[str, Axes]) -> Reference:
     return Reference(draws, independent=False)
 
 
-def formula_reference(formula: object, axes: Mapping[str, Axes], rng: np.random.Generator) -> Reference:
-    """Draws from a formula, for a subject whose variables have these `axes`.
+def names_in(formula: object) -> list[object]:
+    """Every name in a formula's keys; none for any other kind of reference."""
+    return [name for key in formula for name in _group(key)] if isinstance(formula, Mapping) else []
 
-    `formula` maps a name, or a tuple of names, to its distribution. A multivariate family or a tuple of names claims
-    a joint distribution. Anything else claims only marginals, which says nothing of how they depend on each other.
+
+def _group(key: object) -> tuple[object, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A formula that has been read, and whose log densities have been integrated. Drawing from it is cheap.
+
+    A multivariate family, a log density or a tuple of names claims a joint distribution. Anything else claims only
+    marginals, which says nothing of how they depend on each other.
     """
-    if not isinstance(formula, Mapping) or not formula:
-        raise ValueError(f"the reference must be a trace, a pm.Model, or a dict that gives each variable {EXPECTED}")
-    groups = [key if isinstance(key, tuple) else (key,) for key in formula]
-    names = [name for group in groups for name in group]
-    for name in names:
-        if name not in axes:
-            raise ValueError(f"there is no variable {name!r}; {suggestion(str(name), list(axes))}")
-        if names.count(name) > 1:
-            raise ValueError(f"the reference gives {name} two distributions")
-    shapes = {name: shape_of(axes[name]) for name in names}
-    total = sum(map(math.prod, shapes.values()))
-    if not 0 < total <= MAX_QUANTITIES:
-        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {total:,}")
-    size = int(np.clip(2_000_000 // total, REFERENCE_DRAWS, 50_000))
 
-    draws: Draws = {}
-    marginals: dict[str, Marginal] = {}
-    joint = []
-    for group, (key, given) in zip(groups, formula.items(), strict=True):
-        if isinstance(key, tuple) or (hasattr(given, "rvs") and not hasattr(given, "ppf")):
-            joint.append(group)
-        if len(group) == 1:
-            singles = {group[0]: given}
-        elif isinstance(given, list) and len(given) == len(group):
-            singles = dict(zip(group, given, strict=True))
-        else:
-            draws |= _shared({name: shapes[name] for name in group}, given, size, rng)
-            continue
-        for name, each in singles.items():
-            distribution = _in_order(name, each, axes[name])
-            draws[name] = _draw(name, distribution, shapes[name], size, rng).reshape(1, size, *shapes[name])
-            if (marginal := _marginal(distribution)) is not None:
-                marginals[name] = marginal
-    return Reference(draws, marginals, joint=joint)
+    claims: Sequence[Claim]
+    joint: Sequence[Sequence[str]]
+    axes: Mapping[str, Axes]  # the subject's, and those of any observed variables that are named
+    predict: Predictor | None
+    scope: str
 
+    @classmethod
+    def of(
+        cls,
+        formula: object,
+        axes: Mapping[str, Axes],
+        model: "pm.Model | None" = None,
+        draws: Draws | None = None,
+        predictive: Collection[str] = (),
+    ) -> Self:
+        """The arguments are those of `standard`."""
+        if not isinstance(formula, Mapping) or not formula or () in formula:
+            raise ValueError(f"the reference must be a trace, a pm.Model, or a dict that gives each name {EXPECTED}")
+        observed = [x.name for x in model.observed_RVs if x.name not in axes] if model else []
+        named = {variable_in(name, [*axes, *observed]) for name in names_in(formula)}
+        simulated, predict = [name for name in observed if name in named], None
+        if model and simulated:
+            predict, more = predictor(model, simulated)
+            axes = {**axes, **more}
+        known = {**dict.fromkeys(observed, ()), **axes}  # so that a misspelt name may be taken for an observed one
+        groups = [[quantity(name, known) for name in _group(key)] for key in formula]
+        quantities = [each for group in groups for each in group]
+        require_distinct(quantities)
+        if not 0 < (total := sum(each.size for each in quantities)) <= MAX_QUANTITIES:
+            raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {total:,}")
 
-def _shared(shapes: Mapping[str, tuple[int, ...]], distribution: Any, size: int, rng: np.random.Generator) -> Draws:
-    """Draws of several variables from one distribution over all their elements, laid end to end."""
-    ends = np.cumsum([math.prod(shape) for shape in shapes.values()]).tolist()
-    values = _draw(", ".join(shapes), distribution, (ends[-1],), size, rng).reshape(size, -1)
-    parts = np.split(values, ends[:-1], axis=1)
-    return {name: part.reshape(1, size, *shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+        found, joint = [], []
+        for group, (key, given) in zip(groups, formula.items(), strict=True):
+            found += (made := claims(group, given, model, draws))
+            if isinstance(key, tuple) or made[0].distribution.joint:
+                joint.append([each.name for claim in made for each in claim.quantities])
+        return cls(found, joint, axes, predict, _scope(quantities, [*simulated, *predictive]))
 
+    def reference(self, rng: np.random.Generator) -> Reference:
+        """Fresh draws of it."""
+        seed = int(rng.integers(2**63))
+        first = self._drawn(np.random.default_rng([seed, 0]))
 
-def _in_order(name: str, distribution: Any, axes: Axes) -> Any:
-    """The same distribution, with whatever in it has labels put in the order of the variable's own."""
-    what = f"the reference for {name}"
-    if isinstance(distribution, Mapping | pd.Series):  # a family for each label
-        families = pd.Series(distribution)
-        return list(families.to_numpy()[positions(axes_of(families), axes, what)])
-    parameters = [*distribution.args, *distribution.kwds.values()] if hasattr(distribution, "kwds") else []
-    if not any(isinstance(parameter, LABELLED) for parameter in parameters):
-        return distribution
+        def meet(draws: Draws, independent: bool) -> tuple[Draws, Reference]:
+            if self.predict:
+                draws = draws | self.predict(draws, seed)
+            draws = draws | {each.name: each.of(draws) for claim in self.claims for each in claim.quantities}
+            require_comparable(draws, first)
+            revised = [claim.revised(draws, independent) for claim in self.claims]
+            if all(new is old for new, old in zip(revised, self.claims, strict=True)):
+                return draws, first
+            return draws, dataclasses.replace(self, claims=revised)._drawn(np.random.default_rng([seed, 1]))
 
-    def ordered(parameter: Any) -> Any:
-        nonlocal axes
-        if not isinstance(parameter, LABELLED) or not 0 < parameter.ndim <= len(axes):
-            return parameter
-        # One with fewer axes is broadcast: by their names if the variable has them, and otherwise as NumPy does.
-        own = axes_of(parameter)
-        along = [k for k, axis in enumerate(axes) if axis.name and axis.name in {each.name for each in own}]
-        if len(along) != len(own):
-            along = list(range(len(axes) - len(own), len(axes)))
-        values = np.ravel(parameter)[positions(own, tuple(axes[k] for k in along), what)]
-        values = np.expand_dims(values, tuple(k for k in range(len(axes)) if k not in along))
-        if len(own) == len(axes) and not any(axis.labelled or axis.name for axis in axes):
-            axes = own  # the draws have no labels, but the other parameters must still follow this one's
-        return np.broadcast_to(values, shape_of(axes))
+        return dataclasses.replace(first, meet=meet)
 
-    arguments = [ordered(parameter) for parameter in distribution.args]
-    return distribution.dist(*arguments, **{key: ordered(parameter) for key, parameter in distribution.kwds.items()})
+    def _drawn(self, rng: np.random.Generator) -> Reference:
+        total = sum(each.size for claim in self.claims for each in claim.quantities)
+        size = int(np.clip(2_000_000 // total, REFERENCE_DRAWS, 50_000))
+        return Reference(
+            {name: x for claim in self.claims for name, x in claim.draws(rng, size).items()},
+            {name: marginal for claim in self.claims for name, marginal in claim.marginals.items()},
+            joint=self.joint,
+            scope=self.scope,
+            caveats=(UNSEEN_MODE,) if any(claim.integral for claim in self.claims) else (),
+            notes=tuple(claim.integral.note for claim in self.claims if claim.integral),
+            obstacle=next((claim.obstacle for claim in self.claims if claim.obstacle), ""),
+        )
 
 
-def _draw(name: str, distribution: Any, shape: tuple[int, ...], size: int, rng: np.random.Generator) -> Array:
-    if isinstance(distribution, list) and (len(distribution),) == shape:
-        return np.column_stack([_draw(name, each, (), size, rng) for each in distribution])
-    if not hasattr(distribution, "rvs"):
-        raise ValueError(f"the reference for {name} must be {EXPECTED}, not {distribution!r:.60}")
-    try:
-        own = np.shape(distribution.rvs(random_state=rng))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"cannot draw from the reference for {name}, which must be {EXPECTED}: {error}") from None
-    if np.prod(own) == np.prod(shape):
-        return distribution.rvs(size=(size, *own) if hasattr(distribution, "ppf") else size, random_state=rng)
-    if not own and hasattr(distribution, "ppf"):  # the same for every element
-        return distribution.rvs(size=(size, *shape), random_state=rng)
-    raise ValueError(f"{name} has shape {shape}, but its reference has {own}")
-
-
-def _marginal(distribution: Any) -> Marginal | None:
-    """Each element's exact distribution, where it is known."""
-    if hasattr(distribution, "ppf"):
-        return distribution
-    if isinstance(distribution, type(stats.multivariate_normal())):
-        sd = np.sqrt(np.diag(distribution.cov))
-        return stats.norm(distribution.mean, sd) if sd.all() else None
-    if isinstance(distribution, type(stats.multivariate_t())):
-        return stats.t(distribution.df, distribution.loc, np.sqrt(np.diag(distribution.shape)))
-    return None
+def _scope(quantities: Sequence[Quantity], predictive: Sequence[str]) -> str:
+    parts = [f"posterior predictive of {listed(predictive)}"] if predictive else []
+    if elements := [each for each in quantities if each.place is not None]:
+        variables = list(dict.fromkeys(each.variable for each in elements))
+        parts.append(f"only {listed([each.name for each in elements])} of {listed(variables)}")
+    return "; ".join(parts)

@@ -17,9 +17,11 @@ from zoo.runtime.progress import task
 from zoo.runtime.results import Result, seeded
 from zoo.storage.traces import TraceLike, is_trace
 
-from .agreement import MARGINALS_ONLY, MIN_DRAWS, Reference
-from .standards import Formula, is_model, posterior_of, standard
-from .targets import model_axes, untested
+from .agreement import MIN_DRAWS
+from .predictive import with_predictive
+from .references import Formula, names_in
+from .standards import is_model, standard, with_draws
+from .targets import model_axes
 from .verdict import BUDGET, Target, Trial, judge, settle
 
 if TYPE_CHECKING:
@@ -33,8 +35,9 @@ COLUMNS = ["quantity", "statistic", "sampled", "reference", "error", "mcse", "z"
 
 def check(
     subject: "pm.Model | TraceLike",
-    reference: "pm.Model | TraceLike | Formula",
+    reference: "pm.Model | TraceLike | Formula | None" = None,
     *,
+    log_evidence: float | None = None,
     seed: int | None = None,
     sampler: str = "nuts",
     draws: int | None = None,
@@ -46,8 +49,12 @@ def check(
     Args:
         subject: A model, or a trace: a `DataTree`, a netCDF file or a dict of chain × draw × … arrays.
         reference: The right posterior. A `pm.Model` is used only for its density, and is never sampled. A trace
-            gives reference draws. A dict gives frozen scipy.stats distributions by variable, which claims their
-            marginals; a multivariate family, or a tuple of names as the key, claims their joint distribution.
+            gives reference draws. A dict is keyed by a variable, an element such as "w[age]", an observed variable
+            (for its posterior predictive) or a tuple of those. Each value is a SciPy distribution, a PyMC `.dist`,
+            or a function that gives the log density up to a constant, in at most three dimensions. A univariate
+            family claims marginals; anything else, or a tuple as the key, claims the joint distribution.
+        log_evidence: The claimed log p(data), which is tested by bridge sampling. It needs a model with a proper
+            prior, as the subject or as the reference.
         seed: Fixes the sampling and the reference's draws. A fresh one is recorded if it is left out.
         sampler, chains, draws: The first run of a subject that is a model. `draws` counts each chain's.
         budget: The most draws that each chain may have over all runs: 20 × `draws` if it is left out.
@@ -55,13 +62,20 @@ def check(
     Example:
         >>> zoo.check(trace, model).verdict
         >>> zoo.check(model, {"w": stats.multivariate_normal(m, S), "beta": stats.gamma(a, scale=1 / b)}).verdict
+        >>> zoo.check(model, {"p": lambda p: 2 * np.log(p) + 3 * np.log1p(-p)}, log_evidence=-np.log(6)).verdict
     """
     settings, draws, budget = run_settings(seeded(seed), sampler, draws, chains, budget)
     start = time.perf_counter()
-    given = posterior_of(subject) if is_trace(subject) else None
+    given, predictive = with_predictive(subject, names_in(reference)) if is_trace(subject) else (None, [])
     require(given or is_model(subject), "what is checked", subject, "a pm.Model or a trace")
     with task("Checking") as progress, threadpool_limits(1, "blas"):
-        refer, labels = standard(reference, given.axes) if given else standard(reference, model_axes(subject), subject)
+        if given is None:
+            refer, labels = standard(reference, model_axes(subject), subject, log_evidence=log_evidence)
+        else:
+            known = with_draws(given).sample.draws
+            refer, labels = standard(
+                reference, given.axes, log_evidence=log_evidence, draws=known, predictive=predictive
+            )
 
         def run(seed: int, draws: int) -> Sample:
             return samplers.sample(subject, settings.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
@@ -73,15 +87,7 @@ def check(
             sample = dataclasses.replace(given.sample, sampler="given", independent=False)
             # The reference gets a stream of its own, lest a trace made with the same seed be compared with itself.
             trial = judge(sample, refer(np.random.default_rng(settings.seed).spawn(1)[0]), labels)
-    return Check(trial, labels, settings.seed, time.perf_counter() - start, _scope(reference, trial))
-
-
-def _scope(reference: Any, trial: Trial) -> str:
-    """What a verdict is limited to, if the reference leaves out a part of the posterior."""
-    if isinstance(trial.reference, Reference):
-        return "marginals only" if MARGINALS_ONLY in trial.agreement.caveats else ""
-    held = untested(reference)
-    return f"without {listed(held)}" if 0 < len(held) < len(trial.variables) else ""
+    return Check(trial, labels, settings.seed, time.perf_counter() - start, trial.scope)
 
 
 def run_settings(
@@ -129,8 +135,16 @@ class Check(Result):
         return self.trial.agreement.unseen
 
     @property
+    def log_evidence(self) -> dict[str, float] | None:
+        """The `claimed` log evidence, the `estimate` and its `mcse`, if it was tested."""
+        row = self.trial.agreement.evidence
+        return None if row is None else {"claimed": row.reference, "estimate": row.sampled, "mcse": row.mcse}
+
+    @property
     def title(self) -> str:
         """What was tested against what."""
+        if self.trial.agreement.basis == "evidence":
+            return "The log evidence against a claim"
         against = "a model" if isinstance(self.trial.reference, Target) else "a reference"
         return f"{listed(self.trial.variables)} against {against}"
 
@@ -164,6 +178,7 @@ class Check(Result):
             "divergences": trial.divergences,
             "tests": found.tests,
             "unseen": self.unseen,
+            "log_evidence": self.log_evidence,
             "table": self.table.to_dict(orient="records"),
             "seconds": self.seconds,
         }
@@ -181,14 +196,14 @@ class Check(Result):
             *self.advice(),
             f"{', '.join(facts)}, seed {self.seed}.",
         ]
-        if np.isfinite(self.table.z).any():
+        if np.isfinite(self.table.z).any() and found.basis != "evidence":
             lines += ["", f"Furthest from the {'reference' if found.basis == 'reference' else 'model'}:", self._worst()]
         return "\n".join(lines)
 
     def _worst(self) -> str:
         furthest = self.table.loc[(self.table.z.abs() / self.table.limit).nlargest(6).index, COLUMNS[:-2]]
-        if self.trial.agreement.basis != "reference":
+        if furthest.reference.isna().all():
             furthest = furthest.drop(columns=["sampled", "reference"])
         formats = dict.fromkeys(["sampled", "reference"], "{:.6g}".format)
         formats |= dict.fromkeys(["error", "mcse"], "{:.3f}".format) | dict.fromkeys(["z", "limit"], "{:.1f}".format)
-        return furthest.to_string(index=False, formatters=formats)
+        return furthest.to_string(index=False, formatters=formats, na_rep="")

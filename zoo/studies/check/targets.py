@@ -28,17 +28,21 @@ NEAR_A_BOUND = 15.0  # a log or logit past which single precision starts to roun
 def model_axes(model: "pm.Model") -> dict[str, Axes]:
     """The axes of each variable that sampling records, with the model's own coordinates as their labels."""
     require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
-    density, found = Density(model, 0), {}
-    for name, x in density.variables(density.centre[None, None]).items():
-        axes = list(unlabelled(x.shape[2:]))
-        for k, dim in enumerate(model.named_vars_to_dims.get(name, ())[: len(axes)]):
-            labels = model.coords.get(dim) or ()
-            if dim is not None and len(labels) == x.shape[2 + k]:
-                axes[k] = Axis(dim, pd.Index(list(labels)))
-            elif dim is not None:
-                axes[k] = dataclasses.replace(axes[k], name=dim)
-        found[name] = tuple(axes)
-    return found
+    density = Density(model, 0)
+    example = density.variables(density.centre[None, None])
+    return {name: labelled_axes(model, name, x.shape[2:]) for name, x in example.items()}
+
+
+def labelled_axes(model: "pm.Model", name: str, shape: tuple[int, ...]) -> Axes:
+    """The axes of one of the model's variables, which has this shape."""
+    axes = list(unlabelled(shape))
+    for k, dim in enumerate(model.named_vars_to_dims.get(name, ())[: len(axes)]):
+        labels = model.coords.get(dim) or ()
+        if dim is not None and len(labels) == shape[k]:
+            axes[k] = Axis(dim, pd.Index(list(labels)))
+        elif dim is not None:
+            axes[k] = dataclasses.replace(axes[k], name=dim)
+    return tuple(axes)
 
 
 def untested(model: "pm.Model") -> list[str]:
@@ -47,7 +51,7 @@ def untested(model: "pm.Model") -> list[str]:
     return [
         variable.name
         for variable in model.free_RVs
-        if model.rvs_to_values[variable].name in discrete or _transform(model, variable.name) == "circular"
+        if model.rvs_to_values[variable].name in discrete or transform_name(model, variable.name) == "circular"
     ]
 
 
@@ -64,7 +68,7 @@ def model_target(
     Args:
         model: Any model that `pm.sample` takes.
         labels: Names for the elements of the draws' variables.
-        places: For a variable whose draws are not in the model's order, where each of its elements lies in them.
+        places: Where each element of each free variable lies in its draws, if they are not in the model's order.
         must_see, identified: As in `stein`.
 
     Example:
@@ -73,16 +77,22 @@ def model_target(
     free = [variable.name for variable in model.free_RVs]
 
     def test(sample: Sample) -> Agreement:
-        draws, names = {}, {}
+        draws, names = free_draws(model, sample.draws, places), {}
         for name in free:
-            x = sample.draws[name]
-            order = (places or {}).get(name, np.arange(x[0, 0].size).reshape(x.shape[2:]))
-            draws[name] = x.reshape(*x.shape[:2], -1)[..., order]
-            names[name] = np.array(element_names(name, x.shape[2:], labels))[order]
+            shape = sample.draws[name].shape[2:]
+            elements = np.array(element_names(name, shape, labels))
+            names[name] = elements[places[name]] if places else elements.reshape(shape)
         with np.errstate(all="ignore"):
             return _test(Density(model, 0), draws, names, sample.independent, must_see, identified)
 
-    return Target(free, test)
+    held = untested(model)
+    return Target(free, test, f"without {listed(held)}" if 0 < len(held) < len(free) else "")
+
+
+def free_draws(model: "pm.Model", draws: Draws, places: Mapping[str, Array] | None) -> Draws:
+    """The draws of the model's free variables, in its own order. `places` are as in `model_target`."""
+    free = {variable.name: draws[variable.name] for variable in model.free_RVs}
+    return {name: x.reshape(*x.shape[:2], -1)[..., places[name]] for name, x in free.items()} if places else free
 
 
 def _test(
@@ -90,7 +100,7 @@ def _test(
 ) -> Agreement:
     """Each step can end the test: first with a failure that needs no gradient, then as one that does not apply."""
     vectors = density.vectors(draws)
-    x, owners = vectors.reshape(-1, vectors.shape[2]), _owners(density, list(draws))
+    x, owners = vectors.reshape(-1, vectors.shape[2]), coordinate_owners(density)
     names = np.concatenate([_coordinate_names(density, name, elements[name]) for name in draws])
     if (outside := _out_of_range(density, draws, vectors, owners, names)) is not None:
         return outside
@@ -101,7 +111,7 @@ def _test(
     moves = ~np.isin(owners, held)
     gradient = _gradient(density) if moves.any() else None
     function = gradient or density.function("value")
-    points = Points(x, *_evaluated(function, x))
+    points = Points(x, *evaluated(function, x))
     if (lost := ~np.isfinite(points.logp)).any():
         return Agreement.impossible("density", {_culprit(density, x[lost][0]): lost.mean()})
     if not moves.any():
@@ -112,7 +122,7 @@ def _test(
     if (broken := ~np.isfinite(points.score).all(axis=0)).any():
         where = listed(list(names[broken]))
         return _inapplicable(f"at some draws, the gradient for {where} is not finite")
-    flaw = find_flaw(lambda x: _evaluated(function, x), points, moves)
+    flaw = find_flaw(lambda x: evaluated(function, x), points, moves)
     if flaw is not None and np.ptp(x[:, moves], axis=0).all():  # draws that never move fail on any density
         return _inapplicable(_described(flaw, names))
 
@@ -132,12 +142,13 @@ def _inapplicable(reason: str) -> Agreement:
 
 
 def _kinds(model: "pm.Model", held: list[str]) -> str:
-    angles = [name for name in held if _transform(model, name) == "circular"]
+    angles = [name for name in held if transform_name(model, name) == "circular"]
     kinds = {"discrete variables": [name for name in held if name not in angles], "angles": angles}
     return " and ".join(f"{kind} ({listed(names)})" for kind, names in kinds.items() if names)
 
 
-def _transform(model: "pm.Model", name: str) -> str:
+def transform_name(model: "pm.Model", name: str) -> str:
+    """Such as "log"; empty for a free variable that has no transform."""
     transform = model.rvs_to_transforms[model[name]]
     return "" if transform is None else str(getattr(transform, "name", None) or "transformed")
 
@@ -147,14 +158,15 @@ def _value(density: Density, name: str) -> Array:
     return density.point[density.model.rvs_to_values[density.model[name]].name]
 
 
-def _owners(density: Density, variables: list[str]) -> Array:
+def coordinate_owners(density: Density) -> Array:
     """The variable that each coordinate belongs to."""
+    variables = [variable.name for variable in density.model.free_RVs]
     return np.repeat(variables, [_value(density, name).size for name in variables])
 
 
 def _coordinate_names(density: Density, name: str, elements: Array) -> list[str]:
     """Such as log(sigma) or simplex(p[a]), where a coordinate stands for an element; otherwise numbered."""
-    transform, shape = _transform(density.model, name), _value(density, name).shape
+    transform, shape = transform_name(density.model, name), _value(density, name).shape
     if transform == "simplex":  # each element but the last, as its log less the mean of all their logs
         elements = elements[tuple(map(slice, shape))]
     if np.shape(elements) != shape:
@@ -164,7 +176,7 @@ def _coordinate_names(density: Density, name: str, elements: Array) -> list[str]
 
 def _directions(density: Density, name: str, draws: Array, x: Array) -> Array:
     """−1 for a coordinate that falls as its element rises, as under an upper bound, so that "too high" reads true."""
-    if _transform(density.model, name) != "interval":
+    if transform_name(density.model, name) != "interval":
         return np.ones(x.shape[1])
     covariance = ((x - x.mean(axis=0)) * draws.reshape(x.shape)).mean(axis=0)
     return np.where(covariance < 0, -1.0, 1.0)
@@ -177,7 +189,9 @@ def _out_of_range(density: Density, draws: Draws, vectors: Array, owners: Array,
     rounded = np.isinf(vectors) & (np.abs(finite).max(axis=(0, 1)) > NEAR_A_BOUND)
     for name, x in draws.items():
         lost = ~(np.isfinite(vectors) | rounded)[..., owners == name].all(axis=2)
-        if _transform(density.model, name) != "circular":  # an angle comes back as the same one, perhaps a turn away
+        if (
+            transform_name(density.model, name) != "circular"
+        ):  # an angle comes back as the same one, perhaps a turn away
             typical = np.median(np.abs(np.nan_to_num(x)))
             returned = np.isclose(back[name], x, rtol=ROUNDING, atol=ROUNDING * typical)
             lost |= ~returned.reshape(*x.shape[:2], -1).all(axis=2)
@@ -199,7 +213,7 @@ def _gradient(density: Density) -> Function | None:
         return None
 
 
-def _evaluated(function: Function, x: Array) -> tuple[Array, Array]:
+def evaluated(function: Function, x: Array) -> tuple[Array, Array]:
     """The log density at each row, and the gradient if `function` gives one."""
     logp, score = np.full(len(x), np.nan), np.zeros(x.shape)
     for k, point in enumerate(np.ascontiguousarray(x)):

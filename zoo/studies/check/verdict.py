@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.models import Draws, Labels, Sample, Verdict
 
-from .agreement import RHAT, Agreement, Reference, agree
+from .agreement import MARGINALS_ONLY, RHAT, Agreement, Reference, Tester, agree
 
 BORDERLINE, CLEAR = 0.85, 1.5  # multiples of a test's limit, between which it is made again
 BUDGET = 20  # times the first run's draws
@@ -25,7 +25,9 @@ class Target:
     """
 
     variables: Sequence[str]  # those that are tested, and so shown
-    test: Callable[[Sample], Agreement]
+    test: Tester
+    scope: str = ""  # the part of the posterior that it is limited to
+    evidence: Tester | None = None  # of a claimed log evidence, which `judge` makes as well
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,12 @@ class Trial:
         """Those that were tested."""
         return list(self.reference.variables if isinstance(self.reference, Target) else self.reference.draws)
 
+    @property
+    def scope(self) -> str:
+        """What the verdict is limited to; empty if the reference leaves out no part of its variables."""
+        marginals = "marginals only" if MARGINALS_ONLY in self.agreement.caveats else ""
+        return "; ".join(filter(None, [self.reference.scope, marginals]))
+
     def summary(self) -> list[str]:
         """The reasons for the verdict."""
         return list(self._reasons())
@@ -67,14 +75,17 @@ class Trial:
 
     def _steps(self) -> Iterator[str]:
         found = self.agreement
-        if self.verdict == "fail" and isinstance(self.reference, Target):
+        if self.verdict == "fail" and set(found.off.family) == {"evidence"}:
+            yield "Look for a constant that the claim or the model leaves out, such as a binomial coefficient."
+            yield "If the posterior may have other modes, see whether another sampler gives the same estimate."
+        elif self.verdict == "fail" and isinstance(self.reference, Target):
             yield "See that the draws were made from this model and these data, and whether another sampler agrees."
         elif self.verdict == "fail":
             if self.divergences or self.sample.independent or not found.converged:
                 yield "The fault may be the sampler's: see whether another gives the same answer."
             yield "Compare the model with the formula, starting from the largest error."
         elif found.obstacle:
-            yield "Test against a formula or reference draws, or write the model in other coordinates."
+            yield found.remedy
         else:
             yield "Raise the number of draws, or use a sampler that mixes faster."
             if isinstance(self.reference, Reference) and not self.reference.independent:
@@ -82,8 +93,11 @@ class Trial:
 
     def _reasons(self) -> Iterator[str]:
         found = self.agreement
-        if self.verdict == "pass":
+        if self.verdict == "pass" and found.basis == "evidence":
+            yield "The claimed log evidence agrees with the model's within Monte Carlo error."
+        elif self.verdict == "pass":
             standard = "the model's gradient" if isinstance(self.reference, Target) else "the reference"
+            standard += "" if found.evidence is None else " and the claimed log evidence"
             yield f"All {found.tests:,} statistics agree with {standard} within Monte Carlo error."
         elif self.verdict == "inconclusive":
             yield from self._doubts()
@@ -91,6 +105,7 @@ class Trial:
         if self.verdict != "fail" and found.converged and not len(found.off) and not found.obstacle:
             yield found.precision()
             yield from found.caveats
+        yield from found.notes
         if self.divergences:
             yield f"{self.divergences:,} of {math.prod(self.shape):,} draws ended in a divergence."
         if self.crawled:
@@ -113,10 +128,16 @@ class Trial:
 
 def judge(sample: Sample, reference: Reference | Target, labels: Labels) -> Trial:
     """The verdict on draws that cannot be added to. `labels` name the elements of their vectors."""
+    evidence = reference.evidence
     if isinstance(reference, Target):
         found = reference.test(sample)
     else:
+        if reference.meet:
+            draws, reference = reference.meet(sample.draws, sample.independent)
+            sample = dataclasses.replace(sample, draws=draws)
         found = agree(sample.draws, reference, independent=sample.independent, labels=labels)
+    if evidence:
+        found = found.beside(evidence(sample))
     return Trial(found.verdict, found, sample, reference)
 
 

@@ -1,0 +1,239 @@
+"""Adaptive quadrature of a log density in up to three dimensions, which measures its own error.
+
+A grid needs to know where the mass is, and a thin ridge or a far mode falls between its nodes. So:
+
+1. Scan all scales, and climb from many points to the modes (`search`).
+2. Cover each mode with a simple density, and add parts wherever a node stands for too much mass (`cover`).
+3. Lay scrambled Sobol points by that cover, and weigh each by the density over the cover's (`rule`).
+4. Measure the error by the scatter among independent scramblings, and lay more until it is small.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from zoo.models import Array, spaced
+
+from . import search
+from .cover import Cover
+from .function import LogDensity
+from .rule import Rule
+from .space import Space
+from .support import LANDMARKS, Support
+
+REPLICATES = 8
+ROUNDS = 10  # of fitting the cover
+MOST_PARTS = 80
+UNEVEN = 5  # times the average weight, at which a node calls for a new part
+REACHES = ((1e13, 1e4), (1e30, 1e13))
+"""How far out a real number is followed, and a whole one. The second pair is tried only if mass lies at the first:
+far out, formulas cancel to noise and factorials take for ever."""
+OUT_OF_REACH = "some of its mass lies too far out, or too near a bound, for floating point"
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much is spent on a function, by whether it is vectorised."""
+
+    scan: int
+    looks: int  # for modes beyond a valley, for each dimension
+    climbs: int
+    fitting: int  # nodes in each round, for each dimension
+    most_nodes: int
+    worth: float  # what is aimed at before any draws are seen
+
+
+EFFORT = {True: Effort(150_000, 30_000, 160, 4096, 2**20, 1e6), False: Effort(3000, 2500, 24, 1024, 2**18, 1e5)}
+
+
+class Improper(ValueError):
+    """The mass does not die away within reach."""
+
+
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """A normalised density, as a `rule` that is as precise as `worth` independent draws."""
+
+    rule: Rule
+    worth: float
+    exhausted: bool  # whether more nodes are past the budget, or would not help
+    fault: str  # what limits the precision
+    support: Support  # as it was given
+    space: Space
+    cover: Cover
+    counts: Array
+    ceiling: float  # the log of density over cover that no point should reach, if the nodes have seen all the mass
+    landmarks: Array
+
+    @property
+    def density(self) -> LogDensity:
+        return self.space.density
+
+    @property
+    def note(self) -> str:
+        """How the function was read."""
+        verb = "summed" if self.support.whole.all() else "integrated"
+        precision = "exactly" if self.worth > 1e12 else f"as precisely as by {float(f'{self.worth:.2g}'):,.0f} draws"
+        return f"The log density of {self.density.name} was {verb} over {self.space.support}, {precision}."
+
+    def missed(self, points: Array) -> Array:
+        """Some of these points, at which the density has mass that the nodes have not seen."""
+        x = points[spaced(len(points), 2000 if self.density.vectorised else 400)].astype(float)
+        given = dataclasses.replace(self.space, support=self.support)
+        x = x[given.allows(x) & (~self.support.whole | (x == x.round())).all(axis=1)]
+        x = x[np.isfinite(self.density(x))]
+        beyond, u = ~self.space.allows(x), self.space.coordinates(x)
+        placed = np.isfinite(u).all(axis=1) & ~beyond
+        ratios = self.space.log_density(u[placed]) - self.cover.log_density(u[placed], self.counts)
+        beyond[placed] = ratios > self.ceiling
+        return x[beyond][spaced(beyond.sum(), LANDMARKS)] if beyond.any() else x[:0]
+
+    def again(self, missed: Array, worth: float) -> "Integral":
+        """Afresh, searching from these points too, and to at least this precision."""
+        return integrate(self.density, self.support, np.vstack([missed, self.landmarks]), worth)
+
+
+def integrate(density: LogDensity, support: Support, landmarks: Array, worth: float = 0.0) -> Integral:
+    """The same result every time. `landmarks` are more points to search from, and never limit the search."""
+    size = np.maximum(np.median(np.abs(landmarks), axis=0) / 100, 1) if len(landmarks) else 1.0
+    near, far = (Space(density, support, size * np.where(support.whole, whole, real)) for real, whole in REACHES)
+    with np.errstate(all="ignore"):
+        try:
+            found = _within(near, landmarks, worth)
+            return _within(far, landmarks, worth) if support.whole.any() and found.fault == OUT_OF_REACH else found
+        except Improper:
+            return _within(far, landmarks, worth)
+
+
+def _within(given: Space, landmarks: Array, worth: float) -> Integral:
+    rng = np.random.default_rng(0)
+    space, starts = _explored(given, landmarks, rng)
+    effort = EFFORT[space.density.vectorised]
+    modes = search.modes(space, starts, effort.looks * len(space.free), effort.climbs, rng)
+    if space.room(space.points(modes.highest[None])[0])[0] < 1:
+        raise _improper(space)
+    cover = Cover.around(modes.points, modes.axes, special.softmax(modes.masses), float(space.reach.max()))
+    cover, worth = _fitted(space, cover, effort, rng), max(worth, effort.worth)
+    size = 4 * effort.fitting * len(space.free)
+    while True:
+        counts = cover.counts(size // REPLICATES)
+        u = np.concatenate([cover.nodes(counts, rng) for _ in range(REPLICATES)])
+        ratios = space.log_density(u) - cover.log_density(u, counts)
+        weights, replicate = special.softmax(ratios), np.arange(len(u)) // counts.sum()
+        if not (kept := weights > 0).any():
+            raise ValueError(f"the log density of {space.density.name} is finite only on a set with no volume")
+        rule = Rule(space.points(u[kept])[0], weights[kept], space.support.whole)
+        lost = _lost(space, rule)
+        rule, reached = _summed(space, rule, effort) or (rule, 0.0)
+        # A single node that outweighs the rest has no scatter to measure.
+        reached = reached or min(rule.worth(replicate[kept]), 100 / weights.max() ** 2, 1 / weights.max() ** 3)
+        within_reach = 0.01 / max(lost, 1e-100) ** 2
+        exhausted = size >= effort.most_nodes or within_reach < min(reached, worth)
+        if exhausted or reached >= worth:
+            break
+        if weights.max() * len(u) > 4 * UNEVEN:  # more nodes have found what the cover lacks
+            cover = _fitted(space, _patched(space, cover, u, weights * len(u)), effort, rng)
+        size = min(size * int(np.clip(2 ** np.ceil(np.log2(worth / reached) * 0.8), 2, 4)), effort.most_nodes)
+    fault = f"it is too rough for {len(u):,} nodes" + ("" if space.density.vectorised else " (vectorise it for more)")
+    ceiling = np.log(10) + max(ratios.max(), special.logsumexp(ratios) - np.log(len(u) / 10))
+    fault, reached = (OUT_OF_REACH, within_reach) if within_reach < min(reached, worth) else (fault, reached)
+    return Integral(rule, reached, exhausted, fault, given.support, space, cover, counts, ceiling, landmarks)
+
+
+def _explored(space: Space, landmarks: Array, rng: np.random.Generator) -> tuple[Space, Array]:
+    """The space with all that a scan shows of the function, and the coordinates to climb from."""
+    x = np.vstack([landmarks, space.points(search.scan(space, 1000, rng))[0]])
+    x = x[space.allows(x) & (space.room(x) >= 0)]
+    space = dataclasses.replace(space, density=space.density.fastest(x))
+    effort = EFFORT[space.density.vectorised]
+    u = np.vstack([space.coordinates(landmarks), search.scan(space, effort.scan, rng)])
+    heights = space.log_density(u)
+    if not (finite := np.isfinite(heights)).any():
+        raise ValueError(f"the log density of {space.density.name} cannot be used: {space.density.complaint(x)}")
+    marked = len(landmarks)
+    own = u[:marked][finite[:marked]]
+    chosen = np.vstack([own[spaced(len(own), effort.climbs // 3)], search.starts(u, heights, effort.climbs, rng)])
+    narrowed = dataclasses.replace(space, support=_narrowed(space, space.points(u[finite])[0]))
+    return narrowed, narrowed.coordinates(space.points(chosen)[0])
+
+
+def _narrowed(space: Space, finite: Array) -> Support:
+    """With bounds at 0 and ±1 where the function is finite only within them, since it may be infinite there."""
+    low, high, whole = space.support.low.copy(), space.support.high.copy(), space.support.whole
+    for d, x in enumerate(finite.T):
+        if not whole[d] and np.isinf(low[d]) and np.isinf(high[d]):
+            low[d] = next((bound for bound in (0, -1) if bound < x.min() < bound + 0.1), -np.inf)
+            high[d] = 1 if 0.9 < x.max() < 1 else np.inf
+        elif whole[d] and np.isinf(low[d]) and x.min() == -x.max() - 1:
+            # A table that is indexed by a whole number answers negative ones too, from its other end.
+            negative = finite[x < 0]
+            wrapped = negative - x.min() * np.eye(len(low))[d]
+            if np.array_equal(space.density(negative), space.density(wrapped)):
+                low[d], high[d] = 0, x.max()
+    return dataclasses.replace(space.support, low=low, high=high)
+
+
+def _fitted(space: Space, cover: Cover, effort: Effort, rng: np.random.Generator) -> Cover:
+    """After rounds of EM, with new parts wherever a node stands for too much mass."""
+    for done in range(ROUNDS):
+        counts = cover.counts(effort.fitting * len(space.free))
+        u = cover.nodes(counts, rng)
+        ratios = space.log_density(u) - cover.log_density(u, counts)
+        if not (finite := np.isfinite(ratios)).any():
+            continue
+        u, weights = u[finite], special.softmax(ratios[finite])
+        cover = cover.refitted(u, weights, counts)
+        even = weights.max() * counts.sum() < UNEVEN
+        if even and done:
+            break
+        if not even and done < ROUNDS - 3:
+            cover = _patched(space, cover, u, weights * counts.sum())
+    return cover
+
+
+def _patched(space: Space, cover: Cover, u: Array, loads: Array) -> Cover:
+    """With parts at a few of the nodes whose `loads`, as multiples of the average weight, are far too large."""
+    heavy = np.argsort(-loads)[:12]
+    heavy = heavy[loads[heavy] >= UNEVEN]
+    if not len(heavy) or len(cover.masses) > MOST_PARTS:
+        return cover
+    axes = search.frames(space.log_density, u[heavy], drop=2.0)
+    apart = search.distinct(u[heavy], axes, np.log(loads[heavy]))[:4]
+    return cover.extended(u[heavy[apart]], axes[apart])
+
+
+def _lost(space: Space, rule: Rule) -> float:
+    """The mass that lies where there is no room, by carrying on the decay over the last two factors of ten."""
+    room = space.room(rule.nodes)
+    last, before = rule.weights[room < 1].sum(), rule.weights[(room >= 1) & (room < 2)].sum()
+    # Towards 0 there are 300 factors, and too little mass in any one to show that it does not decay.
+    least = np.abs(rule.nodes[:, ~rule.whole]).min(axis=1, initial=1)
+    deepest, deep = np.histogram(least, [1e-300, 1e-200, 1e-100], weights=rule.weights)[0]
+    if (last > 1e-3 and last > 0.9 * before) or deepest > 0.9 * deep > 0.05:
+        raise _improper(space)
+    decay = min(last / before, 0.99) if before else 0.5
+    return float(last * decay / (1 - decay))
+
+
+def _improper(space: Space) -> Improper:
+    return Improper(
+        f"the log density of {space.density.name} does not normalise over {space.support}: its mass does not die "
+        "away. See that the function gives the log of a density, and -inf outside its support"
+    )
+
+
+def _summed(space: Space, rule: Rule, effort: Effort) -> tuple[Rule, float] | None:
+    """For whole numbers, the exact sum over a box three times as wide as all the mass; None if that is too large."""
+    if not rule.whole.all():
+        return None
+    low, high = np.transpose([rule.ppf(d, np.array([1e-9, 1 - 1e-9])) for d in range(len(rule.whole))])
+    margin = high - low + 1
+    low, high = np.maximum(low - margin, space.support.low), np.minimum(high + margin, space.support.high)
+    if math.prod(high - low + 1) > effort.most_nodes / 4:
+        return None
+    x = np.stack(np.meshgrid(*map(np.arange, low, high + 1)), axis=-1).reshape(-1, len(low))
+    weights = special.softmax(space.log_density(x))
+    return Rule(x[weights > 0], weights[weights > 0], rule.whole), np.inf
