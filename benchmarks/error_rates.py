@@ -1,10 +1,12 @@
-"""How often a verdict is wrong: `python -m benchmarks.error_rates [seeds] [formula] [shapes] [model]`.
+"""How often a verdict is wrong: `python -m benchmarks.error_rates [seeds] [part …]`. The parts are:
 
 - `formula`: NUTS on a conjugate regression with eleven weights and an unknown noise precision. Each seed's chains are
   tested against the right formula and against four that are just wrong enough to matter: once as a model, whose chains
   can be extended and run afresh, and once as a fixed trace.
 - `shapes`: 40,000 exact draws against references with the same means, sds and correlations.
 - `model`: NUTS traces against their own model, as they come and with one coordinate spoilt.
+- `density`, `predictive`, `evidence`: exact, autocorrelated chains against a log density, a posterior predictive and a
+  log evidence, as they come and just wrong enough to matter.
 """
 
 import functools
@@ -28,11 +30,9 @@ from zoo.studies.check.standards import standard
 from zoo.studies.check.study import DRAWS
 from zoo.studies.check.verdict import BUDGET, judge, settle
 
+from .error_rates_forms import Cell, against_densities, against_evidences, against_predictives
 from .error_rates_models import MODELS
 from .harness import show
-
-type Cell = tuple[str, str, str]
-"""A row, a column and one run's verdict."""
 
 ROWS, WEIGHTS = 40, 11
 AXES = {"w": unlabelled([WEIGHTS]), "beta": ()}
@@ -212,7 +212,14 @@ def against_models(seed: int) -> list[Cell]:
     return found
 
 
-PARTS = {"formula": against_formulas, "shapes": against_shapes, "model": against_models}
+PARTS = {
+    "formula": against_formulas,
+    "shapes": against_shapes,
+    "model": against_models,
+    "density": against_densities,
+    "predictive": against_predictives,
+    "evidence": against_evidences,
+}
 
 
 def main(seeds: int = 200, *parts: str) -> None:

@@ -84,8 +84,9 @@ def plot_evidence(test: pd.Series) -> Figure:
     """`test` is the log evidence's row of an `Agreement`."""
     fig, (ax,) = subplots(height=1.5)
     claim, factor = test.reference, np.exp(test.must_see)
-    ax.axvspan(claim - test.must_see, claim + test.must_see, color=GREY, alpha=0.2, lw=0, label=f"within ×{factor:g}")
     ax.axvline(claim, color=INK, label="claim")
+    for side in -1, 1:
+        ax.axvline(claim + side * test.must_see, color=GREY, linestyle=":", label=f"a factor of {factor:g} from it")
     reach = test.mcse * (test.limit if np.isfinite(test.limit) else 3)
     ax.errorbar(
         test.sampled, 0, xerr=reach, fmt="o", ms=4, capsize=5, color=RED if test.off else BLUE, label="estimate"

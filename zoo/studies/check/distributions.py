@@ -128,12 +128,18 @@ def _from_pymc(variable: "TensorVariable", rng: np.random.Generator, size: int) 
     import pymc as pm
     from pymc.distributions.shape_utils import change_dist_size
     from pytensor.graph.traversal import ancestors
+    from pytensor.tensor.shape import Shape, Shape_i
 
     try:
         resized = change_dist_size(variable, (size,), expand=True)
     except NotImplementedError:  # a function of distributions
         return pm.draw(variable, size, random_seed=rng, mode="FAST_COMPILE")
-    parts = [x for x in ancestors([resized]) if x.owner and hasattr(x.owner.op, "ndim_supp") and hasattr(x, "ndim")]
+    shapes = [x for x in ancestors([resized]) if x.owner and isinstance(x.owner.op, Shape | Shape_i)]
+    parts = [
+        x
+        for x in ancestors([resized], blockers=shapes)
+        if x.owner and hasattr(x.owner.op, "ndim_supp") and hasattr(x, "ndim")
+    ]
     draws, *each = pm.draw([resized, *parts], random_seed=rng, mode="FAST_COMPILE")
     if all(np.shape(x)[:1] == (size,) for x in each):
         return draws

@@ -32,7 +32,7 @@ FALSE_ALARMS = 0.002
 MUST_SEE = np.log(1.2)
 TRUSTED = 0.2  # past this Monte Carlo error, q and the posterior overlap too little for it to be measured
 IMPROPER = ("flat", "half_flat", "icar")
-CAVEAT = "The estimate takes the draws to be the posterior's, and leaves out any mode that they miss."
+CAVEAT = "The estimated evidence takes the draws to be the posterior's, and leaves out any mode that they miss."
 
 
 class Bridge(NamedTuple):

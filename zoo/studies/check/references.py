@@ -126,7 +126,7 @@ class Answer:
 
 
 def _scope(quantities: Sequence[Quantity], predictive: Sequence[str]) -> str:
-    parts = [f"posterior predictive of {listed(predictive)}"] if predictive else []
+    parts = [f"{listed(predictive)} from the posterior predictive"] if predictive else []
     if elements := [each for each in quantities if each.place is not None]:
         variables = list(dict.fromkeys(each.variable for each in elements))
         parts.append(f"only {listed([each.name for each in elements])} of {listed(variables)}")
