@@ -41,7 +41,10 @@ def predictor(model: "pm.Model", names: Sequence[str]) -> tuple[Predictor, dict[
 
 def _simulated(model: "pm.Model", names: Sequence[str], draws: Draws, seed: int) -> Draws:
     """PyMC's own function is not used: given bare draws, it redraws any variable whose prior depends on `pm.Data`."""
-    from pytensor.graph import clone_replace
+    from pymc.pytensorf import find_rng_nodes
+    from pytensor import shared
+    from pytensor.graph import clone_replace, graph_inputs
+    from pytensor.tensor.random.type import RandomType
 
     from zoo.inference.samplers.graphs import Expression
 
@@ -50,7 +53,10 @@ def _simulated(model: "pm.Model", names: Sequence[str], draws: Draws, seed: int)
     given = {variable: variable.type() for variable in model.free_RVs}
     free = [draws[variable.name] for variable in given]
     chains, length = free[0].shape[:2]
-    outputs = clone_replace([model[name] for name in names], given)
+    observed = [model[name] for name in names]
+    # `pymc.dims` keeps its random generators in a class that PyMC's own seeding overlooks.
+    generators = {x for x in graph_inputs(observed) if isinstance(x.type, RandomType)} - {*find_rng_nodes(observed)}
+    outputs = clone_replace(observed, given | {x: shared(np.random.default_rng(seed)) for x in generators})
     bound = Expression(list(given.values()), outputs).bound(tuple(x.shape[2:] for x in free))
     rows = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
     return in_chains(dict(zip(names, bound.graph.batched(rows, *bound.arguments, seed=seed), strict=True)), chains)

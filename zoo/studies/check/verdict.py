@@ -77,7 +77,7 @@ class Trial:
         found = self.agreement
         if self.verdict == "fail" and set(found.off.family) == {"evidence"}:
             yield "Look for a constant that the claim or the model leaves out, such as a binomial coefficient."
-            yield "If the posterior may have other modes, see whether another sampler gives the same estimate."
+            yield "The estimate is only as right as the draws: see whether another sampler gives the same one."
         elif self.verdict == "fail" and isinstance(self.reference, Target):
             yield "See that the draws were made from this model and these data, and whether another sampler agrees."
         elif self.verdict == "fail":

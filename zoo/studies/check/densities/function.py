@@ -82,6 +82,14 @@ class LogDensity:
                 errors.append(f"{type(error).__name__}: {error}")
         return f"it raises {errors[0]}"
 
+    def out_of_table(self, point: Array) -> bool:
+        """Whether the function raises an IndexError at this point."""
+        try:
+            self._single(point)
+        except Exception as error:
+            return isinstance(error, IndexError)
+        return False
+
     def _values(self, x: Array) -> Array:
         values = np.full(len(x), -np.inf)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -46,7 +46,7 @@ class Effort:
     worth: float  # what is aimed at before any draws are seen
 
 
-EFFORT = {True: Effort(150_000, 30_000, 160, 4096, 2**20, 1e6), False: Effort(3000, 2500, 24, 1024, 2**18, 1e5)}
+EFFORT = {True: Effort(150_000, 30_000, 160, 4096, 2**20, 1e6), False: Effort(3000, 2500, 24, 1024, 2**18, 2e5)}
 
 
 class Improper(ValueError):
@@ -167,12 +167,11 @@ def _narrowed(space: Space, finite: Array) -> Support:
         if not whole[d] and np.isinf(low[d]) and np.isinf(high[d]):
             low[d] = next((bound for bound in (0, -1) if bound < x.min() < bound + 0.1), -np.inf)
             high[d] = 1 if 0.9 < x.max() < 1 else np.inf
-        elif whole[d] and np.isinf(low[d]) and x.min() == -x.max() - 1:
-            # A table that is indexed by a whole number answers negative ones too, from its other end.
-            negative = finite[x < 0]
-            wrapped = negative - x.min() * np.eye(len(low))[d]
-            if np.array_equal(space.density(negative), space.density(wrapped)):
-                low[d], high[d] = 0, x.max()
+        elif whole[d] and np.isinf(low[d]):
+            # A table that is indexed by a whole number answers negative indices too, from its other end.
+            step = np.eye(len(low))[d]
+            if all(map(space.density.out_of_table, [finite[x.argmin()] - step, finite[x.argmax()] + step])):
+                low[d], high[d] = np.ceil((x.min() + x.max()) / 2), x.max()
     return dataclasses.replace(space.support, low=low, high=high)
 
 
