@@ -85,6 +85,16 @@ def test_a_bug_in_the_formula_fails(trace, formula, statistic):
     assert statistic in set(result.table.statistic[result.table.off])
 
 
+def test_a_sampler_may_have_settings_or_be_a_function(regression):
+    def exact(model, draws, chains, seed):
+        return {"w": weights()["w"].rvs((chains, draws), random_state=seed)}
+
+    for sampler, name in (exact, "exact()"), (zoo.Sampler("nuts", target_accept=0.9), "nuts"):
+        result = zoo.check(regression(), weights(), seed=2, sampler=sampler)
+        assert result.verdict == "pass" and json.loads(result.to_json())["sampler"].startswith(name)
+    assert zoo.check(regression(prior_sd=0.3), regression(prior_sd=0.3), seed=2, sampler=exact).verdict == "fail"
+
+
 def test_a_lost_jacobian_fails():
     with pm.Model() as model:
         log_beta = pm.Flat("log_beta")

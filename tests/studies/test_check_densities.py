@@ -11,7 +11,7 @@ from scipy import special, stats
 import zoo
 from zoo.models import Sample
 from zoo.storage.axes import unlabelled
-from zoo.studies.check.references import Answer
+from zoo.studies.check.references import Solution
 from zoo.studies.check.standards import standard
 from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import judge
@@ -73,7 +73,7 @@ def case(name, function, first, *marks):
 )
 def test_the_quadrature_needs_no_draws_and_is_as_precise_as_it_says(function, first):
     key = tuple("abc"[: function.__code__.co_argcount if function.__name__ == "<lambda>" else 1])
-    (claim,) = Answer.of({key: function}, dict.fromkeys(key, ())).claims
+    (claim,) = Solution.of({key: function}, dict.fromkeys(key, ())).claims
     levels = np.linspace(0.01, 0.99, 50)
     points = first.ppf(levels) if hasattr(first, "ppf") else first.icdf(levels)
     errors = np.array([claim.marginals["a"].cdf(point) for point in points]) - levels
@@ -117,6 +117,13 @@ def test_a_mode_that_only_the_draws_find_is_integrated_after_all(rng):
     assert trial.agreement.excess < CLEAR and trial.reference.marginals["x"].cdf(10.0) == pytest.approx(0.5, abs=0.003)
 
 
+def test_draws_that_are_stuck_in_a_mode_with_no_mass_fail(rng):
+    def decoy(x):
+        return np.logaddexp(normal(x, 0, 1), normal(x, 1e6, 1e-7) - 28)
+
+    assert zoo.check({"x": rng.normal(1e6, 1e-7, SIZE)}, {"x": decoy}).verdict == "fail"
+
+
 def test_an_integral_that_is_too_rough_convicts_nobody(rng):
     result = zoo.check({"p": rng.beta(2, 2, SIZE)}, {"p": lambda p: -0.9 * np.log(p * (1 - p))})
     assert result.verdict == "inconclusive" and "too near a bound" in str(result)
@@ -131,6 +138,14 @@ def test_a_joint_density_claims_the_dependence(rng):
     assert agrees(zoo.check({"a": a, "b": b}, joint, seed=0))
     apart = zoo.check({"a": a, "b": rng.permuted(b, axis=1)}, joint, seed=0)
     assert apart.verdict == "fail" and apart.summary()[0].startswith("The correlation of a, b")
+
+
+@slow
+def test_a_whole_number_beside_a_real_one(rng):
+    k = rng.binomial(1, 0.3, SIZE)
+    formula = {("k", "x"): lambda k, x: np.log([0.7, 0.3])[k] + normal(x, 8 * k, 1)}
+    result = zoo.check({"k": k, "x": rng.normal(8 * k)}, formula, seed=0)
+    assert agrees(result) and "over {0, …, 1} × (−∞, ∞)" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +200,7 @@ def model():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_models_support_bounds_the_integral(model, name, function, mean):
-    (claim,) = Answer.of({name: function}, model_axes(model), model).claims
+    (claim,) = Solution.of({name: function}, model_axes(model), model).claims
     marginal = claim.marginals[name]
     assert np.all(np.abs(marginal.mean() - mean) < 1e-9 + 5 * marginal.std() / np.sqrt(claim.integral.worth))
 

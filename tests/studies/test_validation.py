@@ -76,6 +76,17 @@ def test_a_right_method_passes_on_its_parameters_and_its_predictive():
     assert mean.reference == pytest.approx(10 / 11)
 
 
+def test_the_model_leg_takes_a_sampler_of_the_users_own():
+    def too_wide(model, draws, chains, seed):
+        return {"mu": np.random.default_rng(seed).normal(10 / 11, 1.3 * 11**-0.5, (chains, draws))}
+
+    result = zoo.validate(Level(), DATA, seed=1, sampler=too_wide)
+    assert (result.legs["model"].verdict, result.sampler) == ("fail", "too_wide")
+    assert result.legs["model"].summary()[0].startswith("The sd of mu")
+    untested = zoo.validate(Level("no referee"), DATA, seed=1, sampler=zoo.Sampler("nuts", target_accept=0.9))
+    assert json.loads(untested.to_json())["sampler"] == "nuts(target_accept=0.9)"
+
+
 @pytest.mark.parametrize(("fault", "quantity"), [("drops a row", "mu"), ("wrong predictive", "y_new[")])
 def test_wrong_algebra_fails(fault, quantity):
     result = zoo.validate(Level(fault), DATA, seed=1)

@@ -1,7 +1,6 @@
 """Do these draws come from that distribution? The one engine behind `validate`, `check` and `race`, on bare arrays."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +14,7 @@ from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, Draws, Labels, Marginal, Referee, Sample, Verdict, in_chains
 
+from .dependence import claimed_pairs, untested_dependence
 from .discrepancies import LEVELS, TAILS, Chains, Exact, Pair, Test, constant
 from .findings import EVIDENCE, evidence_sentence, finding, remoteness
 
@@ -47,7 +47,6 @@ UNSEEN = {
     "evidence": "{:.2g} in the log evidence",
 }
 HELD = "if those in one mean or sd shift or stretch a coordinate with the others held. Other kinds could be larger"
-MARGINALS_ONLY = "Dependence was not tested: the reference gives only marginals."
 
 type Basis = Literal["reference", "gradient", "gradient, others held", "evidence"]
 """What the draws were held to."""
@@ -246,7 +245,7 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
 
     free = np.ptp(theirs, axis=(1, 2)) > 1e-13 * np.abs(theirs[:, 0, 0])
     tests = [constant(names[d], ours[d].ravel(), theirs[d, 0, 0]) for d in np.flatnonzero(~free)]
-    i, j = _claimed_pairs(owners[free], reference.joint)
+    i, j = claimed_pairs(owners[free], reference.joint)
     rhat, kinds = np.nan, {}
     if free.any():
         sides = Chains(ours[free], independent), Chains(theirs[free], reference.independent)
@@ -267,28 +266,8 @@ def agree(draws: Draws, reference: Reference, *, independent: bool = False, labe
     table["unseen"] = (table.limit + special.ndtri(POWER)) * table.mcse
     table.loc[table.family == "cdf", "unseen"] += np.diff(LEVELS).max()  # a gap can hide between two points
     table["must_see"] = table.statistic.map(MUST_SEE)
-    caveats = _untested_dependence(owners[free], reference.joint, len(i)) + reference.caveats
+    caveats = untested_dependence(owners[free], reference.joint, len(i)) + reference.caveats
     return Agreement(table, sum(counts.values()), float(rhat), caveats=caveats, notes=reference.notes)
-
-
-def _claimed_pairs(owners: Array, joint: Sequence[Sequence[str]] | None) -> tuple[Array, Array]:
-    """The pairs of quantities whose dependence the reference claims, given the variable that each belongs to."""
-    i, j = np.triu_indices(len(owners), 1)
-    if joint is None:
-        return i, j
-    groups = {name: k for k, group in enumerate(joint) for name in group}
-    group = np.array([groups.get(owner, np.nan) for owner in owners])
-    together = group[i] == group[j]
-    return i[together], j[together]
-
-
-def _untested_dependence(owners: Array, joint: Sequence[Sequence[str]] | None, pairs: int) -> tuple[str, ...]:
-    if joint is None or pairs == math.comb(len(owners), 2):
-        return ()
-    if not pairs:
-        return (MARGINALS_ONLY,)
-    groups = [", ".join(group) for group in joint if np.isin(owners, group).sum() > 1]
-    return (f"Dependence was tested only within {listed([f'({group})' for group in groups])}.",)
 
 
 def limits(

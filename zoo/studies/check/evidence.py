@@ -1,4 +1,4 @@
-"""A claimed log evidence against the model's own, by bridge sampling (Meng and Wong, 1996).
+"""A claimed log evidence against the model's own, by bridge sampling.
 
 With p the model's joint density and q any normalised one, r = p / q and s + t = 1, the evidence Z solves
 
@@ -131,7 +131,7 @@ def _root(x: Array) -> Array:
 def bridge(posterior: Array, proposed: Array, independent: bool) -> Bridge:
     """From log r at posterior draws (chain × draw), and at independent draws of q.
 
-    The error is Frühwirth-Schnatter's (2004): the two sides' relative errors, added in quadrature.
+    The error is the two sides' relative errors, added in quadrature.
     """
     chains = Drifting(posterior[None], independent)
     worth = np.fmin(chains.ess(chains.flat)[0], posterior.size)

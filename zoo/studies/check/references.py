@@ -49,7 +49,7 @@ def _group(key: object) -> tuple[object, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Solution:
     """A formula that has been read, and whose log densities have been integrated. Drawing from it is cheap.
 
     A multivariate family, a log density or a tuple of names claims a joint distribution. Anything else claims only

@@ -13,7 +13,7 @@ from zoo.storage.traces import Trace, TraceLike, is_trace, read_trace
 
 from .agreement import Agreement, Reference
 from .evidence import require_evidence, weigh_evidence
-from .references import Answer, Formula, trace_reference
+from .references import Formula, Solution, trace_reference
 from .targets import free_draws, model_axes, model_target
 from .verdict import Target
 
@@ -55,8 +55,8 @@ def standard(
         drawn = trace_reference(with_draws(read_trace(reference)), axes)
         refer, labels = (lambda rng: drawn), element_labels(axes)
     elif reference is not None:
-        answer = Answer.of(reference, axes, model, draws, predictive)
-        refer, labels = answer.reference, element_labels(answer.axes)
+        solution = Solution.of(reference, axes, model, draws, predictive)
+        refer, labels = solution.reference, element_labels(solution.axes)
     else:
         labels = element_labels(axes)
     if log_evidence is not None:

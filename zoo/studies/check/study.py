@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference import samplers
 from zoo.inference.routes import MAX_DRAWS, Settings
+from zoo.inference.samplers import SamplerLike
 from zoo.models import Labels, Sample, Verdict, require, require_count
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result, seeded
@@ -39,7 +40,7 @@ def check(
     *,
     log_evidence: float | None = None,
     seed: int | None = None,
-    sampler: str = "nuts",
+    sampler: SamplerLike = "nuts",
     draws: int | None = None,
     chains: int = 4,
     budget: int | None = None,
@@ -56,7 +57,8 @@ def check(
         log_evidence: The claimed log p(data), which is tested by bridge sampling. It needs a model with a proper
             prior, as the subject or as the reference.
         seed: Fixes the sampling and the reference's draws. A fresh one is recorded if it is left out.
-        sampler, chains, draws: The first run of a subject that is a model. `draws` counts each chain's.
+        sampler: For a subject that is a model: a name, a `Sampler`, or a function of (model, draws, chains, seed).
+        chains, draws: The first run of such a subject. `draws` counts each chain's.
         budget: The most draws that each chain may have over all runs: 20 × `draws` if it is left out.
 
     Example:
@@ -91,7 +93,7 @@ def check(
 
 
 def run_settings(
-    seed: int, sampler: str, draws: int | None, chains: int, budget: int | None
+    seed: int, sampler: SamplerLike, draws: int | None, chains: int, budget: int | None
 ) -> tuple[Settings, int, int]:
     """A study's checked settings, the length of its first chains, and its budget."""
     if sampler == "exact":

@@ -28,9 +28,7 @@ NEAR_A_BOUND = 15.0  # a log or logit past which single precision starts to roun
 def model_axes(model: "pm.Model") -> dict[str, Axes]:
     """The axes of each variable that sampling records, with the model's own coordinates as their labels."""
     require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
-    density = Density(model, 0)
-    example = density.variables(density.centre[None, None])
-    return {name: labelled_axes(model, name, x.shape[2:]) for name, x in example.items()}
+    return Density(model, 0).axes
 
 
 def labelled_axes(model: "pm.Model", name: str, shape: tuple[int, ...]) -> Axes:

@@ -9,7 +9,8 @@ import numpy as np
 
 from zoo.models import Draws, Labels, Sample, Verdict
 
-from .agreement import MARGINALS_ONLY, RHAT, Agreement, Reference, Tester, agree
+from .agreement import RHAT, Agreement, Reference, Tester, agree
+from .dependence import MARGINALS_ONLY
 
 BORDERLINE, CLEAR = 0.85, 1.5  # multiples of a test's limit, between which it is made again
 BUDGET = 20  # times the first run's draws

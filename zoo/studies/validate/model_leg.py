@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from zoo.inference.routes import Target, suggested
+from zoo.inference.samplers import SamplerLike
 from zoo.models import Method, Problem, Referee, Sample, in_chains
 
 from .leg import Leg
@@ -14,7 +15,7 @@ from .leg import Leg
 class ModelLeg(Leg):
     """On as much of the problem as the closed form solves. The engine lends coordinates, and nothing else."""
 
-    def __init__(self, problem: Problem[Method], sampler: str, chains: int) -> None:
+    def __init__(self, problem: Problem[Method], sampler: SamplerLike, chains: int) -> None:
         super().__init__(problem, sampler, chains)
         self.sampler, self.chains = sampler, chains
 

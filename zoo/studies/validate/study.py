@@ -16,6 +16,7 @@ from zoo.diagnostics.diagnosis import worst
 from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
+from zoo.inference.samplers import SamplerLike, label
 from zoo.models import Comparison, Method, Problem, Sample, Verdict, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
@@ -42,7 +43,7 @@ def validate(
     data: Data,
     *,
     seed: int | None = None,
-    sampler: str = "nuts",
+    sampler: SamplerLike = "nuts",
     draws: int | None = None,
     chains: int = 4,
     budget: int | None = None,
@@ -58,7 +59,7 @@ def validate(
         model: A method, its short name or its text.
         data: From `zoo.Data` or `zoo.read`.
         seed: Left out, a fresh one is drawn and reported.
-        sampler: For the model leg, as are the next three.
+        sampler: A name, a `Sampler` or a function, as in `check`. It is for the model leg, as are the next three.
         draws: The length of each chain in the first run.
         chains: How many.
         budget: The most draws that each chain may have in all; by default 20 times `draws`.
@@ -107,7 +108,7 @@ def _model_leg(leg: ModelLeg, features: Sequence[str], seed: int, draws: int, bu
     start, referee, labels = time.perf_counter(), leg.referee, leg.labels(features)
     if referee is None:
         nothing = Agreement.inapplicable("The method has no closed form on these data, so its model was not tested.")
-        trial = Trial("inconclusive", nothing, Sample({}, leg.sampler), Reference({}))
+        trial = Trial("inconclusive", nothing, Sample({}, label(leg.sampler)), Reference({}))
         return Outcome(trial, labels, seed, 0.0, "not checked, for want of a closed form")
 
     def sample(seed: int, draws: int) -> Sample:

@@ -27,6 +27,7 @@ from .support import LANDMARKS, Support
 REPLICATES = 8
 ROUNDS = 10  # of fitting the cover
 MOST_PARTS = 80
+LEAST_MASS = 1e-7  # of a mode that is worth integrating again for
 UNEVEN = 5  # times the average weight, at which a node calls for a new part
 REACHES = ((1e13, 1e4), (1e30, 1e13))
 """How far out a real number is followed, and a whole one. The second pair is tried only if mass lies at the first:
@@ -65,6 +66,7 @@ class Integral:
     space: Space
     cover: Cover
     counts: Array
+    log_total: float  # of the function as it was given
     ceiling: float  # the log of density over cover that no point should reach, if the nodes have seen all the mass
     landmarks: Array
 
@@ -80,20 +82,28 @@ class Integral:
         return f"The log density of {self.density.name} was {verb} over {self.space.support}, {precision}."
 
     def missed(self, points: Array) -> Array:
-        """Some of these points, at which the density has mass that the nodes have not seen."""
-        x = points[spaced(len(points), 2000 if self.density.vectorised else 400)].astype(float)
+        """Some of these points, around which the density has mass that the nodes have not seen."""
+        some = spaced(len(points), 2000 if self.density.vectorised else 400)
+        x = points[np.concatenate([some, points.argmin(axis=0), points.argmax(axis=0)])].astype(float)
         given = dataclasses.replace(self.space, support=self.support)
         x = x[given.allows(x) & (~self.support.whole | (x == x.round())).all(axis=1)]
         x = x[np.isfinite(self.density(x))]
-        beyond, u = ~self.space.allows(x), self.space.coordinates(x)
-        placed = np.isfinite(u).all(axis=1) & ~beyond
-        ratios = self.space.log_density(u[placed]) - self.cover.log_density(u[placed], self.counts)
-        beyond[placed] = ratios > self.ceiling
-        return x[beyond][spaced(beyond.sum(), LANDMARKS)] if beyond.any() else x[:0]
+        beyond, u, height = ~self.space.allows(x), self.space.coordinates(x), self.space.log_density
+        unseen = np.flatnonzero(np.isfinite(u).all(axis=1) & ~beyond)
+        with np.errstate(all="ignore"):
+            unseen = unseen[height(u[unseen]) - self.cover.log_density(u[unseen], self.counts) > self.ceiling]
+            if len(unseen := _few(unseen)):
+                masses = height(u[unseen]) + np.linalg.slogdet(search.frames(height, u[unseen])).logabsdet
+                unseen = unseen[masses > self.log_total + np.log(LEAST_MASS)]
+        return np.vstack([_few(x[beyond]), x[unseen]])
 
     def again(self, missed: Array, worth: float) -> "Integral":
         """Afresh, searching from these points too, and to at least this precision."""
         return integrate(self.density, self.support, np.vstack([missed, self.landmarks]), worth)
+
+
+def _few(x: Array) -> Array:
+    return x[spaced(len(x), LANDMARKS)]
 
 
 def integrate(density: LogDensity, support: Support, landmarks: Array, worth: float = 0.0) -> Integral:
@@ -130,7 +140,7 @@ def _within(given: Space, landmarks: Array, worth: float) -> Integral:
         rule, reached = _summed(space, rule, effort) or (rule, 0.0)
         # A single node that outweighs the rest has no scatter to measure.
         reached = reached or min(rule.worth(replicate[kept]), 100 / weights.max() ** 2, 1 / weights.max() ** 3)
-        within_reach = 0.01 / max(lost, 1e-100) ** 2
+        within_reach = 0.01 / max(lost, 1e-100) ** 2  # the draws whose 1% quantile has an error of that size
         exhausted = size >= effort.most_nodes or within_reach < min(reached, worth)
         if exhausted or reached >= worth:
             break
@@ -138,9 +148,20 @@ def _within(given: Space, landmarks: Array, worth: float) -> Integral:
             cover = _fitted(space, _patched(space, cover, u, weights * len(u)), effort, rng)
         size = min(size * int(np.clip(2 ** np.ceil(np.log2(worth / reached) * 0.8), 2, 4)), effort.most_nodes)
     fault = f"it is too rough for {len(u):,} nodes" + ("" if space.density.vectorised else " (vectorise it for more)")
-    ceiling = np.log(10) + max(ratios.max(), special.logsumexp(ratios) - np.log(len(u) / 10))
-    fault, reached = (OUT_OF_REACH, within_reach) if within_reach < min(reached, worth) else (fault, reached)
-    return Integral(rule, reached, exhausted, fault, given.support, space, cover, counts, ceiling, landmarks)
+    log_total = float(special.logsumexp(ratios) - np.log(len(u)))
+    return Integral(
+        rule=rule,
+        worth=min(reached, within_reach),
+        exhausted=exhausted,
+        fault=OUT_OF_REACH if within_reach < min(reached, worth) else fault,
+        support=given.support,
+        space=space,
+        cover=cover,
+        counts=counts,
+        log_total=log_total,
+        ceiling=max(ratios.max() + np.log(10), log_total + np.log(100)),
+        landmarks=landmarks,
+    )
 
 
 def _explored(space: Space, landmarks: Array, rng: np.random.Generator) -> tuple[Space, Array]:

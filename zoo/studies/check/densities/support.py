@@ -45,7 +45,7 @@ class Support:
     def __str__(self) -> str:
         """Such as "(0, 1) × {0, …, 9}"."""
         words = [
-            f"{{{low:,.0f}, …, {high:,.0f}}}" if whole else f"({low:g}, {high:g})"
+            f"{{{low:z.0f}, …, {high:z.0f}}}" if whole else f"({low:g}, {high:g})"
             for low, high, whole in zip(self.low, self.high, self.whole, strict=True)
         ]
         ties = (", summing to 1" if self.simplexes else "") + (", in order" if self.ordered else "")
