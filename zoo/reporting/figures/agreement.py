@@ -34,7 +34,10 @@ def plot_against(run: Run, names: Sequence[str], reference: Draws, curved: Seque
             _probabilities(ax, theirs)
         elif off_panel[1] > off_panel[0] + HIDDEN:
             _widened(ax, ours, theirs)
-        elif name not in curved:
+        elif name in curved:  # a density that is infinite at a bound would flatten the histogram
+            tallest = max(np.asarray(path.vertices)[:, 1].max() for path in ax.collections[0].get_paths())
+            ax.set_ylim(0, min(ax.get_ylim()[1], 3 * tallest))
+        else:
             scale = ax.xaxis.get_transform()
             left, right = scale.transform([left, right])
             _outline(ax, theirs, scale.inverted().transform(np.linspace(left, right, BINS + 1)))

@@ -151,7 +151,7 @@ def plot_errors(result: "Check") -> Figure:
         for off, marker, colour, label in (False, "o", BLUE, "agrees"), (True, "X", RED, "off"):
             if (chosen := rows.off == off).any():
                 ax.plot(rows.z[chosen], heights[chosen], marker, color=colour, ms=6 if off else 3.5, label=label)
-    reach = 1.15 * max(tests.z.abs().max(), tests.limit.median())
+    reach = 1.15 * max(tests.z.abs().max(), min(tests.groupby("family").limit.median().max(), 2 * tests.limit.median()))
     if reach > 20:
         ax.set_xscale("symlog", linthresh=10)
         ticks = [5, 10, *(tick for tick in (30, 100, 1e3, 1e4) if tick < reach < 300 * tick)]

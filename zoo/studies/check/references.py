@@ -114,13 +114,14 @@ class Solution:
     def _drawn(self, rng: np.random.Generator) -> Reference:
         total = sum(each.size for claim in self.claims for each in claim.quantities)
         size = int(np.clip(2_000_000 // total, REFERENCE_DRAWS, 50_000))
+        integrals = [claim.integral for claim in self.claims if claim.integral]
         return Reference(
             {name: x for claim in self.claims for name, x in claim.draws(rng, size).items()},
             {name: marginal for claim in self.claims for name, marginal in claim.marginals.items()},
             joint=self.joint,
             scope=self.scope,
-            caveats=(UNSEEN_MODE,) if any(claim.integral for claim in self.claims) else (),
-            notes=tuple(claim.integral.note for claim in self.claims if claim.integral),
+            caveats=(UNSEEN_MODE,) if not all(each.complete for each in integrals) else (),
+            notes=tuple(each.note for each in integrals),
             obstacle=next((claim.obstacle for claim in self.claims if claim.obstacle), ""),
         )
 

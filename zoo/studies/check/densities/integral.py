@@ -75,6 +75,12 @@ class Integral:
         return self.space.density
 
     @property
+    def complete(self) -> bool:
+        """Whether it is a sum over every value in the support, so that nothing can have been missed."""
+        low, high = self.space.support.low, self.space.support.high
+        return bool(self.support.whole.all() and len(self.rule.nodes) == np.prod(high - low + 1))
+
+    @property
     def note(self) -> str:
         """How the function was read."""
         verb = "summed" if self.support.whole.all() else "integrated"
