@@ -23,6 +23,12 @@ def test_the_exact_draws_fit_the_models_gradient_and_the_marginals(name):
     assert agree(draws, reference, independent=True).excess < 1.3  # nine problems share the chance of a false alarm
 
 
+def test_a_problem_is_checked_against_its_reference():
+    problem = zoo.problems["nearly-gaussian"]
+    assert zoo.check(problem.model, problem.reference, seed=1).verdict == "pass"
+    assert zoo.check(in_chains({"rate": exact(problem.name)["rate"] + 5}, 4), problem.reference).verdict == "fail"
+
+
 def test_the_funnel_is_the_models_own_prior():
     model = zoo.problems["funnel"].model
     v, x = pm.draw(model.free_RVs, 20_000, random_seed=1, mode="FAST_COMPILE")

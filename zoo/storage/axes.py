@@ -115,3 +115,10 @@ def _order(given: Axis, wanted: Axis, what: str) -> Array:
         f"{what} cannot be matched by label along {given.name or wanted.name or 'its axis'}: {fault}. "
         "Give both the same labels, or give one as a bare array to pair them by position"
     )
+
+
+def require_same_order(given: Axes, wanted: Axes, what: str) -> None:
+    """For arrays that are paired as they stand: a ValueError unless `positions` would move nothing."""
+    order = positions(given, wanted, what)
+    if not np.array_equal(order.ravel(), np.arange(order.size)):
+        raise ValueError(f"{what} has its labels in another order; give both the same coordinates")

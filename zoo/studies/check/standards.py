@@ -1,14 +1,15 @@
 """The one door by which a reference, in any form, becomes what `judge` and `settle` hold draws to."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, Draws, Labels, Sample
-from zoo.storage.axes import Axes, element_labels, positions
+from zoo.models import Array, Draws, Labels, Referee, Sample
+from zoo.storage.axes import Axes, element_labels, positions, require_same_order
 from zoo.storage.traces import Trace, TraceLike, is_trace, read_trace
 
 from .agreement import Agreement, Reference
@@ -25,7 +26,7 @@ type Refer = Callable[[np.random.Generator], Reference | Target]
 
 
 def standard(
-    reference: "pm.Model | TraceLike | Formula | None",
+    reference: "pm.Model | TraceLike | Formula | Referee | None",
     axes: Mapping[str, Axes],
     model: "pm.Model | None" = None,
     *,
@@ -51,6 +52,8 @@ def standard(
     if is_model(reference):
         target, labels = _of_model(reference, axes)
         refer, model = (lambda rng: target), model or reference
+    elif isinstance(reference, Referee):
+        refer, labels = functools.partial(_of_referee, reference, axes), element_labels(axes)
     elif reference is not None and is_trace(reference):
         drawn = trace_reference(with_draws(read_trace(reference)), axes)
         refer, labels = (lambda rng: drawn), element_labels(axes)
@@ -94,6 +97,17 @@ def _of_model(model: "pm.Model", axes: Mapping[str, Axes]) -> tuple[Target, Labe
     bare = [name for name in places if not any(axis.labelled or axis.name for axis in axes[name])]
     labels = element_labels({**axes, **{name: wanted[name] for name in bare}})
     return model_target(model, labels, places=places), labels
+
+
+def _of_referee(referee: Referee, axes: Mapping[str, Axes], rng: np.random.Generator) -> Reference:
+    """An exact answer of the zoo's, such as a problem's, on the variables that the draws have too."""
+    whole, own = Reference.of(referee, rng), model_axes(referee.model)
+    shared = [name for name in whole.draws if name in axes and name in own]
+    if not shared:
+        raise ValueError(f"the reference has {', '.join(whole.draws)}, and none is among {', '.join(axes)}")
+    for name in shared:
+        require_same_order(axes[name], own[name], f"{name} in the draws")
+    return Reference({name: whole.draws[name] for name in shared}, whole.marginals)
 
 
 def _with_evidence(refer: Refer | None, claimed: float, model: "pm.Model | None", axes: Mapping[str, Axes]) -> Refer:

@@ -13,7 +13,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference import samplers
 from zoo.inference.routes import MAX_DRAWS, Settings
 from zoo.inference.samplers import SamplerLike
-from zoo.models import Labels, Sample, Verdict, require, require_count
+from zoo.models import Labels, Referee, Sample, Verdict, require, require_count
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result, seeded
 from zoo.storage.traces import TraceLike, is_trace
@@ -36,7 +36,7 @@ COLUMNS = ["quantity", "statistic", "sampled", "reference", "error", "mcse", "z"
 
 def check(
     subject: "pm.Model | TraceLike",
-    reference: "pm.Model | TraceLike | Formula | None" = None,
+    reference: "pm.Model | TraceLike | Formula | Referee | None" = None,
     *,
     log_evidence: float | None = None,
     seed: int | None = None,
@@ -53,7 +53,8 @@ def check(
             gives reference draws. A dict is keyed by a variable, an element such as "w[age]", an observed variable
             (for its posterior predictive) or a tuple of those. Each value is a SciPy distribution, a PyMC `.dist`,
             or a function that gives the log density up to a constant, in at most three dimensions. A univariate
-            family claims marginals; anything else, or a tuple as the key, claims the joint distribution.
+            family claims marginals; anything else, or a tuple as the key, claims the joint distribution. A problem's
+            `.reference` is taken too.
         log_evidence: The claimed log p(data), which is tested by bridge sampling. It needs a model with a proper
             prior, as the subject or as the reference.
         seed: Fixes the sampling and the reference's draws. A fresh one is recorded if it is left out.

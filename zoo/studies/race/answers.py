@@ -11,6 +11,7 @@ import cloudpickle
 import numpy as np
 
 from zoo.diagnostics.convergence import convergence, element_names
+from zoo.diagnostics.diagnosis import listed
 from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, HasMarginals, Problem, Sample, spaced
 from zoo.studies import problems
@@ -92,6 +93,7 @@ class GivenAnswer:
 
     reference: Any
     variables: Sequence[str]  # those that every model has, or that the reference gives
+    scope: str = ""
 
     exact = False
 
@@ -103,7 +105,8 @@ class GivenAnswer:
     def description(self) -> str:
         """What errors are measured against, and what that leaves out."""
         if self.reference is not None:
-            return f"Errors are measured against {self.text}, on {', '.join(self.variables)}."
+            scope = f" ({self.scope})" if self.scope else ""
+            return f"Errors are measured against {self.text}, on {listed(self.variables, 8)}{scope}."
         return (
             f"With no reference, errors are measured against {self.text}, and the entries are held to one another."
             " A mode that no entry found goes unseen."
@@ -115,8 +118,8 @@ class GivenAnswer:
         right = refer(rng)
 
         def test(sample: Sample) -> tuple[Agreement, Draws]:
-            compared = {name: sample.draws[name] for name in self.variables if name in sample.draws}
-            return judge(sample, right, labels).agreement, compared or sample.draws
+            trial = judge(sample, right, labels)
+            return trial.agreement, {name: x for name, x in trial.sample.draws.items() if name in self.variables}
 
         return test
 

@@ -16,7 +16,7 @@ from zoo.inference.samplers.density import Density
 from zoo.models import FastForm, Method, Model, OwnSampler, as_method, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
-from zoo.storage.axes import positions, shape_of
+from zoo.storage.axes import require_same_order
 from zoo.storage.traces import load_tree
 from zoo.studies.check.standards import is_model, standard
 from zoo.studies.check.verdict import Target
@@ -223,9 +223,8 @@ def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
         raise ValueError(f"the models {listed(list(models))} share no named variable, so they cannot be compared")
     for name in shared:
         for form, axes in zip(list(models)[1:], others, strict=True):
-            order = positions(axes[name], first[name], f"{name} in the model {form}")
-            if reference is None and not np.array_equal(order.ravel(), np.arange(math.prod(shape_of(first[name])))):
-                raise ValueError(f"{name} has its labels in another order in the model {form}; give them the same")
+            if reference is None:
+                require_same_order(axes[name], first[name], f"{name} in the model {form}")
     if reference is None:
         return GivenAnswer(None, shared)
     if isinstance(reference, str | Path):  # read now, as a worker may be on another machine
@@ -234,7 +233,7 @@ def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
     for model, axes in zip(models.values(), every, strict=True):
         right = standard(reference, axes, model)[0](np.random.default_rng(0))
         tested += right.variables if isinstance(right, Target) else right.draws
-    return GivenAnswer(reference, list(dict.fromkeys(tested)))
+    return GivenAnswer(reference, list(dict.fromkeys(tested)), right.scope)
 
 
 def _sendable(sampler: SamplerLike) -> SamplerLike:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from zoo.inference.samplers.density import Density
-from zoo.models import Array, Comparison, Draws, Method, Model, Posterior, in_chains, spread_rows
+from zoo.models import Array, Comparison, Draws, Method, Mixture, Model, Posterior, in_chains, spread_rows
 
 ROWS = 6
 ENDS = (0.05, 0.95)
@@ -35,10 +35,10 @@ def compared(posterior: Posterior[Method], model: Model, draws: Draws) -> Iterat
     )
     widths = [(ours.f_scale - theirs.f_scale) / f_sd, (ours.scale - theirs.scale) / np.maximum(theirs.scale, least)]
     yield Comparison("Their predictive sds", max(map(_most, widths)), 0.1, "of themselves")
-    direct = np.column_stack([theirs.mean(), theirs.std(), theirs.f_std(), *map(theirs.ppf, ENDS)])
-    units = np.maximum(np.column_stack([f_sd, direct[:, 1], f_sd, direct[:, 1], direct[:, 1]]), least)
-    gaps = np.where(np.isinf(direct), ours.summary(ENDS) != direct, (ours.summary(ENDS) - direct) / units)
-    yield Comparison("Their tables of predictions", _most(gaps), 0.1, "sd")
+    yield Comparison("Their tables of predictions", _table_gap(ours, theirs, least), 0.1, "sd")
+    if posterior.closed_form:  # `predict` then uses no draws. The draws test this distribution, and it tests the table.
+        exact = posterior.predictive(X, None)
+        yield Comparison("The exact predictive and its table", _table_gap(exact, exact, least), 0.1, "sd")
     yield from _deterministics(model, draws)
     if model["y"].owner.op.ndim_supp == 0:  # otherwise the rows are one observation, and have no densities of their own
         rows = spread_rows(posterior.X, 50)
@@ -47,6 +47,14 @@ def compared(posterior: Posterior[Method], model: Model, draws: Draws) -> Iterat
             gap = posterior.likelihood(rows, draws).component_logpdf(posterior.y[rows]) - stated[:, rows]
             error = _most(gap / np.maximum(np.abs(stated[:, rows]), 1))
             yield Comparison("The fit's and the PyMC model's log likelihoods of a row", error, 0.01, "nats")
+
+
+def _table_gap(ours: Mixture, theirs: Mixture, least: float) -> float:
+    """Between the table that `predict` makes of one, block by block, and the other's moments and quantiles."""
+    direct = np.column_stack([theirs.mean(), theirs.std(), theirs.f_std(), *map(theirs.ppf, ENDS)])
+    f_sd = np.sqrt(theirs.average(np.square(theirs.loc - theirs.mean()) + np.square(theirs.f_scale)))
+    units = np.maximum(np.column_stack([f_sd, direct[:, 1], f_sd, direct[:, 1], direct[:, 1]]), least)
+    return _most(np.where(np.isinf(direct), ours.summary(ENDS) != direct, (ours.summary(ENDS) - direct) / units))
 
 
 def _deterministics(model: Model, draws: Draws) -> Iterator[Comparison]:
