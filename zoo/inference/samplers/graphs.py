@@ -110,7 +110,12 @@ class Graph:
             batch if batch.ndim > one.ndim else pt.repeat(batch[None], stack.shape[0], axis=0)
             for one, batch in zip(outputs, vectorize_graph(outputs, {x: stack}), strict=True)
         ]
-        return pytensor.function([stack, *self.arguments], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        # Borrowed: a variable that is only a part of x comes back as a view, since the draws can be large.
+        inputs = [pytensor.In(stack, borrow=True), *self.arguments]
+        views = [pytensor.Out(output, borrow=True) for output in outputs]
+        function = pytensor.function(inputs, views, mode="FAST_COMPILE", on_unused_input="ignore")
+        function.vm.allow_gc = True  # whatever the user's setting, or a later call could write over these outputs
+        return function
 
     @cached_property
     def _interpreted(self) -> Compiled:
