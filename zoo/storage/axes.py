@@ -1,5 +1,6 @@
 """The labels along an array's axes, and the one rule by which two labelled arrays are paired."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Labels
+from zoo.models import Array, Labels, Model
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,6 +62,18 @@ def axes_of(x: "xr.DataArray | pd.Series | pd.DataFrame") -> Axes:
             Axis(str(index.name or ""), index, not index.identical(pd.RangeIndex(len(index)))) for index in x.axes
         )
     return tuple(Axis(str(dim), x.get_index(dim), dim in x.indexes) for dim in x.dims)
+
+
+def labelled_axes(model: Model, name: str, shape: tuple[int, ...]) -> Axes:
+    """The axes of one of the model's variables, which has this shape."""
+    axes = list(unlabelled(shape))
+    for k, dim in enumerate(model.named_vars_to_dims.get(name, ())[: len(axes)]):
+        labels = model.coords.get(dim) or ()
+        if dim is not None and len(labels) == shape[k]:
+            axes[k] = Axis(dim, pd.Index(list(labels)))
+        elif dim is not None:
+            axes[k] = dataclasses.replace(axes[k], name=dim)
+    return tuple(axes)
 
 
 def shape_of(axes: Axes) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """A PyMC model as functions of one unconstrained vector."""
 
-import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -8,10 +7,9 @@ from typing import TYPE_CHECKING, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from zoo.models import Array, Draws, chunks, in_chains
-from zoo.storage.axes import Axes, Axis, unlabelled
+from zoo.storage.axes import Axes, labelled_axes
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -129,17 +127,8 @@ class Density:
     @cached_property
     def axes(self) -> dict[str, Axes]:
         """The axes of each of `variables`, with the model's own coordinates as their labels."""
-        found = {}
-        for name, x in self.variables(self.centre[None, None]).items():
-            axes = list(unlabelled(x.shape[2:]))
-            for k, dim in enumerate(self.model.named_vars_to_dims.get(name, ())[: len(axes)]):
-                labels = self.model.coords.get(dim) or ()
-                if dim is not None and len(labels) == x.shape[2 + k]:
-                    axes[k] = Axis(dim, pd.Index(list(labels)))
-                elif dim is not None:
-                    axes[k] = dataclasses.replace(axes[k], name=dim)
-            found[name] = tuple(axes)
-        return found
+        example = self.variables(self.centre[None, None])
+        return {name: labelled_axes(self.model, name, x.shape[2:]) for name, x in example.items()}
 
     @cached_property
     def _constrained(self) -> "Bound":

@@ -18,6 +18,7 @@ from markupsafe import Markup
 
 from zoo.inference.fitting import Fit
 from zoo.inference.routes import Settings
+from zoo.inference.samplers import label
 from zoo.models import Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
 from zoo.reporting.html.page import Section
@@ -98,10 +99,12 @@ def _latex(value: Any) -> str:
 
 def command(fit: Fit) -> str:
     """For the shell where the data came from a file, and otherwise in Python."""
-    defaults = dataclasses.asdict(Settings(seed=-1))
-    given = {name: value for name, value in dataclasses.asdict(fit.settings).items() if value != defaults[name]}
-    if fit.data.source is None:
-        return f"zoo.fit({repr(fit.given)!r}, data, {', '.join(f'{k}={v!r}' for k, v in given.items())})"
+    defaults, sampler = vars(Settings(seed=-1)), fit.settings.sampler
+    given = {name: value for name, value in vars(fit.settings).items() if value != defaults[name]}
+    if fit.data.source is None or callable(sampler):
+        texts = {name: label(sampler) if callable(value) else repr(value) for name, value in given.items()}
+        keywords = ", ".join(f"{name}={text}" for name, text in texts.items()).replace("Sampler(", "zoo.Sampler(")
+        return f"zoo.fit({repr(fit.given)!r}, data, {keywords})"
     options = {**fit.data.options, "model": repr(fit.given), **given}
     return shell("fit", fit.data.source, *(word for name, value in options.items() for word in option(name, value)))
 

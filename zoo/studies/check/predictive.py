@@ -11,11 +11,10 @@ import xarray as xr
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.samplers.density import Density
 from zoo.models import Draws, in_chains
-from zoo.storage.axes import Axes
+from zoo.storage.axes import Axes, labelled_axes
 from zoo.storage.traces import Trace, TraceLike, open_tree, read_trace, same_draws, variables
 
 from .quantities import variable_in
-from .targets import labelled_axes
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.samplers.density import Density, Function
 from zoo.models import Array, Draws, Labels, Sample, require
-from zoo.storage.axes import Axes, Axis, unlabelled
+from zoo.storage.axes import Axes
 
 from .agreement import Agreement
 from .smoothness import Flaw, Points, find_flaw
@@ -29,18 +28,6 @@ def model_axes(model: "pm.Model") -> dict[str, Axes]:
     """The axes of each variable that sampling records, with the model's own coordinates as their labels."""
     require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
     return Density(model, 0).axes
-
-
-def labelled_axes(model: "pm.Model", name: str, shape: tuple[int, ...]) -> Axes:
-    """The axes of one of the model's variables, which has this shape."""
-    axes = list(unlabelled(shape))
-    for k, dim in enumerate(model.named_vars_to_dims.get(name, ())[: len(axes)]):
-        labels = model.coords.get(dim) or ()
-        if dim is not None and len(labels) == shape[k]:
-            axes[k] = Axis(dim, pd.Index(list(labels)))
-        elif dim is not None:
-            axes[k] = dataclasses.replace(axes[k], name=dim)
-    return tuple(axes)
 
 
 def untested(model: "pm.Model") -> list[str]:
