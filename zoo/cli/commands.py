@@ -177,7 +177,7 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
 )
 @click.option("--seeds", type=int, help="Repeats of each entry, which give its time an interval. [default: 1]")
 @click.option("--form", help="Of a method: both, textbook, whitened or fast. [default: both]")
-@click.option("--budget", type=float, help="Seconds for each entry. [default: 30, or 5 on several problems]")
+@click.option("--budget", type=float, help="Seconds for each entry. [default: 30, or 10 on several problems]")
 @STUDY
 def race(files: tuple[str, ...], problems: tuple[str, ...], model: str | None, **options: Any) -> int:
     """Find which sampler gets the right answer soonest.

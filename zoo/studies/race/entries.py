@@ -11,6 +11,7 @@ from zoo.diagnostics.convergence import convergence
 from zoo.inference.samplers import SamplerLike
 from zoo.models import Draws, Sample
 from zoo.studies.check.agreement import RHAT, Agreement
+from zoo.studies.check.verdict import CLEAR
 from zoo.studies.terminal import reason
 
 from .answers import Answer, GivenAnswer, Test, few
@@ -166,7 +167,7 @@ class _Trying:
         if self.found.verdict == "pass":
             return self._ended("right")
         # A bias stands out more in a longer run. An error that more effort shrinks does not.
-        if len(self.excesses) > 1 and self.excesses[-1] >= self.excesses[-2]:
+        if len(self.excesses) > 1 and self.excesses[-1] >= self.excesses[-2] and self.excesses[-1] > CLEAR:
             return self._ended("wrong", self.found.findings(1)[0])
         if self._untestable and self.sample.converged:
             mixing = Mixing.of(self.compared, self.sample)

@@ -31,10 +31,11 @@ from .result import Race
 from .series import Series
 from .subjects import MethodForm, ModelForm, Subject
 
-BUDGET, SERIES_BUDGET = 30, 5  # CPU seconds for each entry and seed
+BUDGET, SERIES_BUDGET = 30, 10  # CPU seconds for each entry and seed
 REFERENCE_BUDGETS = 5  # a reference run may take as long as this many entries
 COMPILING = 240  # seconds on the clock, beyond four times the budget, before an entry's process is killed
 MOST_SEEDS = 100
+LOW_RANK = Sampler("nuts", adaptation="low_rank")  # outside a race, `nuts` turns to this when it crawls
 
 type Samplers = SamplerLike | Sequence[SamplerLike] | Mapping[str, SamplerLike]
 type Field = list[tuple[Subject, str, SamplerLike]]
@@ -66,7 +67,7 @@ def race(
             and a PyMC model's entries are held to its gradient and to one another.
         seed, seeds: Each entry is repeated `seeds` times, which gives its time an interval.
         form: Of a method: "textbook", "whitened", "fast", or "both" the first and the last.
-        budget: CPU seconds of sampling for each entry and seed: 30, or 5 in a series of problems.
+        budget: CPU seconds of sampling for each entry and seed: 30, or 10 in a series of problems.
         scheduler, resume: A Dask cluster to run the entries on, and a folder that keeps those that are finished.
 
     Example:
@@ -165,7 +166,7 @@ class _Racing:
         return Series(races, self.seed, self.seeds, self.budget, options)
 
     def _field(self, subject: ModelForm) -> Field:
-        samplers = self.samplers or {name: name for name in available()}
+        samplers = self.samplers or {label(each): each for each in [*available(), LOW_RANK]}
         for sampler in samplers.values():
             require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
         return [(subject, name, sampler) for name, sampler in samplers.items()]
