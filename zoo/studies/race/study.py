@@ -166,7 +166,8 @@ class _Racing:
         return Series(races, self.seed, self.seeds, self.budget, options)
 
     def _field(self, subject: ModelForm) -> Field:
-        samplers = self.samplers or {label(each): each for each in [*available(), LOW_RANK]}
+        everyone: list[SamplerLike] = [*available(), LOW_RANK]
+        samplers = self.samplers or {label(each): each for each in everyone}
         for sampler in samplers.values():
             require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
         return [(subject, name, sampler) for name, sampler in samplers.items()]
