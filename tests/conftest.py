@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ from hypothesis import settings
 
 import zoo
 from zoo.runtime import jobs
+
+# Compiling leaves millions of objects behind, and at its usual pace the collector sweeps them again and again.
+gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
