@@ -60,6 +60,13 @@ def in_process(monkeypatch):
     monkeypatch.setattr(jobs, "run", lambda function, arguments, **options: [function(*each) for each in arguments])
 
 
+@pytest.fixture
+def engine_leg(monkeypatch):
+    """The verdict of `validate`'s engine leg, without the cost of compiling the other."""
+    monkeypatch.setattr("zoo.studies.validate.study._model_leg", lambda *arguments: None)
+    return lambda model, data: zoo.validate(model, data, seed=1).legs["engine"].verdict
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """A Dask scheduler and two worker processes on loopback, with no dashboard."""

@@ -98,16 +98,15 @@ def test_a_prior_that_is_given_and_a_baseline_that_is_chosen_act_on_the_columns_
     assert not zoo.fit("ridge", zoo.Data(table(), formula='y ~ x + C(g, ref="b")')).model.recoding
 
 
-QUICK = ("ridge", "kernel-ridge", "nadaraya-watson", "lasso")
+QUICK = ("ridge", "kernel-ridge")
 
 
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in ZOO if name != "ols"]
 )
-def test_the_pymc_model_is_recoded_as_the_engine_is(name, tmp_path):
+def test_the_pymc_model_is_recoded_as_the_engine_is(name, tmp_path, engine_leg):
     data = zoo.Data(table().assign(x2=table().x)[:30], formula="y ~ x + g + x2")
-    result = zoo.validate(name, data, seed=1, draws=8, chains=1, budget=8)
-    assert result.legs["engine"].verdict == "pass"
+    assert engine_leg(name, data) == "pass"
     fit = zoo.fit(name, data, seed=1, draws=50)
     assert fit.model.recoding
     for again in zoo.load(fit.save(tmp_path / "fit.nc")), zoo.fit(fit.model, data, seed=1, draws=50):

@@ -162,29 +162,32 @@ def giving_up_after(seconds):
         signal.signal(signal.SIGALRM, earlier)
 
 
-QUICK = [
+BUGS = [
     ("raw ridge", "linear.design.Design.from_prior", (), 1.5),
     ("ridge", "linear.tuning.best_penalty", (), 100),
     ("ols", "linear.student.StudentPosterior.variance", (), 2),
     ("full-bayes", "linear.spectrum.Conditional.moments", (1,), 2),
     ("lasso", "linear.gibbs.lattice_step", (), 1.1),
-    ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
     ("kernel-ridge", "gp.dual.DualPosterior.misfit", (), 1.5),
     ("gp", "gp.solvers.packed.solve", (), 1.2),
     ("smoother", "smoother.neighbours.Neighbours.moments", (), 1.1),
     ("smoother", "smoother.predictive.Parzen.take", ("loc",), 1.1),
     ("smoother", "smoother.posterior.ParzenPosterior._draw", ("bandwidth",), 1.4),
+    ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
+DEAR = ("horseshoe", "net")
 
 
-@pytest.mark.parametrize(("case", "name", "path", "factor"), QUICK, ids=[f"{each[1]}" for each in QUICK])
-def test_a_planted_bug_fails_the_engine_leg(case, name, path, factor, monkeypatch):
+@pytest.mark.parametrize(
+    ("case", "name", "path", "factor"),
+    [pytest.param(*bug, id=bug[1], marks=[pytest.mark.slow] * (bug[0] in DEAR)) for bug in BUGS],
+)
+def test_a_planted_bug_fails_the_engine_leg(case, name, path, factor, monkeypatch, engine_leg):
     healthy(case)
     wrap(monkeypatch, name, lambda result: scaled(result, path, factor))
     assert movement(case) > 1
-    result = zoo.validate(*CASES[case], seed=1, draws=8, chains=1, budget=8)  # the model leg is not under test
-    assert result.legs["engine"].verdict == result.verdict == "fail"
+    assert engine_leg(*CASES[case]) == "fail"
 
 
 def bugs_for(case):

@@ -99,6 +99,7 @@ def test_the_referee_is_the_same_integral(two_modes):
         assert_mean((drawn["f"][:, k].reshape(4, -1) - mean) ** 2, sd**2)
 
 
+@pytest.mark.slow
 def test_nuts_takes_over_from_a_proposal_that_fails(sine, monkeypatch):
     model, data = GP(SE(amplitude=1)), zoo.Data(*sine)
     exact = model.condition(*sine).referee().marginals["lengthscale"]

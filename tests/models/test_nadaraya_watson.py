@@ -115,7 +115,7 @@ def test_an_idle_input_gets_a_wide_bandwidth():
     assert useless > 4 * useful
 
 
-@pytest.mark.parametrize("inputs", [1, 2])
+@pytest.mark.parametrize("inputs", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_many_rows_need_little_memory(inputs):
     X, y = waves(100_000, inputs)
     new = 0.1 + 0.8 * waves(50, inputs, seed=1)[0]

@@ -9,13 +9,17 @@ from zoo.studies.check.agreement import Reference, agree
 
 # The gradient test needs too many draws on these, so each has a test of its own.
 APART = ("thousand-dimensions", "banana", "funnel", "eight-schools-centred")
+DEAR = ("simplex", "polynomial", "gp", "change-point", "ill-conditioned")  # to compile
 
 
 def exact(name, size=8000):
     return zoo.problems[name].draw(np.random.default_rng(1), size)
 
 
-@pytest.mark.parametrize("name", [name for name in zoo.problems if name not in APART])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in DEAR)) for name in zoo.problems if name not in APART],
+)
 def test_the_exact_draws_fit_the_models_gradient_and_the_marginals(name):
     problem, draws = zoo.problems[name], in_chains(exact(name, 20_000), 4)
     assert zoo.check(draws, problem.model, seed=1).verdict == "pass"
@@ -64,6 +68,7 @@ def test_a_thousand_dimensions_have_the_models_mode_and_curvature():
     assert stats.kstest(z.ravel(), "norm").pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_the_modes_have_the_weights_that_the_models_density_gives():
     logp, grid = zoo.problems["separated-modes"].model.compile_logp(mode="FAST_COMPILE"), np.linspace(-9, 9, 181)
     share = special.softmax([logp({"theta": x}) for x in grid])[grid > 0].sum()

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     import pymc as pm
     from pytensor.graph import Variable
 
-    from .graphs import Bound
+    from .graphs import Bound, Expression
 
 STARTS = 20  # tries at a starting point with a finite density
 
 type Function = Callable[[Array], Sequence[Array]]
+type Builder = Callable[["pm.Model"], "Expression"]
 
 
 class _Expressions:
@@ -35,6 +36,13 @@ class _Expressions:
         self.logp = Expression(model.value_vars, [model.logp()])
         recorded = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
         self.recorded = Expression(model.value_vars, recorded)
+        self._others: dict[Builder, Expression] = {}
+
+    def other(self, build: "Builder", model: "pm.Model") -> "Expression":
+        """One that few runs need, built at first use."""
+        if build not in self._others:
+            self._others[build] = build(model)
+        return self._others[build]
 
     @staticmethod
     def structure_of(model: "pm.Model") -> list[object]:
@@ -43,6 +51,34 @@ class _Expressions:
 
     def fits(self, model: "pm.Model") -> bool:
         return list(map(id, self.structure)) == list(map(id, self.structure_of(model)))
+
+
+def _constrained(model: "pm.Model") -> "Expression":
+    from .graphs import Expression
+
+    return Expression(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
+
+
+def _unconstrained(model: "pm.Model") -> "Expression":
+    values = []
+    for variable in model.free_RVs:
+        transform = model.rvs_to_transforms[variable]
+        values.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
+    return _given_free(model, values)
+
+
+def _deterministics(model: "pm.Model") -> "Expression":
+    return _given_free(model, model.deterministics)
+
+
+def _given_free(model: "pm.Model", outputs: list["Variable"]) -> "Expression":
+    """`outputs` as a function of the free variables, on their own scales."""
+    from pytensor.graph import clone_replace
+
+    from .graphs import Expression
+
+    given = {variable: variable.type() for variable in model.free_RVs}
+    return Expression(list(given.values()), clone_replace(outputs, given))
 
 
 _expressions: "WeakKeyDictionary[pm.Model, _Expressions]" = WeakKeyDictionary()
@@ -63,7 +99,8 @@ class Density:
     def __init__(self, model: "pm.Model", seed: int) -> None:
         if model not in _expressions or not _expressions[model].fits(model):
             _expressions[model] = _Expressions(model)
-        self.model, self._seed, expressions = model, seed, _expressions[model]
+        self.model, self._seed = model, seed
+        self._expressions = expressions = _expressions[model]
         point = expressions.initial_point(seed)
         self.point: Draws = {value.name: point[value.name] for value in model.value_vars}
         self.centre = self.join(point)  # the vector that chains start around
@@ -112,17 +149,18 @@ class Density:
 
     def free_variables(self, vectors: Array) -> Draws:
         """The same without the Deterministics, which can be far larger."""
-        return self._named(self._constrained, self.model.free_RVs, vectors)
+        bound = self._expressions.other(_constrained, self.model).bound(self.logp.graph.shapes)
+        return self._named(bound, self.model.free_RVs, vectors)
 
     def vectors(self, draws: Draws) -> Array:
         """The inverse of `variables`: chain × draw × coordinate, from draws of every free variable."""
-        values = self._of_free(self._unconstrained, draws)
+        values = self._of_free(self._on_free(_unconstrained), draws)
         return np.concatenate([x.reshape(*x.shape[:2], -1) for x in values], axis=2, dtype=float)
 
     def deterministics(self, draws: Draws) -> Draws:
         """The model's Deterministics, from draws of every free variable."""
         names = [variable.name for variable in self.model.deterministics]
-        return dict(zip(names, self._of_free(self._on_free(self.model.deterministics), draws), strict=True))
+        return dict(zip(names, self._of_free(self._on_free(_deterministics), draws), strict=True))
 
     @cached_property
     def axes(self) -> dict[str, Axes]:
@@ -131,29 +169,11 @@ class Density:
         return {name: labelled_axes(self.model, name, x.shape[2:]) for name, x in example.items()}
 
     @cached_property
-    def _constrained(self) -> "Bound":
-        from .graphs import Expression
+    def _free_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(x.shape[2:] for x in self.free_variables(self.centre[None, None]).values())
 
-        values = self.model.replace_rvs_by_values(self.model.free_RVs)
-        return Expression(self.model.value_vars, values).bound(self.logp.graph.shapes)
-
-    @cached_property
-    def _unconstrained(self) -> "Bound":
-        values = []
-        for variable in self.model.free_RVs:
-            transform = self.model.rvs_to_transforms[variable]
-            values.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
-        return self._on_free(values)
-
-    def _on_free(self, outputs: list["Variable"]) -> "Bound":
-        """`outputs` as a function of the free variables, on their own scales."""
-        from pytensor.graph import clone_replace
-
-        from .graphs import Expression
-
-        given = {variable: variable.type() for variable in self.model.free_RVs}
-        shapes = tuple(x.shape[2:] for x in self.free_variables(self.centre[None, None]).values())
-        return Expression(list(given.values()), clone_replace(outputs, given)).bound(shapes)
+    def _on_free(self, build: Builder) -> "Bound":
+        return self._expressions.other(build, self.model).bound(self._free_shapes)
 
     def _of_free(self, bound: "Bound", draws: Draws) -> list[Array]:
         free = [draws[variable.name] for variable in self.model.free_RVs]
