@@ -46,6 +46,7 @@ def test_a_closed_form_ignores_labels_order_constants_and_twins(name, seed, bala
     pd.testing.assert_frame_equal(predicted(name, other)[1], predicted(name, frame)[1], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLED)
 def test_a_sampler_ignores_them_within_its_monte_carlo_error(name):
     frame = table()
@@ -98,7 +99,7 @@ def test_a_prior_that_is_given_and_a_baseline_that_is_chosen_act_on_the_columns_
     assert not zoo.fit("ridge", zoo.Data(table(), formula='y ~ x + C(g, ref="b")')).model.recoding
 
 
-QUICK = ("ridge", "kernel-ridge")
+QUICK = ("lasso",)
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ BUGS = [
     ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
-DEAR = ("horseshoe", "net")
+DEAR = ("horseshoe", "net", "full-bayes", "kernel-ridge")  # to compile
 
 
 @pytest.mark.parametrize(
