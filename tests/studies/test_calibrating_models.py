@@ -71,6 +71,25 @@ def test_data_that_the_prior_reads_stay_as_they_were():
     assert np.array_equal(subject.model["t"].get_value(), Y) and np.array_equal(subject.observed["y"], Y + 5)
 
 
+def test_what_depends_on_an_observed_variable_takes_its_simulated_values():
+    with pm.Model() as model:
+        n = pm.Poisson("n", pm.Gamma("rate", 3, 1), observed=3)
+        pm.Deterministic("expected", n * pm.Beta("p", 2, 2))
+        pm.Binomial("k", n, model["p"], observed=1)
+    case = ModelSubject.of(model).cases(Settings(1))({"n": np.array(9), "k": np.array(8)})
+    found = case.quantities({"rate": np.full(5, 2.0), "p": np.full(5, 0.5)})
+    np.testing.assert_allclose(found["expected"], 4.5)
+    np.testing.assert_allclose(found["log_likelihood"], stats.poisson.logpmf(9, 2) + stats.binom.logpmf(8, 9, 0.5))
+
+
+def test_the_likelihood_of_censored_data_is_at_the_given_parameters():
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu"), 1), lower=None, upper=1, observed=[0.0, 0.0])
+    mu, case = np.array([0.0, 2.0]), ModelSubject.of(model).cases(Settings(1))({"y": np.array([0.5, 1.0])})
+    expected = stats.norm.logpdf(0.5, mu) + stats.norm.logsf(1, mu)
+    np.testing.assert_allclose(case.quantities({"mu": mu})["log_likelihood"], expected)
+
+
 def test_an_ordered_prior_is_drawn_in_order():
     with pm.Model() as model:
         x = pm.Normal("x", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])

@@ -59,6 +59,12 @@ def _constrained(model: "pm.Model") -> "Expression":
     return Expression(model.value_vars, model.replace_rvs_by_values(model.free_RVs))
 
 
+def _likelihood(model: "pm.Model") -> "Expression":
+    from .graphs import Expression
+
+    return Expression(model.value_vars, [model.observedlogp])
+
+
 def _unconstrained(model: "pm.Model") -> "Expression":
     values = []
     for variable in model.free_RVs:
@@ -78,7 +84,8 @@ def _given_free(model: "pm.Model", outputs: list["Variable"]) -> "Expression":
     from .graphs import Expression
 
     given = {variable: variable.type() for variable in model.free_RVs}
-    return Expression(list(given.values()), clone_replace(outputs, given))
+    observed = {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}  # or they would be drawn
+    return Expression(list(given.values()), clone_replace(outputs, given | observed))
 
 
 _expressions: "WeakKeyDictionary[pm.Model, _Expressions]" = WeakKeyDictionary()
@@ -161,6 +168,14 @@ class Density:
         """The model's Deterministics, from draws of every free variable."""
         names = [variable.name for variable in self.model.deterministics]
         return dict(zip(names, self._of_free(self._on_free(_deterministics), draws), strict=True))
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        """The log density of all the observations, as chain × draw, from draws of every free variable."""
+        bound, vectors = (
+            self._expressions.other(_likelihood, self.model).bound(self.logp.graph.shapes),
+            self.vectors(draws),
+        )
+        return self._in_batches(bound, vectors.reshape(-1, len(self.centre)))[0].reshape(vectors.shape[:2])
 
     @cached_property
     def axes(self) -> dict[str, Axes]:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from pytensor.graph import Variable
 
 LIKELIHOOD = "log_likelihood"
-_OWN_LIKELIHOOD = "log likelihood of the simulated data"  # a name that no user's variable has
 MOST_DERIVED = 50  # elements of a Deterministic that is ranked: a larger one is most likely a value for each row
 MOST_TRIES = 200  # draws of the prior for each one that meets the model's constraints
 
@@ -100,8 +99,6 @@ class ModelSubject:
             raise ValueError(f"the model cannot be calibrated: the prior of {listed(flat)} is improper; use `check`")
         with pm.Model(model=None):  # lest the copy join a model that is open
             model = _swappable(given)
-        likelihood = sum(pm.logp(rv, model.rvs_to_values[rv]).sum() for rv in model.observed_RVs)
-        pm.Deterministic(_OWN_LIKELIHOOD, likelihood, model=model)
         subject = cls(model)
         subject._pickled  # noqa: B018 (before any simulation changes its data)
         return subject
@@ -169,7 +166,7 @@ class ModelSubject:
             def quantities(draws: Draws) -> Draws:
                 free = {rv.name: draws[rv.name] for rv in model.free_RVs}
                 derived = {name: x[0] for name, x in density.deterministics(in_chains(free, 1)).items()}
-                derived[LIKELIHOOD] = derived.pop(_OWN_LIKELIHOOD)
+                derived[LIKELIHOOD] = density.log_likelihood(in_chains(free, 1))[0]
                 return free | {name: x for name, x in derived.items() if x[0].size <= MOST_DERIVED}
 
             return Case(run, quantities)
