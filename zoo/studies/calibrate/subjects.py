@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -182,7 +183,7 @@ def _received(pickled: bytes) -> ModelSubject:
 
 def _drawn(variables: list["Variable"], size: int, seed: int, name: str) -> Draws:
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # PyTensor's advice on BLAS
             # One more than is needed, as a single draw would lose its axis. Compiling would cost more than it saves.
             values = pm.draw(variables, size + 1, random_seed=seed, mode="FAST_COMPILE")
     except NotImplementedError as error:
