@@ -212,7 +212,7 @@ def test_every_method_has_a_page_that_runs_no_sampler(name, sine, tmp_path, monk
     fit = zoo.fit(name, zoo.Data(X, np.r_[y[:-1], 8.0]), seed=1)  # an outlier, which leave-one-out would refit
     monkeypatch.setattr("zoo.inference.samplers.sample", None)
     if not fit.posterior.closed_form:
-        monkeypatch.setattr(type(fit.posterior), "draw", None)
+        monkeypatch.setattr(type(fit.posterior), "draw", None, raising=False)  # robust has no sampler of its own
     assert "row 30" in words_in(fit.report(tmp_path / "page.html").read_text(encoding="utf-8"))
 
 

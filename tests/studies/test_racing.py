@@ -160,13 +160,15 @@ def test_a_real_race_runs_in_workers_and_resumes(data, tmp_path):
 
 
 @pytest.mark.slow
-def test_advi_ranks_last_however_good_its_ess_and_a_cluster_agrees(mcycle, cluster):
-    data = mcycle
-    model, options = FullBayes(basis=Polynomial(5)), {"seed": 1, "budget": 100}
-    here = zoo.race(model, data, ["advi", "nuts", "exact"], **options)
+def test_advi_ranks_last_however_good_its_ess_and_a_cluster_agrees(data, cluster):
+    # Mean-field ADVI cannot follow the correlation of the raw powers' weights.
+    model, options = (
+        BayesianLinear(alpha=1.0, beta=4.0, basis=Polynomial(2)),
+        {"seed": 1, "budget": 100, "form": "textbook"},
+    )
+    here = zoo.race(model, data, ["advi", "nuts"], **options)
     there = zoo.race(model, data, ["nuts"], scheduler=cluster.scheduler_address, **options)
-    assert list(here.table.outcome[:3]) == ["right"] * 3
-    assert list(here.table[["sampler", "outcome"]].iloc[-1]) == ["advi", "wrong"]
+    assert here.table.outcome.to_dict() == {"nuts (textbook)": "right", "advi (textbook)": "wrong"}
     assert here.table.r_hat.iloc[-1] < 1.02
     ours, theirs = (timeless(json.loads(result.to_json()))["entries"] for result in (here, there))
     for name in theirs:

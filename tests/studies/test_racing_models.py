@@ -209,9 +209,9 @@ def test_an_entry_is_right_only_if_every_seed_is():
 
 @pytest.mark.slow
 def test_a_series_runs_on_a_cluster_and_resumes(cluster, tmp_path):
-    problems = {name: zoo.problems[name] for name in ("nearly-gaussian", "banana")}
+    problems = {name: zoo.problems[name] for name in ("nearly-gaussian", "heavy-tails")}
     options = {"samplers": ["nuts", "laplace"], "budget": 30, "resume": tmp_path}
     first = zoo.race(problems, scheduler=cluster.scheduler_address, **options)
     assert first.table.outcome["nearly-gaussian", "nuts"] == "right"
-    assert first.table.outcome["banana", "laplace"] == "wrong"
+    assert first.table.outcome["heavy-tails", "laplace"] == "wrong"
     assert zoo.race(problems, **options).to_json() == first.to_json()  # timings and all, so nothing ran again

@@ -1,15 +1,16 @@
 """The page of a series of races: samplers by problems."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
+from markupsafe import Markup
 from matplotlib import colormaps, colors
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.reporting.html.blocks import Block, bullets, code, details, figure, heading, table
+from zoo.reporting.html.blocks import Block, bullets, code, details, figure, heading, join, table
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import INK, RED, styled, subplots
 from zoo.studies.problems import Problem
@@ -42,7 +43,7 @@ def plot_grid(series: "Series") -> Figure:
     ax.set(xlim=(-0.5, grid.shape[1] - 0.5), ylim=(len(grid) - 0.5, -0.5))
     ax.xaxis.tick_top()
     ax.set_xticks(range(grid.shape[1]), grid.columns, rotation=90)
-    ax.set_yticks(range(len(grid)), grid.index)
+    ax.set_yticks(range(len(grid)), [textwrap.fill(name.replace("(", " ("), 24) for name in grid.index], size=8)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return fig
@@ -68,7 +69,7 @@ def page(series: "Series") -> Page:
         },
         sections=[
             Section("Samplers by problems", [grid, as_text]),
-            Section("Which sampler when", [table(_advice(series), "What each problem's race found.")]),
+            Section("Which sampler when", [bullets(_advice(name, race) for name, race in series.races.items())]),
             Section("Each sampler's record", [table(record, "The number of problems with each outcome.")]),
             Section("Each problem", [block for name, race in series.races.items() for block in _problem(name, race)]),
             repeating("race", None, series.options),
@@ -76,14 +77,12 @@ def page(series: "Series") -> Page:
     )
 
 
-def _advice(series: "Series") -> pd.DataFrame:
-    def row(race: "Race") -> list[str]:
-        soonest, wrong = ([entry.name for entry in race.contenders], race.table.index[race.table.outcome == "wrong"])
-        assert isinstance(race.model, Problem)
-        return [race.model.hard, listed(soonest, len(soonest)) or "none", listed(list(wrong), len(wrong)) or "none"]
-
-    columns = ["what makes it hard", "right soonest", "wrong"]
-    return pd.DataFrame(map(row, series.races.values()), pd.Index(series.races, name="problem"), columns)
+def _advice(name: str, race: "Race") -> Block:
+    assert isinstance(race.model, Problem)
+    soonest, wrong = [entry.name for entry in race.contenders], list(race.table.index[race.table.outcome == "wrong"])
+    said = f" Right soonest: {listed(soonest, len(soonest))}." if soonest else " None was right within the budget."
+    said += f" Wrong: {listed(wrong, len(wrong))}." if wrong else ""
+    return join(Markup("<b>{}.</b> ").format(name), race.model.hard, said)
 
 
 def _problem(name: str, race: "Race") -> list[Block]:
