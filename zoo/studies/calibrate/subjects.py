@@ -17,6 +17,7 @@ from zoo.inference.samplers import SamplerLike
 from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, Labels, Method, Model, Sample, in_chains, name_of, pm
 from zoo.storage.axes import element_labels
+from zoo.studies.check.targets import model_axes
 from zoo.tables import Data
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class ModelSubject:
 
     @property
     def labels(self) -> Labels:
-        return element_labels(Density(self.model, 0).axes)
+        return element_labels(model_axes(self.model))
 
     @property
     def observed(self) -> Draws:

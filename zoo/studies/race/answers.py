@@ -12,11 +12,11 @@ import numpy as np
 
 from zoo.diagnostics.convergence import convergence, element_names
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, HasMarginals, Problem, Sample, spaced
 from zoo.studies import problems
 from zoo.studies.check.agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
 from zoo.studies.check.standards import standard
+from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import judge
 
 from .subjects import CHAINS, MethodForm, Sampling, Subject
@@ -114,7 +114,7 @@ class GivenAnswer:
 
     def test(self, subject: Subject, sampling: Sampling, rng: np.random.Generator) -> Test:
         model = subject.model
-        refer, labels = standard(model if self.reference is None else self.reference, Density(model, 0).axes, model)
+        refer, labels = standard(model if self.reference is None else self.reference, model_axes(model), model)
         right = refer(rng)
 
         def test(sample: Sample) -> tuple[Agreement, Draws]:

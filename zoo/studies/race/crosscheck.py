@@ -11,6 +11,7 @@ from zoo.inference.samplers.density import Density, Function
 from zoo.models import Array, Draws, Model
 from zoo.storage.axes import element_labels
 from zoo.studies.check.agreement import Reference, agree
+from zoo.studies.check.targets import evaluated, model_axes
 from zoo.studies.check.verdict import CLEAR
 
 from .answers import few
@@ -91,14 +92,9 @@ def _gaussian(x: Array) -> stats.rv_continuous:
 
 
 def _evaluated(logp: Function, x: Array) -> Array:
-    def at(point: Array) -> float:
-        try:
-            return float(logp(point)[0])
-        except np.linalg.LinAlgError:
-            return -np.inf
-
+    """−∞ where the model has no density."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num([at(point) for point in np.ascontiguousarray(x)], nan=-np.inf, neginf=-np.inf)
+        return np.nan_to_num(evaluated(logp, x)[0], nan=-np.inf, neginf=-np.inf)
 
 
 def _settled(attempt: Attempt) -> bool:
@@ -108,7 +104,7 @@ def _settled(attempt: Attempt) -> bool:
 def _compared(entries: list[Entry], shared: Sequence[str], model: Model) -> list[Entry]:
     """Two that differ cannot both be right. Where the model has no test, two that agree vouch for each other."""
     pooled = {k: _pooled(entry, shared) for k, entry in enumerate(entries) if all(map(_settled, entry.attempts))}
-    labels, disputed, vouched = element_labels(Density(model, 0).axes), dict[int, str](), dict[int, str]()
+    labels, disputed, vouched = element_labels(model_axes(model)), dict[int, str](), dict[int, str]()
     for i, j in itertools.combinations(pooled, 2):
         found = agree(pooled[i], Reference(pooled[j], independent=False), labels=labels)
         for ours, theirs in ((i, j), (j, i)):

@@ -12,13 +12,13 @@ import numpy as np
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import OWN, require_sampler
 from zoo.inference.samplers import Sampler, SamplerLike, available, label
-from zoo.inference.samplers.density import Density
 from zoo.models import FastForm, Method, Model, OwnSampler, as_method, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.storage.axes import require_same_order
 from zoo.storage.traces import load_tree
 from zoo.studies.check.standards import is_model, standard
+from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import Target
 from zoo.studies.problems import Problem
 from zoo.studies.terminal import reason
@@ -217,9 +217,7 @@ def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike]
 
 def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
     """The answer for these models. A reference that does not fit one of them is refused before anything runs."""
-    for model in models.values():
-        require(model.free_RVs, "the model's free variables", model.free_RVs, "at least one")
-    first, *others = every = [Density(model, 0).axes for model in models.values()]
+    first, *others = every = [model_axes(model) for model in models.values()]
     shared = [name for name in first if all(name in axes for axes in others)]
     if not shared:
         raise ValueError(f"the models {listed(list(models))} share no named variable, so they cannot be compared")

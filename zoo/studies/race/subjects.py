@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from zoo.inference import samplers
 from zoo.inference.routes import OWN, Route
 from zoo.inference.samplers import SamplerLike
-from zoo.inference.samplers.density import Density
 from zoo.models import Draws, Labels, Method, Model, Progress, Sample, in_chains
 from zoo.storage.axes import element_labels
+from zoo.studies.check.targets import model_axes
 from zoo.studies.problems import Problem
 from zoo.tables import Data
 
@@ -85,5 +85,5 @@ class ModelForm:
             )
             return made, self.form
 
-        labels = element_labels(Density(model, 0).axes)
+        labels = element_labels(model_axes(model))
         return Sampling(run, lambda sample: sample.draws, labels, warms_up=callable(sampler))
