@@ -64,7 +64,7 @@ from .core.arrays import (
     thin as thin,
 )
 from .core.comparison import Comparison as Comparison
-from .core.inputs import Inputs as Inputs, Recoding as Recoding, Step as Step
+from .core.inputs import Grouping as Grouping, Inputs as Inputs, Recoding as Recoding, Smooth as Smooth, Step as Step
 from .core.lazy import Model as Model, pm as pm
 from .core.method import (
     Labels as Labels,
@@ -73,11 +73,12 @@ from .core.method import (
     Problem as Problem,
     Referee as Referee,
     as_method as as_method,
+    axes_in as axes_in,
     methods as methods,
     name_of as name_of,
 )
 from .core.mixture import Mixture as Mixture
-from .core.observations import Observations as Observations
+from .core.observations import Extras as Extras, Observations as Observations, RowError as RowError, at_rows as at_rows
 from .core.protocols import (
     Additive as Additive,
     Estimates as Estimates,
@@ -100,7 +101,8 @@ from .core.sample import (
     in_chains as in_chains,
 )
 from .core.spec import Spec as Spec, require as require, require_count as require_count, suggestion as suggestion
-from .parts.families import Family as Family
+from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
+from .parts.families.family import Family as Family
 from .parts.linear import LinearMethod as LinearMethod
 from .parts.scaling import Scaling as Scaling
 from .referees.quadrature import Quadrature as Quadrature

@@ -23,7 +23,8 @@ from .core.mixture import Mixture
 from .core.observations import Observations
 from .core.protocols import Whitening
 from .core.spec import is_number, require, require_count
-from .parts.families import Family, Gaussian, Student
+from .parts.families.additive import Gaussian, Student
+from .parts.families.family import Family
 from .parts.priors import Above, LogNormal, prior
 
 NOISES = ("gaussian", "student", "varying", "varying-student")
@@ -102,7 +103,7 @@ class NeuralNet(Method):
             pm.Deterministic("sigma", noise["sigma"].mean())
             if "df" in net.family.parameters:
                 noise["df"] = prior("df", PRIORS["df"])
-            net.family.likelihood("y", f, noise, observed=t, dims="row")
+            net.family.observe(f, noise, t)
         return model
 
     def resolve(self, X: Array, y: Array) -> Self:

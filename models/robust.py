@@ -18,7 +18,7 @@ from .core.method import Problem, Referee
 from .core.observations import Observations
 from .core.spec import require
 from .parts.bases import Basis
-from .parts.families import Student
+from .parts.families.additive import Student
 from .parts.linear import LinearMethod, as_inputs_of
 from .parts.priors import (
     Above,
@@ -57,7 +57,7 @@ class Robust(LinearMethod):
         r"t_n \sim \mathrm{StudentT}(\nu,\ b + w^\top \phi(x_n),\ \sigma)",
         r"w \sim \mathcal{N}(0,\ \alpha^{-1} I)",
     )
-    family = Student()
+    distribution = Student()
 
     def build(self, X: ArrayLike, y: ArrayLike) -> Model:
         spec = self.resolve(*as_arrays(X, y))

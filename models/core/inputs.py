@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array
 from .lazy import Tensor
-from .spec import Spec, is_number, require
+from .spec import Spec, is_number, require, require_count
 
 type Step = tuple[int, float, tuple[int, ...], tuple[float, ...]]
 """(j, c, columns, weights): column j becomes c + X[:, columns]·weights. It is among them, so this can be undone."""
@@ -93,15 +93,64 @@ class Recoding(Spec):
         return [changed.get(d, name) for d, name in enumerate(features)]
 
 
+class Grouping(Spec):
+    """A formula's (terms | g). X's `column` holds each row's level, from 0; one of `levels` or over is a new level.
+
+    Each level has an effect on the `intercept`, and on the slope of each of the columns `slopes`.
+    """
+
+    name: str
+    column: int
+    levels: int
+    slopes: tuple[int, ...] = ()
+    intercept: bool = True
+    correlated: bool = True  # false for (terms || g)
+
+    def check(self) -> None:
+        counted = isinstance(self.slopes, tuple) and all(type(d) is int and d >= 0 for d in (self.column, *self.slopes))
+        require(isinstance(self.name, str) and counted and self.size, "a grouping", self, "a name, a column and a term")
+        require(type(self.levels) is int and self.levels > 1, f"the levels of {self.name}", self.levels, "2 or more")
+
+    @property
+    def size(self) -> int:
+        """How many effects each level has."""
+        return self.intercept + len(self.slopes)
+
+
+class Smooth(Spec):
+    """A formula's s(…): a curve along one column of X or a surface over two, times the column `by` if there is one.
+
+    It holds only the wiggles: the straight line or plane that goes with it is among the fixed terms.
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    by: int | None = None
+    size: int | None = None  # the most knots or, with a period, sines and cosines
+    period: float | None = None  # in the column's units
+
+    def check(self) -> None:
+        counted = isinstance(self.columns, tuple) and all(type(d) is int and d >= 0 for d in self.columns)
+        require(counted and len(self.columns) in (1, 2), f"the inputs of {self.name}", self.columns, "one or two")
+        if self.size is not None:
+            require_count(f"k in {self.name}", self.size, 4, 200)
+        if self.period is not None:
+            usable = is_number(self.period) and self.period > 0 and len(self.columns) == 1
+            require(usable, f"the period of {self.name}", self.period, "a positive number, along one input")
+
+
 @dataclass(frozen=True)
 class Inputs:
     """The columns of X, as `for_inputs` needs to know them."""
 
     features: Sequence[str]
-    kinds: Sequence[str]  # "number", "date", "indicator" or "interaction"
+    kinds: Sequence[str]  # "number", "date", "indicator", "interaction" or "group"
     sources: Sequence[Sequence[str]]  # for each, the table's columns that it is made from
     intercept: bool  # false if the formula removes it
     recoding: Recoding
+    groupings: Sequence[Grouping] = ()
+    smooths: Sequence[Smooth] = ()
+    fixed: int | None = None  # with those, how many of the first columns are terms; the rest are there for them alone
 
     def of_kind(self, *kinds: str) -> list[int]:
         return [d for d, kind in enumerate(self.kinds) if kind in kinds]

@@ -21,13 +21,15 @@ from .comparison import Comparison
 from .inputs import Inputs, InputSpec, Recoding
 from .lazy import Model
 from .mixture import Mixture
-from .observations import Observations
+from .observations import Observations, at_rows
 from .protocols import Marginal, Whitening
 from .sample import Note
 from .spec import OWN, Spec, parse, require, suggestion
 
-type Labels = dict[str, tuple[str, list[str]]]
-"""For each vector variable, the name of its axis and of each element."""
+type Axis = tuple[str, list[str]]
+"""The name of an axis, and of each place along it."""
+type Labels = dict[str, Axis | list[Axis]]
+"""The axis of each vector variable, or the axes of a matrix."""
 type Blocks = Iterable[tuple[Array, Array]]
 """Rows as (X, y) pieces, which can be passed over more than once."""
 
@@ -76,7 +78,8 @@ class Method(InputSpec):
     refereed_by: ClassVar[str] = ""  # a few words on the closed form
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
     identified: ClassVar[bool] = True  # False if many values of the variables give the same predictions
-    accepts: ClassVar[tuple[str, ...]] = ()  # the `Observations.extras` that it takes, as keywords after X and y
+    # The `Observations.extras` that it takes, as keywords after X and y; and "groups" and "smooths", if it takes those.
+    accepts: ClassVar[tuple[str, ...]] = ()
 
     recoding: Recoding = field(default=Recoding(), kw_only=True)  # the columns that its default prior acts on
 
@@ -87,10 +90,17 @@ class Method(InputSpec):
     # What a table says of the inputs
 
     def for_inputs(self, inputs: Inputs) -> Self:
+        self.require_accepted(name for name, x in (("groups", inputs.groupings), ("smooths", inputs.smooths)) if x)
         spec = super().for_inputs(inputs)
         spec = spec if inputs.intercept else spec.without_intercept()
         usable = spec.usable(inputs.recoding)
         return spec.replaced(recoding=usable) if usable else spec
+
+    def require_accepted(self, names: Iterable[str]) -> None:
+        """Refuse what this method cannot honour, and name those that can."""
+        for name in sorted(set(names) - set(self.accepts)):
+            able = [other for other, cls in methods().items() if name in cls.accepts]
+            raise ValueError(f"{name_of(self)} cannot take {name}" + (f"; use {' or '.join(able)}" if able else ""))
 
     def without_intercept(self) -> Self:
         """For a formula such as y ~ x - 1."""
@@ -111,6 +121,11 @@ class Method(InputSpec):
         return self
 
     @property
+    def family_name(self) -> str:
+        """The family of y about the function."""
+        return "gaussian"
+
+    @property
     def proper(self) -> bool:
         """Whether data can be simulated from the prior."""
         return True
@@ -128,7 +143,7 @@ class Method(InputSpec):
     # The closed form, of a resolved method
 
     def predictive(self, X_new: Array, draws: Draws) -> Mixture:
-        """The distribution of y at each row of `X_new` under each draw."""
+        """The distribution of y at each row of `X_new` under each draw. `Mixture.given` adds the rows' extras."""
         raise NotImplementedError
 
     def plain(self, data: Observations) -> "Posterior[Self]":
@@ -179,9 +194,7 @@ class Method(InputSpec):
 
     def condition(self, X: Array, y: Array, **extras: Array) -> "Posterior[Self]":
         """The resolved method on these rows, with its engine if it has one. What is past a limit is refused at once."""
-        for name in extras.keys() - set(self.accepts):
-            able = [other for other, cls in methods().items() if name in cls.accepts]
-            raise ValueError(f"{name_of(self)} cannot take {name}" + (f"; use {' or '.join(able)}" if able else ""))
+        self.require_accepted(extras)
         data = Observations(without_rounding(X), y, **extras)
         engine = self._own_engine()
         return engine.condition(self, data) if engine else self.resolve(data.X, y, **extras).plain(data)
@@ -193,11 +206,11 @@ class Method(InputSpec):
             raise ValueError(f"{self.name} needs all its rows in memory; only the Gaussian linear methods fit a stream")
         return engine.absorb(self, blocks, Observations(X, y))
 
-    def resolved_by_engine(self, X: Array, y: Array) -> Self:
+    def resolved_by_engine(self, X: Array, y: Array, **extras: Array) -> Self:
         """For `resolve` to call where filling in takes tuning or heavy algebra."""
         for cls in type(self).__mro__:
             if cls in ENGINES:
-                return ENGINES[cls].condition(self, Observations(without_rounding(X), y)).model
+                return ENGINES[cls].condition(self, Observations(without_rounding(X), y, **extras)).model
         raise ValueError(f"{name_of(self)} has no engine to fill in what was left out; give it in full")
 
     def _own_engine(self) -> "Engine | None":
@@ -247,24 +260,26 @@ class Posterior[M: Method]:
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         """p(yᵢ | the other rows, θ) for these training rows, with a component for each θ of the full posterior.
 
+        Unlike `predictive`, this and `likelihood` include the rows' extras.
         Given every parameter the rows are independent, and this is the likelihood. A method that integrates
         some out overrides it. The weights are the full posterior's: the workbench takes the row out of them.
         """
-        return self.predictive(self.X[rows], draws)
+        return self.predictive(self.X[rows], draws).given(**at_rows(self.extras, rows))
 
     def likelihood(self, rows: Array, draws: Draws) -> Mixture:
         """These training rows as the model's `y` has them, with a component for each draw."""
-        return self.predictive(self.X[rows], draws)
+        return self.predictive(self.X[rows], draws).given(**at_rows(self.extras, rows))
 
     def functions(self, X_new: Array, draws: Draws, rng: np.random.Generator) -> Array:
-        """A posterior function for each draw, jointly over `X_new`."""
+        """A posterior function for each draw, jointly over `X_new`: the mean of y at rows with no extras."""
         return self.predictive(X_new, draws).loc
 
     def log_likelihood(self, draws: Draws) -> Array:
         """log p(y | draw) for all rows together."""
         total = np.zeros(count(draws))
         for rows in chunks(len(self.y), len(total)):
-            total += self.predictive(self.X[rows], draws).component_logpdf(self.y[rows]).sum(axis=1)
+            y = self.predictive(self.X[rows], draws).given(**at_rows(self.extras, rows))
+            total += (y.copies * y.component_logpdf(self.y[rows])).sum(axis=1)
         return total
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
@@ -282,6 +297,17 @@ class Engine:
 
 ENGINES: dict[type[Method], Engine] = {}
 """Each engine registers itself here for its methods."""
+
+
+def axes_in(labels: Labels, name: str) -> list[Axis]:
+    """Those of a variable; none if it has no labels."""
+    found = labels.get(name, [])
+    return found if isinstance(found, list) else [found]
+
+
+def coords_of(labels: Labels) -> dict[str, list[str]]:
+    """Every axis, as `pm.Model` takes them."""
+    return dict(axis for name in labels for axis in axes_in(labels, name))
 
 
 def methods() -> dict[str, type[Method]]:

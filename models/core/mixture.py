@@ -27,6 +27,26 @@ class Mixture:
     f_scale: Array | float = 0.0
     df: Array | float | None = None  # None: Gaussian
     weight: Array | None = None  # K×1 or K×n, summing to 1 down each column; None: equal
+    copies: Array | float = 1.0  # how many observations each row stands for, where weights count them
+
+    @property
+    def discrete(self) -> bool:
+        """Whether y is a whole number, so that `logpdf` and `pdf` are of its mass."""
+        return False
+
+    def given(
+        self,
+        weights: Array | None = None,
+        se: Array | None = None,
+        trials: Array | None = None,
+        offset: Array | None = None,
+    ) -> Self:
+        """At rows with these extras. Methods predict for rows with none: weight 1, no known error, one trial."""
+        scale = self.scale
+        if weights is not None or se is not None:
+            noise = np.maximum(np.square(scale) - np.square(self.f_scale), 0) / (1 if weights is None else weights)
+            scale = np.sqrt(np.square(self.f_scale) + noise + (0 if se is None else np.square(se)))
+        return dataclasses.replace(self, loc=self.loc if offset is None else self.loc + offset, scale=scale)
 
     def component_variance(self) -> Array:
         return self._variance(self.scale)
@@ -86,6 +106,10 @@ class Mixture:
 
     def cdf(self, y: Array) -> Array:
         return self.average(self.component_cdf(y))
+
+    def pit(self, y: Array, uniform: Array) -> Array:
+        """The CDF at y: uniform, if y is drawn from the mixture. `uniform` spreads out a whole number's step."""
+        return (self.cdf(y) - uniform * self.pdf(y)).clip(0, 1) if self.discrete else self.cdf(y)
 
     def ppf(self, q: float) -> Array:
         """Newton's method on the probit of the cdf, which is nearly a line, kept inside a shrinking bracket."""

@@ -18,7 +18,8 @@ OWN = "own"  # a user's class that shares its name with one of the zoo's is spel
 class Spec:
     """Base of methods, bases, kernels and priors. A subclass is a frozen dataclass that `parse` knows by name.
 
-    Fields hold numbers, text, booleans, None, other specs and tuples of these. Lists and arrays become tuples.
+    Fields hold numbers, text, booleans, None, other specs and tuples of these. Lists and arrays become tuples,
+    and a dictionary becomes a tuple of pairs.
     """
 
     known: ClassVar[dict[str, type["Spec"]]] = {}
@@ -56,6 +57,8 @@ def _frozen(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, dict):
+        value = list(value.items())
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
@@ -104,6 +107,10 @@ def _value(node: ast.expr, depth: int) -> Any:
             return -number
         case ast.Tuple(elts=items) | ast.List(elts=items):
             return tuple(_value(item, depth) for item in items)
+        case ast.Dict(keys=keys, values=items) if all(keys):
+            return tuple(
+                (_value(key, depth), _value(item, depth)) for key, item in zip(keys, items, strict=True) if key
+            )
         case ast.Name() | ast.Attribute(value=ast.Name(id="own")):
             return _class(ast.unparse(node))()
         case ast.Call(func=ast.Name() | ast.Attribute(value=ast.Name(id="own")) as name, args=args, keywords=keywords):

@@ -17,7 +17,8 @@ from ..core.mixture import Mixture
 from ..core.observations import Observations
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
-from .families import Family, Gaussian
+from .families.additive import Gaussian
+from .families.family import Family
 from .hyperparameters import Hyperparameters
 from .priors import Flat, Hyper, Normal
 from .scaling import CONSTANT, Scaling, Terms
@@ -45,7 +46,7 @@ class LinearMethod(Method):
     `intercept` is False for none, True for the method's default prior, `Flat()`, or a `Normal` in the data's units.
     """
 
-    family: ClassVar[Family] = Gaussian()
+    distribution: ClassVar[Family] = Gaussian()
     flat_intercept: ClassVar[bool] = False  # the default; otherwise a wide Normal on f at the centre of the data
 
     scaling: Scaling | None = dataclasses.field(default=None, kw_only=True)
@@ -171,7 +172,7 @@ class LinearMethod(Method):
     def around(self, f: Array, draws: Draws) -> Mixture:
         """The distribution of y about each draw's function."""
         noise = self.noise(self.hyperparameters.filled(draws, len(f)))
-        return self.family.predictive(f, {name: values[:, None] for name, values in noise.items()})
+        return self.distribution.predictive(f, {name: values[:, None] for name, values in noise.items()})
 
     def predictive(self, X_new: Array, draws: Draws) -> Mixture:
         return self.around(self.function(X_new, draws), draws)

@@ -18,7 +18,7 @@ from scipy import linalg
 from ..core.arrays import LOG_2PI, Array, Draws, count, feature_names, gaussian_draws, groups, spread_rows
 from ..core.inputs import Recoding
 from ..core.lazy import Tensor, pm, pt
-from ..core.method import Labels, Method, Posterior, Problem, Referee
+from ..core.method import Labels, Method, Posterior, Problem, Referee, coords_of
 from ..core.mixture import Mixture
 from ..core.observations import Observations
 from ..core.spec import require
@@ -81,7 +81,7 @@ class KernelMethod(Method):
         if len(np.asarray(X)) > MOST_ROWS:
             raise ValueError(f'the textbook form is limited to {MOST_ROWS:,} rows; use form="auto"')
         names = feature_names(X)
-        return {"input": self.recoding.features(names), **dict(self._vector_labels(names).values())} if names else {}
+        return {"input": self.recoding.features(names), **coords_of(self._vector_labels(names))} if names else {}
 
     def is_latent(self, X: Array) -> bool:
         """Whether f is a variable of the model. Otherwise it is integrated out."""

@@ -1,11 +1,12 @@
 """R-hat, effective sample size and Monte Carlo error, from ArviZ, for each scalar in a set of chains."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Draws, Labels
+from zoo.models import Array, Draws, Labels, axes_in
 
 COLUMNS = ["r_hat", "ess_bulk", "ess_tail", "mcse_mean"]
 LEAST_DRAWS = 4  # in each chain: ArviZ's own floor
@@ -15,7 +16,7 @@ def element_names(name: str, shape: tuple[int, ...], labels: Labels) -> list[str
     """Names such as "sigma", "w[age]" or "W[0, 2]", in the order in which NumPy flattens a variable of this shape."""
     if not shape:
         return [name]
-    given = labels[name][1] if name in labels else []
+    given = [", ".join(each) for each in product(*(names for _, names in axes_in(labels, name))) if each]
     if len(set(given)) == len(given) == np.prod(shape):
         return [f"{name}[{label}]" for label in given]
     return [f"{name}[{', '.join(map(str, index))}]" for index in np.ndindex(shape)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.convergence import convergence, element_names
-from zoo.models import Array, Draws, Estimates, Labels, chunks, count, in_chains
+from zoo.models import Array, Draws, Estimates, Labels, axes_in, chunks, count, in_chains
 
 from .fitted import Fitted
 
@@ -36,7 +36,7 @@ def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
     size = count(draws)
     if pointwise and 0 < size * len(fit.data) <= POINTWISE_CELLS:
         for name, values in in_chains(_pointwise(fit, draws, size), fit.settings.chains).items():
-            groups[name] = _dataset({"y": values}, {"y": ("row", fit.data.rows)})
+            groups[name] = _dataset({"y": values}, {"y": ("row", fit.data.rows.tolist())})
         if (log_prior := fit.model.log_prior(draws, fit.posterior.data)) is not None:
             groups["log_prior"] = _dataset(in_chains({"prior": log_prior}, fit.settings.chains), {})
     return xr.DataTree.from_dict(groups)
@@ -56,7 +56,7 @@ def _pointwise(fit: Fitted, draws: Draws, size: int) -> Draws:
     return {"log_likelihood": likelihood, "posterior_predictive": replicate}
 
 
-def _dataset(draws: Draws, labels: dict[str, tuple[str, Any]]) -> "xr.Dataset":
+def _dataset(draws: Draws, labels: Labels) -> "xr.Dataset":
     import xarray as xr
 
     variables = {}
@@ -64,9 +64,10 @@ def _dataset(draws: Draws, labels: dict[str, tuple[str, Any]]) -> "xr.Dataset":
     for name, values in draws.items():
         dims = ["chain", "draw", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))]
         coords |= {dim: np.arange(length) for dim, length in zip(dims, values.shape, strict=True)}
-        if name in labels and values.shape[2:] == (len(labels[name][1]),):
-            del coords[dims[2]]
-            dims[2], coords[labels[name][0]] = labels[name]
+        if (axes := axes_in(labels, name)) and values.shape[2:] == tuple(len(names) for _, names in axes):
+            for dim in dims[2:]:
+                del coords[dim]
+            dims[2:], coords = [axis for axis, _ in axes], coords | dict(axes)
         variables[name] = (dims, values)
     return xr.Dataset(variables, coords)
 
