@@ -1,6 +1,7 @@
 """The mathematics: one file for each method, and the parts that they are made of. Installed as `zoo.models`."""
 
 # ruff: noqa: I001 (the methods stand in the order that `zoo list` shows)
+from .glm import GLM as GLM
 from .least_squares import LeastSquares as LeastSquares
 from .ridge import Ridge as Ridge
 from .lasso import Lasso as Lasso

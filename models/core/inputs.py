@@ -12,6 +12,28 @@ from .spec import Spec, is_number, require, require_count
 
 type Step = tuple[int, float, tuple[int, ...], tuple[float, ...]]
 """(j, c, columns, weights): column j becomes c + X[:, columns]·weights. It is among them, so this can be undone."""
+RESERVED = {
+    *[
+        "chain",
+        "draw",
+        "row",
+        "term",
+        "feature",
+        "sample",
+        "y",
+        "t",
+        "w",
+        "Phi",
+        "intercept",
+        "sigma",
+        "df",
+        "shape",
+        "weights",
+        "se",
+        "trials",
+        "offset",
+    ]
+}
 
 
 class Recoding(Spec):
@@ -110,6 +132,12 @@ class Grouping(Spec):
         counted = isinstance(self.slopes, tuple) and all(type(d) is int and d >= 0 for d in (self.column, *self.slopes))
         require(isinstance(self.name, str) and counted and self.size, "a grouping", self, "a name, a column and a term")
         require(type(self.levels) is int and self.levels > 1, f"the levels of {self.name}", self.levels, "2 or more")
+
+    @property
+    def axis(self) -> str:
+        """The name of the axis of its levels: its own, unless a fit has another use for that."""
+        name = self.name.replace("/", "_")
+        return f"{name}_level" if name in RESERVED or name.startswith(("sd_", "corr_", "u_")) else name
 
     @property
     def size(self) -> int:

@@ -36,11 +36,11 @@ class Evidence:
 class Whitening:
     """Coordinates z for some of a model's free variables, in which their posterior is nearly standard normal:
 
-        x = origin + axes · (centre + scale * z)
+        x = origin + axes · (centre + shear · (scale * z))
 
-    x holds the variables in PyMC's unconstrained form, flattened and laid end to end. `centre` and `scale` may be
-    expressions of the model's other variables. The Jacobian follows from this form, so a poor choice costs speed and
-    cannot change the posterior.
+    x holds the variables in PyMC's unconstrained form, flattened and laid end to end. `centre`, `scale` and `shear`
+    may be expressions of the model's other variables. The Jacobian follows from this form, so a poor choice costs
+    speed and cannot change the posterior.
     """
 
     names: tuple[str, ...]
@@ -48,6 +48,8 @@ class Whitening:
     axes: Array | None = None  # square; None is the identity
     centre: Tensor | Array | float = 0.0
     scale: Tensor | Array | float = 1.0
+    # For K runs of q coordinates, K×q×q. Only what is above each diagonal is read: it has ones, and zeros below.
+    shear: Tensor | None = None
 
 
 @runtime_checkable

@@ -48,6 +48,8 @@ class Whitened:
                 for moment in (block.centre, block.scale)
             ]
         )
+        shears = {k: pt.triu(block.shear, 1) for k, block in enumerate(self.blocks) if block.shear is not None}
+        self._shears = dict(zip(shears, given.replace_rvs_by_values(list(shears.values())), strict=True))
         self.model = self._model(sum(sizes))
 
     def _model(self, size: int) -> Model:
@@ -56,8 +58,12 @@ class Whitened:
             values: dict[Variable, Variable] = {}
             for k, (block, place) in enumerate(zip(self.blocks, self._places, strict=True)):
                 centre, scale = graph_replace(self._moments[2 * k : 2 * k + 2], values, strict=False)
-                log_jacobian += pt.log(scale).sum()  # the axes add only a constant
-                x = centre + scale * z[place]
+                log_jacobian += pt.log(scale).sum()  # the axes add only a constant, and a shear nothing
+                x = scale * z[place]
+                if k in self._shears:
+                    shear = graph_replace(self._shears[k], values, strict=False)
+                    x += (shear * x.reshape((shear.shape[0], 1, -1))).sum(axis=2).ravel()
+                x = centre + x
                 x = block.origin + (x if block.axes is None else block.axes @ x)
                 for name, part in self._parts(block).items():
                     values[self._values[name]] = x[part].reshape(self._shapes[name])
@@ -83,15 +89,22 @@ class Whitened:
         density = Density(self.given, 0)
         vectors = density.vectors(draws)
         x = vectors.reshape(-1, vectors.shape[-1])
-        bound = Expression(self.given.value_vars, self._moments).bound(tuple(self._shapes.values()))
+        bound = Expression(self.given.value_vars, [*self._moments, *self._shears.values()]).bound(
+            tuple(self._shapes.values())
+        )
         moments = bound.graph.batched(x, *bound.arguments)
+        shears = dict(zip(self._shears, moments[len(self._moments) :], strict=True))
         places, z = self._parts(Whitening(tuple(self._values))), []
         for k, block in enumerate(self.blocks):
             own = np.hstack([x[:, places[name]] for name in block.names]) - block.origin
             if block.axes is not None:
                 size = np.abs(block.axes).max(axis=1)  # the rows are in unlike units
                 own = np.linalg.solve(block.axes / size[:, None], (own / size).T).T
-            z.append((own - moments[2 * k]) / moments[2 * k + 1])
+            own = own - moments[2 * k]
+            if k in shears:
+                whole = shears[k] + np.eye(shears[k].shape[-1])
+                own = np.linalg.solve(whole, own.reshape(*whole.shape[:-1], 1)).reshape(own.shape)
+            z.append(own / moments[2 * k + 1])
         return np.hstack(z).reshape(vectors.shape)
 
     def names(self, labels: Labels) -> list[str]:

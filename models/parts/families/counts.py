@@ -1,5 +1,6 @@
 """Families for whole numbers: successes out of trials, and counts with no upper limit."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -19,7 +20,41 @@ def is_count(y: Array) -> Array:
     return (y >= 0) & (y == np.floor(y))
 
 
-class Binomial(LinkedFamily):
+def require_counts(family: str, y: Array) -> None:
+    advice = "for a rate, give the count and put offset(log(exposure)) in the formula"
+    require_rows(y >= 0, y, f"is negative, and the {family} family is for counts")
+    require_rows(is_count(y), y, f"is not a whole number, as the {family} family needs; {advice}")
+
+
+def log_factorial(y: Array) -> Array:
+    """Infinite at what is no count."""
+    return np.where(is_count(y), special.gammaln(y + 1), np.inf)
+
+
+class Canonical(LinkedFamily):
+    """A family whose log likelihood is yη − trials·A(η), for some function A."""
+
+    @abstractmethod
+    def cumulant(self, eta: Array, out: Array | None = None) -> Array:
+        """A(η)"""
+
+    def kernel(self, eta: Array, h: Parameters, data: Observations) -> Array:
+        return data.y * eta - (self.cumulant(eta) if data.trials is None else data.trials * self.cumulant(eta))
+
+    def kernel_derivatives(self, eta: Array, h: Parameters, data: Observations) -> tuple[Array, Array]:
+        mean, variance = self.moments(self.inverse_link(eta), np.nan, 1.0 if data.trials is None else data.trials)
+        return data.y - mean, variance
+
+    def total_log_likelihood(self, eta: Array, h: Parameters, data: Observations) -> Array:
+        """The same sum as two matrix products, with no temporary array: this is where a large fit spends its time."""
+        if data.offset is not None:
+            eta += data.offset
+        copies = np.ones(len(data)) if data.weights is None else data.weights
+        linear = eta @ (copies * data.y)
+        return linear - self.cumulant(eta, out=eta) @ (copies if data.trials is None else copies * data.trials)
+
+
+class Binomial(Canonical):
     """y ~ Binomial(trials, p), logit p = η"""
 
     name, link, discrete = "binomial", "logit", True
@@ -32,12 +67,8 @@ class Binomial(LinkedFamily):
             return pm.Bernoulli, {"logit_p": eta}
         return pm.Binomial, {"n": pt.cast(rows["trials"], "int64"), "logit_p": eta}
 
-    def kernel(self, eta: Array, h: Parameters, data: Observations) -> Array:
-        return data.y * eta - (softplus(eta) if data.trials is None else data.trials * softplus(eta))
-
-    def kernel_derivatives(self, eta: Array, h: Parameters, data: Observations) -> tuple[Array, Array]:
-        mean, variance = self.moments(self.inverse_link(eta), np.nan, 1.0 if data.trials is None else data.trials)
-        return data.y - mean, variance
+    def cumulant(self, eta: Array, out: Array | None = None) -> Array:
+        return softplus(eta, out)
 
     def moments(self, mean: Array, shape: Array | float, trials: Array | float) -> tuple[Array, Array]:
         return trials * mean, trials * mean * (1 - mean)
@@ -73,7 +104,7 @@ class Bernoulli(Binomial):
         require_rows((data.y == 0) | (data.y == 1), data.y, "is neither 0 nor 1, as the bernoulli family needs")
 
 
-class Poisson(LinkedFamily):
+class Poisson(Canonical):
     """y ~ Poisson(μ), log μ = η"""
 
     name, link, discrete = "poisson", "log", True
@@ -83,18 +114,14 @@ class Poisson(LinkedFamily):
     ) -> tuple[type["pm.Distribution"], dict[str, Tensor]]:
         return pm.Poisson, {"mu": pt.exp(eta)}
 
-    def kernel(self, eta: Array, h: Parameters, data: Observations) -> Array:
-        return data.y * eta - np.exp(eta)
-
-    def kernel_derivatives(self, eta: Array, h: Parameters, data: Observations) -> tuple[Array, Array]:
-        mean = self.inverse_link(eta)
-        return data.y - mean, mean
+    def cumulant(self, eta: Array, out: Array | None = None) -> Array:
+        return np.exp(eta, out=out)
 
     def moments(self, mean: Array, shape: Array | float, trials: Array | float) -> tuple[Array, Array]:
         return mean, mean
 
     def constant(self, y: Array, trials: Array | float) -> Array:
-        return np.where(is_count(y), -special.gammaln(y + 1), -np.inf)
+        return -log_factorial(y)
 
     def cdf(self, y: Array, given: Linked) -> Array:
         return np.where(y < 0, 0.0, special.gammaincc(y + 1, given.loc))
@@ -104,15 +131,13 @@ class Poisson(LinkedFamily):
 
     def require(self, data: Observations) -> None:
         super().require(data)
-        advice = "for a rate, give the count and put offset(log(exposure)) in the formula"
-        require_rows(data.y >= 0, data.y, f"is negative, and the {self.name} family is for counts")
-        require_rows(is_count(data.y), data.y, f"is not a whole number, as the {self.name} family needs; {advice}")
+        require_counts(self.name, data.y)
 
 
-class NegativeBinomial(Poisson):
+class NegativeBinomial(LinkedFamily):
     """A Poisson whose rate is Gamma-distributed about μ, so that the variance of y is μ + μ²/shape."""
 
-    name, parameters = "negative-binomial", ("shape",)
+    name, link, discrete, parameters = "negative-binomial", "log", True, ("shape",)
 
     def distribution(
         self, eta: Tensor, h: Mapping[str, Tensor], rows: Mapping[str, Tensor]
@@ -137,8 +162,15 @@ class NegativeBinomial(Poisson):
     def moments(self, mean: Array, shape: Array | float, trials: Array | float) -> tuple[Array, Array]:
         return mean, mean + mean**2 / shape
 
+    def constant(self, y: Array, trials: Array | float) -> Array:
+        return -log_factorial(y)
+
     def cdf(self, y: Array, given: Linked) -> Array:
         return np.where(y < 0, 0.0, special.betainc(given.shape, y + 1, given.shape / (given.shape + given.loc)))
 
     def draw(self, rng: np.random.Generator, given: Linked) -> Array:
         return rng.poisson(np.minimum(rng.gamma(given.shape, given.loc / given.shape), MOST_RATE))
+
+    def require(self, data: Observations) -> None:
+        super().require(data)
+        require_counts(self.name, data.y)

@@ -54,6 +54,10 @@ class Family(ABC):
         value = self.kernel(eta if data.offset is None else eta + data.offset, h, data)
         return value * data.weights if self.weights_count and data.weights is not None else value
 
+    def total_log_likelihood(self, eta: Array, h: Parameters, data: Observations) -> Array:
+        """Summed over the rows, for each draw. η may be overwritten."""
+        return self.log_likelihood(eta, h, data).sum(axis=-1)
+
     def derivatives(self, eta: Array, h: Parameters, data: Observations) -> tuple[Array, Array]:
         """The slope of `log_likelihood` in η, and its curvature or, if that can be negative, Fisher's information."""
         slope, curvature = self.kernel_derivatives(eta if data.offset is None else eta + data.offset, h, data)

@@ -17,10 +17,12 @@ MOST_ETA = 300.0  # exp(η), and its square, stay finite
 TAIL_COMPONENTS = 10  # that a quantile's search keeps beyond it
 
 
-def softplus(x: Array) -> Array:
-    """log(1 + eˣ), fifteen times as fast as `np.logaddexp`."""
-    value = np.log1p(np.exp(np.minimum(x, MOST_ETA)))
-    return np.maximum(value, x, out=value)
+def softplus(x: Array, out: Array | None = None) -> Array:
+    """log(1 + eˣ), fifteen times as fast as `np.logaddexp` unless eˣ would overflow."""
+    if x.max(initial=0) > MOST_ETA:
+        return np.logaddexp(0, x, out=out)
+    value = np.exp(x, out=out)
+    return np.log1p(value, out=value)
 
 
 class LinkedFamily(Family):

@@ -1,0 +1,117 @@
+"""Newton's method: to the mode or the maximum likelihood of the fixed coefficients, and to a peak in a few of θ."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from ...core.arrays import Array, chunks
+from ...referees.quadrature import LogDensity
+from .regression import Regression
+
+LONGEST_STEP = 2.0  # in θ, whose coordinates are logarithms
+FLATTEST = 0.25  # the least curvature in θ that is believed: its sd is at most 2
+MOST_STEPS = 200
+ENDLESS_STEPS = 25  # from the mode, after which the likelihood is taken to have no maximum
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A mode, and a square root of the covariance of the Gaussian that fits it."""
+
+    at: Array
+    root: Array
+
+
+def climbed(log_density: LogDensity, at: Array, h: float) -> tuple[Peak, float]:
+    """One step, by differences over h, all evaluated in a batch; and how much higher it promised to end."""
+    d = len(at)
+    axes, pairs = h * np.eye(d), list(combinations(range(d), 2))
+    offsets = np.vstack([axes, *(axes[i] + axes[j] for i, j in pairs)])
+    middle, above, below = np.split(log_density(at + np.vstack([0 * at, offsets, -offsets])), [1, 1 + len(offsets)])
+    slope, bend = (above - below)[:d] / (2 * h), (2 * middle - above - below) / h**2
+    if not np.isfinite(bend).all():
+        return Peak(at, np.eye(d)), 0.0
+    curvature = np.diag(bend[:d])
+    for k, (i, j) in enumerate(pairs, d):
+        curvature[i, j] = curvature[j, i] = (bend[k] - bend[i] - bend[j]) / 2
+    values, vectors = np.linalg.eigh(curvature)
+    root = vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST)) @ vectors.T
+    step = root @ root @ slope
+    promise = float(step @ slope / 2)
+    step *= min(1.0, LONGEST_STEP / max(np.abs(step).max(), 1e-300))
+    if promise > 1e-3:  # nearer the top, rounding would decide among the lengths
+        lengths = np.array([[1], [0.4], [0.1], [0.01], [0]])
+        step *= lengths[np.nan_to_num(log_density(at + lengths * step), nan=-np.inf).argmax()]
+    return Peak(at + step, root), promise if step.any() else 0.0
+
+
+def summit(log_density: LogDensity, start: Array) -> Peak:
+    """The peak of a density in a few coordinates, to a small part of its width."""
+    peak = Peak(start, np.eye(len(start)))
+    for _ in range(MOST_STEPS if len(start) else 0):
+        peak, promise = climbed(log_density, peak.at, 0.01)
+        if promise < 1e-3:
+            break
+    return peak
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """Of a regression with no effects."""
+
+    theta: Peak
+    beta: Peak
+    last_step: Array | None = None  # if β had not come to rest
+
+
+def posterior_mode(regression: Regression, tolerance: float = 1e-4) -> Mode:
+    """From the least-squares fit to the linked target."""
+    columns, start = regression.columns, regression.family.start(regression.data)
+    beta = start @ columns  # they are orthonormal
+    scatter = float(np.sqrt(np.mean(np.square(start - columns @ beta))))
+    return _newton(regression, regression.typical(max(scatter, 1e-150)), beta, 1.0, tolerance, MOST_STEPS)
+
+
+def maximum_likelihood(regression: Regression, mode: Mode) -> Mode:
+    """With no prior. Where some terms separate the outcomes there is no maximum, and β never comes to rest."""
+    most = ENDLESS_STEPS if regression.family.discrete and not len(mode.theta.at) else MOST_STEPS
+    return _newton(regression, mode.theta.at, mode.beta.at, 0.0, 1e-21, most)
+
+
+def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tolerance: float, most: int) -> Mode:
+    """β and the family's parameters take turns, since they are nearly orthogonal. `prior` is 1, or 0 for none."""
+    family, data, fixed, columns = regression.family, regression.data, regression.fixed, regression.columns
+
+    def height(thetas: Array, beta: Array) -> Array:
+        likelihood = regression.log_likelihoods(thetas, np.tile(beta, (len(thetas), 1))).sum(axis=1)
+        return likelihood + (fixed.log_prior(beta) + regression.log_prior(thetas) if prior else 0.0)
+
+    peak, step, root, before = Peak(theta, np.eye(len(theta))), 0 * beta, np.eye(len(beta)), np.inf
+    for _ in range(most):
+        h = {name: x[0] for name, x in regression.values(peak.at[None]).items()}
+        slope, weight = family.derivatives(columns @ beta, h, data)
+        gradient = slope @ columns + prior * (fixed.targets - fixed.rows @ beta) @ fixed.rows
+        values, vectors = np.linalg.eigh(weighted_gram(columns, weight) + prior * fixed.precision)
+        # With no prior, aliased terms leave directions in which nothing changes.
+        root = vectors / np.sqrt(np.where(values > (1e-30 if prior else 1e-14) * values[-1], values, np.inf))
+        step = root @ (gradient @ root)
+        promise = float(step @ gradient / 2)
+        if promise > 1e-3:
+            here = height(peak.at[None], beta)
+            halved = (step / 2**k for k in range(40))
+            step = next((each for each in halved if height(peak.at[None], beta + each) > here), 0 * step)
+        beta = beta + step
+        if len(theta):
+            peak, more = climbed(lambda thetas: height(thetas, beta), peak.at, 1e-4)  # noqa: B023 (used at once)
+            promise += more
+        if promise < tolerance or before <= promise < 1e-12:  # the latter is rounding
+            return Mode(peak, Peak(beta, root))
+        before = promise
+    return Mode(peak, Peak(beta, root), step)
+
+
+def weighted_gram(columns: Array, weight: Array) -> Array:
+    """X'WX"""
+    blocks = chunks(len(columns), columns.shape[1], 200_000)
+    return sum((columns[rows].T * weight[rows] @ columns[rows] for rows in blocks), np.zeros(2 * columns.shape[1:]))

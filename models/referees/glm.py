@@ -1,0 +1,185 @@
+"""The closed forms of `GLM`, in dense NumPy, on problems that `glm_reductions.solvable` gave.
+
+Gaussian likelihood    all the effects are one Gaussian vector given σ and an sd; quadrature over those two
+a few weights          quadrature over them and the family's parameter
+one variance           quadrature over a weight and the sd, with each level's effect integrated out within it
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Array, Draws, chunks
+from ..core.method import Referee
+from ..core.observations import Observations
+from ..parts.additive_model import AdditiveModel
+from ..parts.hyperparameters import Hyperparameters
+from ..parts.priors import Hyper, Normal, is_one_vector, normal_logpdf
+from .quadrature import LogDensity, Quadrature
+
+LEVEL_NODES = np.linspace(-2.4, 2.4, 33)  # a level's effect is 1.5·sinh of these, in its own sds: out to 8 each way
+
+type Drawing = Callable[[np.random.Generator, int], Draws]
+
+
+def referee(model: AdditiveModel, data: Observations) -> Referee | None:
+    if not all(isinstance(each, Normal) for each in model.w or ()):
+        return None
+    return Referee(
+        model.build(data.X, data.y, **data.extras), (_conjugate if model.family == "gaussian" else _linked)(model, data)
+    )
+
+
+def _hypers(model: AdditiveModel) -> Hyperparameters:
+    settings: dict[str, Hyper] = {**model.dispersion} | {x.variable("sd"): x.sd for x in model.smooths}
+    return Hyperparameters(
+        settings | {f"{x.variable('sd')}_{k}": sd for x in model.groups for k, sd in enumerate(x.sd)}
+    )
+
+
+def _as_the_model_names(model: AdditiveModel, free: Draws) -> Draws:
+    """A grouping's sds are one vector, unless some are fixed."""
+    for group in model.groups:
+        if is_one_vector(group.sd):
+            names = [f"{group.variable('sd')}_{k}" for k in range(len(group.sd))]
+            free[group.variable("sd")] = np.column_stack([free.pop(name) for name in names])
+    return free
+
+
+def _fixed(model: AdditiveModel, X: Array) -> tuple[Array, Array, Array]:
+    """The columns of the level of η at the centre and of the weights, and their independent priors' means and sds."""
+    stated = [model.intercept] * (model.intercept is not False) + [*(model.w or ())]
+    columns = np.column_stack([np.ones((len(X), len(stated) - model.terms)), X[:, : model.terms] - model.centre])
+    mean, sd = np.array([(x.mu, x.sd) if isinstance(x, Normal) else (0, np.inf) for x in stated]).T
+    return columns, mean, sd
+
+
+def _coefficients(model: AdditiveModel, beta: Array) -> Draws:
+    w = beta[:, beta.shape[1] - model.terms :]
+    return ({"intercept": beta[:, 0] - w @ model.centre} if model.intercept else {}) | ({"w": w} if model.terms else {})
+
+
+def _conjugate(model: AdditiveModel, data: Observations) -> Drawing:
+    """t ~ N(Φv, D) and v ~ N(m, S), so v | t is Gaussian with precision S⁻¹ + Φ'D⁻¹Φ."""
+    from scipy.linalg import block_diag
+
+    hypers, (fixed, mean, sd) = _hypers(model), _fixed(model, data.X)
+    blocks = [fixed, *(curve.basis(data.X) for curve in model.smooths)]
+    for group in model.groups:
+        member = group.codes(data.X)[:, None] == np.arange(group.grouping.levels)
+        blocks.append((member[..., None] * group.design(data.X)[:, None]).reshape(len(data), -1))
+    Phi, t = np.hstack(blocks), model.distribution.start(data) - fixed @ mean
+
+    def posterior(u: Array) -> tuple[float, Array, Array]:
+        """The log evidence, and the mean of v − m and a root of its precision."""
+        h = {name: x[0] for name, x in hypers.at(u[None]).items()}
+        noise = h["sigma"] ** 2 / (1 if data.weights is None else data.weights) + (0 if data.se is None else data.se**2)
+        noise = np.sqrt(noise + np.zeros(len(t)))
+        whiteners = [
+            np.eye(x.shape[1]) / h[curve.variable("sd")] for curve, x in zip(model.smooths, blocks[1:], strict=False)
+        ]
+        for group in model.groups:
+            sds = np.array([[h[f"{group.variable('sd')}_{k}"] for k in range(len(group.sd))]])
+            root = group.roots({group.variable("sd"): sds}, 1)[0]
+            whiteners.append(np.kron(np.eye(group.grouping.levels), np.linalg.inv(root)))
+        prior = block_diag(np.diag(1 / sd), *whiteners)
+        stacked = np.block([[Phi / noise[:, None], (t / noise)[:, None]], [prior, np.zeros((len(prior), 1))]])
+        R = np.linalg.qr(stacked, mode="r")
+        volumes = np.log(prior.diagonal()[len(sd) :]).sum() - np.log(np.abs(R.diagonal()[:-1])).sum()
+        return volumes - np.log(noise).sum() - R[-1, -1] ** 2 / 2, R[:-1, -1], R[:-1, :-1]
+
+    def log_density(U: Array) -> Array:
+        return np.array([posterior(u)[0] for u in U]) + hypers.log_prior(U)
+
+    grid = _Grid(log_density, np.nan_to_num(hypers.quantiles(0.3)), np.ones(len(hypers))) if len(hypers) else None
+
+    def draw(rng: np.random.Generator, size: int) -> Draws:
+        from scipy.linalg import solve_triangular
+
+        U = grid.draw(rng, size) if grid else np.empty((size, 0))
+        each = map(posterior, U) if grid else [posterior(U[0])] * size
+        v = np.array([solve_triangular(R, shift + rng.standard_normal(len(R))) for _, shift, R in each])
+        beta, *rest = np.split(v, np.cumsum([x.shape[1] for x in blocks[:-1]]), axis=1)
+        made = _coefficients(model, mean + beta) | _as_the_model_names(model, hypers.free(U))
+        made |= {curve.variable("b"): b for curve, b in zip(model.smooths, rest, strict=False)}
+        for group, u in zip(model.groups, rest[len(model.smooths) :], strict=True):
+            made[group.variable("u")] = u.reshape(size, -1, len(group.sd)) if len(group.sd) > 1 else u
+        return made
+
+    return draw
+
+
+def _linked(model: AdditiveModel, data: Observations) -> Drawing:
+    hypers, (fixed, mean, sd), family = _hypers(model), _fixed(model, data.X), model.distribution
+
+    def log_likelihoods(eta: Array, h: Draws) -> Array:
+        y = family.predictive(eta, {name: h[name][:, None] for name in family.parameters}).given(**data.extras)
+        return y.copies * y.component_logpdf(data.y)
+
+    def over_levels(eta: Array, h: Draws) -> Array:
+        """log ∫ p(a level's rows | u) N(u | 0, sd²) du, by the trapezoid rule about the mode in u, for all levels."""
+        (group,) = model.groups
+        member = (group.codes(data.X)[:, None] == np.arange(group.grouping.levels)).astype(float)
+        spread, columns = h[f"{group.variable('sd')}_0"][:, None], {name: x[:, None] for name, x in h.items()}
+        u, reach = np.zeros((len(eta), member.shape[1])), 1.0 if family.link != "identity" else np.inf
+        for _ in range(25):
+            slope, curvature = family.derivatives(eta + u @ member.T, columns, data)
+            precision = curvature @ member + spread**-2
+            u += ((slope @ member - u / spread**2) / precision).clip(-reach, reach)
+        width, terms = 1.5 / np.sqrt(precision), []
+        for node in LEVEL_NODES:
+            at, length = u + width * np.sinh(node), width * np.cosh(node)
+            terms.append(log_likelihoods(eta + at @ member.T, h) @ member + normal_logpdf(at, spread) + np.log(length))
+        return special.logsumexp(terms, axis=0)
+
+    def log_density(points: Array) -> Array:
+        beta, U = np.split(points, [len(mean)], axis=1)
+        total = hypers.log_prior(U) - np.square((beta - mean) / sd).sum(axis=1) / 2
+        for part in chunks(len(points), len(data), 100_000):
+            eta, h = beta[part] @ fixed.T, hypers.at(U[part])
+            total[part] += (over_levels if model.groups else log_likelihoods)(eta, h).sum(axis=1)
+        return total
+
+    level, unit = family.centre_and_unit(data)
+    start = np.append(np.where(np.ptp(fixed, axis=0) == 0, level, 0), np.nan_to_num(hypers.quantiles(0.3)))
+    sizes = np.sqrt(np.square(fixed).mean(axis=0))
+    grid = _Grid(log_density, start, np.append(unit / np.where(sizes > 0, sizes, 1), np.ones(len(hypers))))
+
+    def draw(rng: np.random.Generator, size: int) -> Draws:
+        beta, U = np.split(grid.draw(rng, size), [len(mean)], axis=1)
+        return _coefficients(model, beta) | _as_the_model_names(model, hypers.free(U))
+
+    return draw
+
+
+class _Grid:
+    """Quadrature along the axes of the peak, through a sinh that draws long tails in. `units` are rough widths."""
+
+    def __init__(self, log_density: LogDensity, start: Array, units: Array) -> None:
+        from scipy.optimize import minimize
+
+        def loss(z: Array) -> float:
+            with np.errstate(all="ignore"):
+                return float(np.nan_to_num(-log_density((start + units * z)[None])[0], nan=1e300))
+
+        best = minimize(
+            loss, 0 * start, method="Nelder-Mead", options={"initial_simplex": np.tri(len(start) + 1, len(start), -1)}
+        ).x
+        steps = 1e-3 * np.eye(len(start))
+        bend = [
+            [loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b) for a in steps]
+            for b in steps
+        ]
+        values, vectors = np.linalg.eigh(np.array(bend) / 4e-6)
+        self.centre, self.axes = start + units * best, units[:, None] * vectors / np.sqrt(np.abs(values).clip(0.05))
+        reach = np.full(len(start), 5.0)
+        self.grid = Quadrature.over(
+            lambda z: log_density(self._points(z)) + np.log(np.cosh(z / 3)).sum(axis=1), -reach, reach, 1e-4
+        ).interpolated
+
+    def _points(self, z: Array) -> Array:
+        return self.centre + 3 * np.sinh(z / 3) @ self.axes.T
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return self._points(self.grid.draw(rng, size))
