@@ -19,6 +19,7 @@ from .core.lazy import Model, Tensor, pm
 from .core.observations import Observations
 from .core.spec import require
 from .parts.bases import Basis
+from .parts.families.additive import Gaussian
 from .parts.priors import Flat, Hyper, Normal, Prior, prior, require_hyper
 from .referees.gaussian import GaussianLinear
 
@@ -42,14 +43,14 @@ class BayesianLinear(GaussianLinear):
         r"S_N^{-1} = \alpha I + \beta \Phi^\top \Phi, \quad m_N = \beta S_N \Phi^\top t",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             alpha, beta = prior("alpha", spec.alpha), prior("beta", spec.beta)
             w = spec.terms.prior("w", pm.Normal, alpha**-0.5)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, tau=beta, observed=t, dims="row")
+            Gaussian().observe(b + Phi @ w, {"sigma": beta**-0.5}, t, **extras)
         return model
 
     def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:

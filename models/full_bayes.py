@@ -19,6 +19,7 @@ from .core.arrays import Array, as_arrays
 from .core.lazy import Model, Tensor, pm
 from .core.method import Method
 from .parts.bases import Basis, Polynomial, Spline
+from .parts.families.additive import Gaussian
 from .parts.priors import Flat, Hyper, LogNormal, Normal, prior, require_hyper
 from .referees.gaussian import GaussianLinear
 
@@ -43,8 +44,8 @@ class FullBayes(GaussianLinear):
         r"p(\alpha, \beta \mid t) \propto p(\alpha) p(\beta) \mathcal{N}(t \mid b, \Phi\Phi^\top / \alpha + I / \beta)",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             alpha = prior("alpha", spec.alpha)
@@ -57,19 +58,19 @@ class FullBayes(GaussianLinear):
             else:
                 w = spec.terms.prior("w", pm.Normal, alpha**-0.5)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
+            Gaussian().observe(b + Phi @ w, {"sigma": sigma}, t, **extras)
         return model
 
     def with_defaults(self, y: Array) -> Self:
-        spec, variance = self, self.terms.scaling.y_scale**2
+        spec, scaling = self, self.terms.scaling
         if self.alpha is None:  # weights of about the target's sd, give or take a factor of 7
-            spec = spec.replaced(alpha=LogNormal(float(np.log(1 / variance)), 2.0))
+            spec = spec.replaced(alpha=LogNormal(float(np.log(1 / scaling.y_scale**2)), 2.0))
         if self.beta is None and self.sigma is None:  # noise of about a third of it, give or take a factor of 20
-            spec = spec.replaced(beta=LogNormal(float(np.log(10 / variance)), 3.0))
+            spec = spec.replaced(beta=LogNormal(float(np.log(10 / scaling.noise_scale**2)), 3.0))
         return spec
 
     def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
-        return h["alpha"], h["beta"] if self.sigma is None else h["sigma"] ** -2.0
+        return h["alpha"], h["beta"] if self.sigma is None else self.noise_unit(h["sigma"]) ** -2.0
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
@@ -86,7 +87,7 @@ class FullBayes(GaussianLinear):
     def check(self) -> None:
         super().check()
         for name, value in self.hypers.items():
-            require_hyper(name, value, zero=name == "alpha")
+            require_hyper(name, value, zero=name != "beta")
         if self.beta is not None and self.sigma is not None:
             raise ValueError("give beta or sigma, not both: beta is 1/sigma²")
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from .core.arrays import Array, as_arrays
 from .core.lazy import Model, Tensor, pm
 from .parts.bases import Basis
+from .parts.families.additive import Gaussian
 from .parts.priors import Flat, Hyper, LogFlat, Normal, prior, require_hyper
 from .referees.gaussian import GaussianLinear
 
@@ -37,22 +38,22 @@ class LeastSquares(GaussianLinear):
     )
     flat_intercept = True
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
-            sigma = prior("sigma", spec.sigma or LogFlat())
+            sigma = prior("sigma", LogFlat() if spec.sigma is None else spec.sigma)
             w = spec.terms.prior("w", pm.Flat)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
+            Gaussian().observe(b + Phi @ w, {"sigma": sigma}, t, **extras)
         return model
 
     def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
-        return 0 * h["sigma"], h["sigma"] ** -2.0
+        return 0 * h["sigma"], self.noise_unit(h["sigma"]) ** -2.0
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
-        return {"sigma": self.sigma or LogFlat()}
+        return {"sigma": LogFlat() if self.sigma is None else self.sigma}
 
     @property
     def flat_weights(self) -> bool:
@@ -60,4 +61,4 @@ class LeastSquares(GaussianLinear):
 
     def check(self) -> None:
         super().check()
-        require_hyper("sigma", self.sigma)
+        require_hyper("sigma", self.sigma, zero=True)

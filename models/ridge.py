@@ -15,8 +15,9 @@ from .core.arrays import Array, as_arrays
 from .core.comparison import NEARBY, Comparison, tuning
 from .core.lazy import Model, Tensor, pm
 from .core.observations import Observations
-from .core.spec import is_number
+from .core.spec import is_number, require
 from .parts.bases import Basis
+from .parts.families.additive import Gaussian
 from .parts.priors import Flat, Hyper, LogFlat, Normal, prior, require_hyper
 from .referees.gaussian import GaussianLinear
 
@@ -42,8 +43,8 @@ class Ridge(GaussianLinear):
     )
     flat_intercept = True
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             penalty, sigma = prior("penalty", spec.penalty), prior("sigma", spec.sigma or LogFlat())
@@ -52,7 +53,7 @@ class Ridge(GaussianLinear):
             else:
                 w = spec.terms.prior("w", pm.Normal, sigma / penalty**0.5)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
+            Gaussian().observe(b + Phi @ w, {"sigma": sigma}, t, **extras)
         return model
 
     def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
@@ -76,8 +77,7 @@ class Ridge(GaussianLinear):
 
     def leave_one_out_loss(self, data: Observations, penalty: float) -> float:
         """N/2 times the log of the squared error. Leaving row n out turns its residual eₙ into eₙ/(1 − hₙ)."""
-        first, t = int(self.terms.intercept), data.y - self.terms.scaling.y_centre
-        design = np.column_stack([np.ones((len(data), first)), self.terms.columns(data.X)])
+        first, (design, t) = int(self.terms.intercept), self.standardised_problem(data)
         Q = np.linalg.qr(np.vstack([design, penalty**0.5 * np.eye(design.shape[1])[first:]]))[0][: len(data)]
         return len(t) / 2 * np.log(np.square((t - Q @ (Q.T @ t)) / (1 - np.square(Q).sum(axis=1))).sum())
 
@@ -90,4 +90,5 @@ class Ridge(GaussianLinear):
     def check(self) -> None:
         super().check()
         require_hyper("penalty", self.penalty, zero=True)
+        require(self.sigma != 0, "sigma", 0, "positive, as it scales the prior; for known errors alone, use full-bayes")
         require_hyper("sigma", self.sigma)

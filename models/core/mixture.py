@@ -44,7 +44,8 @@ class Mixture:
         """At rows with these extras. Methods predict for rows with none: weight 1, no known error, one trial."""
         scale = self.scale
         if weights is not None or se is not None:
-            noise = np.maximum(np.square(scale) - np.square(self.f_scale), 0) / (1 if weights is None else weights)
+            with np.errstate(invalid="ignore"):  # both are infinite at a row that the data say nothing of
+                noise = np.fmax(np.square(scale) - np.square(self.f_scale), 0) / (1 if weights is None else weights)
             scale = np.sqrt(np.square(self.f_scale) + noise + (0 if se is None else np.square(se)))
         return dataclasses.replace(self, loc=self.loc if offset is None else self.loc + offset, scale=scale)
 

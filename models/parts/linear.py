@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -12,9 +12,9 @@ from ..core.arrays import Array, Draws, centre_and_scale, count, feature_names, 
 from ..core.comparison import Comparison
 from ..core.inputs import Inputs, Recoding
 from ..core.lazy import Model, Tensor, pm
-from ..core.method import Labels, Method, Problem
+from ..core.method import Labels, Method, Problem, name_of
 from ..core.mixture import Mixture
-from ..core.observations import Observations
+from ..core.observations import Observations, require_rows
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
 from .families.additive import Gaussian
@@ -117,8 +117,12 @@ class LinearMethod(Method):
 
     # The resolved spec
 
-    def resolve(self, X: Array, y: Array) -> Self:
-        return self.resolved_by_engine(X, y) if self.scaling is None or self.tuned else self.with_defaults(y)
+    def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
+        self.require_accepted(extras)
+        extras = {name: np.asarray(values, dtype=float) for name, values in extras.items()}
+        if self.scaling is None or self.tuned:
+            return self.resolved_by_engine(X, y, **extras)
+        return self.with_defaults(y)
 
     @cached_property
     def terms(self) -> Terms:
@@ -143,6 +147,43 @@ class LinearMethod(Method):
         if self.intercept is True and not self.flat_intercept:
             return terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.to_standard[0, 1:]
         return None
+
+    # The rows' extras, under Gaussian noise
+
+    @property
+    def fixed_sigma(self) -> float | None:
+        """σ, if it is given as a number."""
+        sigma, beta = self.hypers.get("sigma"), self.hypers.get("beta")
+        return sigma if is_number(sigma) else beta**-0.5 if is_number(beta) else None
+
+    def noise_unit[T: (Array, Tensor, float)](self, sigma: T) -> T:
+        """The noise sd of a `weighted` row of weight 1. It is σ, unless there are known errors alone."""
+        return sigma + 1 if self.fixed_sigma == 0 else sigma
+
+    def weighted(self, data: Observations) -> Observations:
+        """The same likelihood with no extras but weights: y − offset ~ N(f, `noise_unit`²/weight).
+
+        Known errors are weights too, but only while σ is fixed: σ²/weight + se² is not in proportion to σ².
+        """
+        sigma, weights = self.fixed_sigma, data.weights
+        if weights is not None:
+            require_rows(weights > 0, data.y, "needs a positive weight")
+        if data.se is not None:
+            if sigma is None:
+                fix = "sigma as a number (0 for the known errors alone)" if hasattr(self, "sigma") else "beta"
+                raise ValueError(f"{name_of(self)} cannot take se while it learns the noise; use glm, or give {fix}")
+            variance = Gaussian().variance({"sigma": sigma}, data)
+            require_rows(variance > 0, data.y, "needs a positive se, since sigma is 0")
+            weights = self.noise_unit(sigma) ** 2 / variance
+        elif sigma == 0:
+            raise ValueError("sigma=0 leaves only the known errors, and these rows have none; give se")
+        return Observations(data.X, data.y if data.offset is None else data.y - data.offset, weights)
+
+    def standardised_problem(self, data: Observations) -> tuple[Array, Array]:
+        """[1, Z] and y − y_centre, with each row times the root of its weight, so that all have the same noise."""
+        terms, rows = self.terms, self.weighted(data)
+        design = np.column_stack([np.ones((len(rows), int(terms.intercept))), terms.columns(rows.X)])
+        return root_weights(rows)[:, None] * design, root_weights(rows) * (rows.y - terms.scaling.y_centre)
 
     # In a `pm.Model`
 
@@ -198,7 +239,7 @@ class LinearMethod(Method):
     def probed(self, data: Observations) -> tuple[Model, Array]:
         """For a referee: the model with `f` at a few of the inputs, spread along the first; and those inputs."""
         probes = np.unique(data.X[spread_rows(data.X, PROBES)], axis=0)
-        with self.build(data.X, data.y) as model:
+        with self.build(data.X, data.y, **data.extras) as model:
             slopes = self.terms(probes) @ model["w"] if "w" in model else np.zeros(len(probes))
             pm.Deterministic("f", slopes + model.named_vars.get("intercept", 0.0))
         return model, probes
@@ -206,8 +247,9 @@ class LinearMethod(Method):
     def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
         if given.scaling is None and self.terms.size:
             terms, columns = self.terms, self.terms.expanded(data.X)
-            centre = terms.intercept * columns.mean(axis=0)
-            plain = terms.with_columns(centre, np.sqrt(np.square(columns - centre).mean(axis=0))).scaling
+            mean = partial(np.average, axis=0, weights=self.weighted(data).weights)
+            centre = terms.intercept * mean(columns)
+            plain = terms.with_columns(centre, np.sqrt(mean(np.square(columns - centre)))).scaling
             gaps = np.subtract([plain.centre, plain.scale], [terms.scaling.centre, terms.scaling.scale]) / plain.scale
             yield Comparison("The engine's and the plain means and sds of the terms", np.abs(gaps).max(), 1e-3, "sd")
 
@@ -232,6 +274,11 @@ class LinearMethod(Method):
         return {"w": ("term", self.terms.basis.terms(features))} if self.terms.size else {}
 
 
+def root_weights(data: Observations) -> Array:
+    """What each row of a weighted least-squares problem is multiplied by to make it an ordinary one."""
+    return np.ones(len(data)) if data.weights is None else np.sqrt(data.weights)
+
+
 def on_columns[M: LinearMethod](problem: Problem[M], kept: Array, words: str) -> Problem[M]:
     """The same kind of model, with some of the standardised columns as its inputs."""
     method, data = problem.method, problem.data
@@ -246,7 +293,7 @@ def as_inputs_of[M: LinearMethod](problem: Problem[M], data: Observations, words
     if isinstance(intercept, Normal):
         intercept = Normal(intercept.mu + float(data.y.mean() - problem.data.y.mean()), intercept.sd)
     fresh = method.replaced(basis=None, scaling=None, intercept=intercept, recoding=Recoding())
-    return problem.reduced(words, fresh.resolve(data.X, data.y), data)
+    return problem.reduced(words, fresh.resolve(data.X, data.y, **data.extras), data)
 
 
 def independent_columns[M: LinearMethod](problem: Problem[M]) -> Array:
@@ -260,11 +307,9 @@ def independent_columns[M: LinearMethod](problem: Problem[M]) -> Array:
 
 def rounding_error(method: LinearMethod, data: Observations) -> float:
     """That of intercept + Φw at a fit to the data, as a share of the scatter about that fit."""
-    terms = method.terms
-    design = np.column_stack([np.ones((len(data), int(terms.intercept))), terms.columns(data.X)])
-    t = data.y - terms.scaling.y_centre
-    theta = np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ t)
+    terms, root, (design, t) = method.terms, root_weights(method.weighted(data)), method.standardised_problem(data)
+    theta = np.linalg.solve(design.T @ design + 1e-6 * np.mean(root**2) * np.eye(design.shape[1]), design.T @ t)
     raw = terms.in_units(theta if terms.intercept else np.append(0, theta))
     size = np.abs(terms(data.X)) @ np.abs(raw.get("w", np.empty(0))) + abs(raw.get("intercept", 0))
     scatter = max((t - design @ theta).std(), 1e-6 * centre_and_scale(t)[1])
-    return float(np.finfo(float).eps * size.max() / scatter)
+    return float(np.finfo(float).eps * (root * size).max() / scatter)

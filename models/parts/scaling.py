@@ -38,12 +38,19 @@ class Scaling(Spec):
     centre: tuple[float, ...]
     scale: tuple[float, ...]
     constants: int = 0  # how many of the terms do not vary
+    weight: float = 1.0  # the harmonic mean of the rows' weights
 
     def check(self) -> None:
         centres, scales = (self.y_centre, *self.x_centre, *self.centre), (self.y_scale, *self.x_scale, *self.scale)
+        scales += (self.weight,)
         paired = len(self.x_centre) == len(self.x_scale) and len(self.centre) == len(self.scale)
         valid = paired and all(map(is_number, centres + scales)) and min(scales) > 0
         require(valid, "scaling", self, "finite centres, each with a positive scale")
+
+    @property
+    def noise_scale(self) -> float:
+        """The σ at which noise would account for all of the target's spread."""
+        return self.y_scale * self.weight**0.5
 
 
 @dataclass(frozen=True, eq=False)

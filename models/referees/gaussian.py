@@ -6,6 +6,7 @@
 
 A prior is as good as extra rows of data, so one QR of [√β Φ | √β t] over [√α I | 0] gives all three: its triangle R has
 R'R = S⁻¹, and its last element is the misfit. Hyperparameters that have priors are integrated out by quadrature.
+A row with a weight is first multiplied by its root.
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ from ..core.method import Problem, Referee
 from ..core.mixture import Mixture
 from ..core.observations import Observations
 from ..core.protocols import Marginal
-from ..parts.linear import LinearMethod, on_columns
+from ..parts.linear import LinearMethod, on_columns, root_weights
 from .quadrature import Quadrature
 
 MOST_TERMS = 60  # each of the referee's draws costs their cube
@@ -28,12 +29,14 @@ MOST_TERMS = 60  # each of the referee's draws costs their cube
 class GaussianLinear(LinearMethod):
     """A linear method with Gaussian weights and noise. A subclass says how its hyperparameters give α and β."""
 
+    accepts = ("weights", "se", "offset")
+
     def precisions[T: (Array, Tensor)](self, h: Mapping[str, T]) -> tuple[T, T]:
         """α, which is 0 for a flat prior, and β."""
         raise NotImplementedError
 
     def noise(self, h: Draws) -> dict[str, Array]:
-        return {"sigma": self.precisions(h)[1] ** -0.5}
+        return {"sigma": h["sigma"] if "sigma" in h else h["beta"] ** -0.5}
 
     def prior_weights(self, h: Draws, rows: int, rng: np.random.Generator) -> Array:
         return rng.normal(size=(count(h), self.terms.size)) / np.sqrt(self.precisions(h)[0])[:, None]
@@ -86,8 +89,8 @@ class _Weights:
 
     def __init__(self, method: GaussianLinear, data: Observations) -> None:
         self.method, self.rows, terms = method, len(data), method.terms
-        ones = np.ones((len(data), int(terms.intercept)))
-        self.data = np.linalg.qr(np.column_stack([ones, terms(data.X), data.y]), mode="r")
+        ones, data = np.ones((len(data), int(terms.intercept))), method.weighted(data)
+        self.data = np.linalg.qr(root_weights(data)[:, None] * np.column_stack([ones, terms(data.X), data.y]), mode="r")
         self.prior = np.pad(terms.to_prior, ((0, 0), (ones.shape[1], 1)))
         self.intercept = np.zeros((1, self.data.shape[1]))
         if stated := method.intercept_prior():
@@ -117,9 +120,9 @@ def _outputs(method: GaussianLinear, probes: Array) -> dict[str, Array]:
 
 def _box(method: GaussianLinear, weights: _Weights) -> tuple[Array, Array]:
     """A first box for the quadrature: noise up to the target's whole spread, and any strength of prior."""
-    spread = method.terms.scaling.y_scale
+    spread, weight = method.terms.scaling.noise_scale, method.terms.scaling.weight
     noise = np.log([max(abs(weights.data[-1, -1]) / np.sqrt(weights.rows), spread / 1e3) / 3, 3 * spread])
-    strength = np.array([-25.0, 25.0])
+    strength = np.array([-25.0, 25.0]) + np.log(weight)
     ends = {"sigma": noise, "beta": -2 * noise[::-1], "penalty": strength, "alpha": strength - 2 * np.log(spread)}
     low, high = np.array([ends[name] for name in method.hyperparameters.priors]).T
     return low, high

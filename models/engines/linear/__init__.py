@@ -1,7 +1,7 @@
 """The engines of the methods that are linear in their weights. One QR of the rows serves them all."""
 
 from ...bayesian_linear import BayesianLinear
-from ...core.method import ENGINES, Blocks, Engine
+from ...core.method import ENGINES, Engine
 from ...core.observations import Observations
 from ...full_bayes import FullBayes
 from ...horseshoe import Horseshoe
@@ -23,13 +23,13 @@ from .student import LeastSquaresPosterior, StudentPosterior
 from .tuning import best_penalty, best_precisions
 
 
-def _gaussian(model: GaussianLinear, blocks: Blocks, data: Observations) -> GaussianPosterior:
-    """The posterior given all of `blocks`, of which `data` are the rows held in memory."""
-    spec, design = designed(model, blocks)
+def _gaussian(model: GaussianLinear, data: Observations, stream: Stream | None = None) -> GaussianPosterior:
+    """The posterior given `data`, or given a whole stream of which they are the rows held in memory."""
+    spec, design = designed(model, data, stream)
     spec = spec.with_defaults(data.y)
     spectrum = Spectrum.of(design, design.intercept_prior(spec), spec.flat_weights)
     if isinstance(spec, Ridge) and spec.tuned:
-        spec = spec.replaced(penalty=best_penalty(spectrum, blocks))
+        spec = spec.replaced(penalty=best_penalty(spectrum, stream or [spec.weighted(data)]))
     if isinstance(spec, BayesianLinear) and spec.tuned:
         spec = spec.replaced(**best_precisions(spec, spectrum))
     # Where σ alone is free, and every variance is in proportion to σ², it integrates out exactly.
@@ -38,10 +38,7 @@ def _gaussian(model: GaussianLinear, blocks: Blocks, data: Observations) -> Gaus
     return GaussianPosterior(spec, data, spectrum)
 
 
-_GAUSSIAN = Engine(
-    condition=lambda model, data: _gaussian(model, [(data.X, data.y)], data),
-    absorb=lambda model, blocks, first: _gaussian(model, Stream(blocks, (first.X, first.y)), first),
-)
+_GAUSSIAN = Engine(_gaussian, absorb=lambda model, blocks, first: _gaussian(model, first, Stream(blocks, first)))
 ENGINES.update(dict.fromkeys([LeastSquares, Ridge, BayesianLinear, FullBayes], _GAUSSIAN))
 ENGINES[Lasso] = Engine(LassoPosterior.of)
 ENGINES[Horseshoe] = Engine(HorseshoePosterior.of)

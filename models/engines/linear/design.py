@@ -1,6 +1,7 @@
 """The one QR that reduces any number of rows to a triangle, in the standardised columns Z of `Terms`."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from scipy.linalg import lapack
 
 from ...core.arrays import Array, chunks
 from ...core.method import Blocks
+from ...core.observations import Observations
 from ...core.spec import require
 from ...parts.bases import Polynomial
 from ...parts.linear import INTERCEPT_SDS, Absorbed, LinearMethod
@@ -27,25 +29,30 @@ class Stream:
     """Rows too many to hold, of which only the `first` are kept."""
 
     blocks: Blocks
-    first: tuple[Array, Array]
+    first: Observations
 
-    def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        return iter(self.blocks)
+    def __iter__(self) -> Iterator[Observations]:
+        return (Observations(X, y) for X, y in self.blocks)
 
-    def rest(self) -> Iterator[tuple[Array, Array]]:
-        skip = len(self.first[1])
+    def rest(self) -> Iterator[Observations]:
+        skip = len(self.first)
         for X, y in self.blocks:
-            yield X[skip:], y[skip:]
+            yield Observations(X[skip:], y[skip:])
             skip = max(skip - len(y), 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The terms, and R from the QR of [1, Z, y − y_centre]. Without an intercept the 1 is 0."""
+    """The terms, and R from the QR of [1, Z, y − y_centre]. Without an intercept the 1 is 0.
+
+    Each row is multiplied by the root of its weight, so every mean and sum of squares here is a weighted one.
+    """
 
     terms: Terms
     rows: int
     R: Array
+    total: float  # of the weights: the number of rows, if they have none
+    log_weights: float  # their sum, half of which the log likelihood gains
     earlier: Absorbed | None = None
 
     @property
@@ -66,7 +73,7 @@ class Design:
         middle = self.scaling.centre + scale * self.means[:-1]
         return (self.terms.expanded(X) - middle) @ (B / scale[:, None])
 
-    # What is left of the data once the intercept has taken the means: ‖y − f‖² = ‖target − factor·θ₁:‖² + N·(…)²
+    # What is left of the data once the intercept has taken the means: ‖y − f‖² = ‖target − factor·θ₁:‖² + total·(…)²
 
     @property
     def factor(self) -> Array:
@@ -85,7 +92,7 @@ class Design:
     def roundoff(self) -> float:
         """A residual sum of squares below this cannot be told from zero."""
         size = abs(self.scaling.y_centre) / 2 + 20 * self.scaling.y_scale
-        return float(self.rows * (np.finfo(float).eps * size) ** 2)
+        return float(self.total * (np.finfo(float).eps * size) ** 2)
 
     def rss(self, theta: Array) -> Array:
         """‖y − f‖² for each θ, at a cost that does not depend on N."""
@@ -111,7 +118,7 @@ class Design:
     @cached_property
     def independent(self) -> Array:
         """Which columns lie outside the span of those before them."""
-        A = self.factor / np.sqrt(self.rows)
+        A = self.factor / np.sqrt(self.total)
         if len(A) >= self.size and self.intercept and np.abs(A.diagonal()).min(initial=1) > ALIASED:
             return np.ones(self.size, dtype=bool)
         Q, keep = np.empty((len(A), 0)), np.zeros(self.size, dtype=bool)
@@ -148,46 +155,52 @@ class Design:
         return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
 
 
-def designed[M: LinearMethod](method: M, blocks: Blocks) -> tuple[M, Design]:
-    """The design, and the spec with its basis placed and its scaling frozen."""
+def designed[M: LinearMethod](method: M, data: Observations, stream: Stream | None = None) -> tuple[M, Design]:
+    """The spec with its basis placed and its scaling frozen, and the design of `data` or of the stream they begin."""
+    data = method.weighted(data)
+    weights = np.ones(1) if data.weights is None else data.weights
     basis, intercept, earlier = method.basis or Polynomial(1), method.intercept is not False, method.earlier
     if isinstance(basis, Polynomial) and intercept:
         basis = Polynomial(basis.degree)
     if method.scaling is None:
+        blocks = stream.blocks if stream else [(data.X, data.y)]
         terms = Terms.surveyed(blocks, basis, intercept, method.standardises, method.recoding)
+        terms = dataclasses.replace(terms, scaling=terms.scaling.replaced(weight=float(1 / np.mean(1 / weights))))
     elif getattr(basis, "low", 0) is None or len(method.scaling.scale) != basis.size(len(method.scaling.x_scale)):
         raise ValueError("scaling belongs to the resolved basis; leave it out to change the basis")
     else:
         terms = Terms(basis, method.scaling, intercept, method.recoding)
-    if isinstance(blocks, Stream):
+    if stream:
         usable = basis.size(len(terms.scaling.x_scale)) <= MAX_STREAMED
         require(usable, "a streamed basis", basis, f"of at most {MAX_STREAMED} terms")
-        rows, R = _reduced(blocks.rest(), terms, earlier)
+        rows, R = _reduced(stream.rest(), terms, earlier)
         earlier = Absorbed(rows, tuple(R[np.triu_indices(len(R), m=R.shape[1])])) if rows else None
-        blocks = [blocks.first]
-    rows, R = _reduced(blocks, terms, earlier)
+    rows, R = _reduced([data], terms, earlier)
+    total = rows - len(data) + len(data) * float(weights.mean())  # streamed rows have no weights
     if method.scaling is None:  # the columns' means and sds can be read off R
         centre = R[0, 1:-1] / R[0, 0] if intercept else np.zeros(R.shape[1] - 2)
-        terms = terms.with_columns(centre, np.linalg.norm(R[intercept:, 1:-1], axis=0) / np.sqrt(rows))
+        terms = terms.with_columns(centre, np.linalg.norm(R[intercept:, 1:-1], axis=0) / np.sqrt(total))
     R[:, 1:-1] = (R[:, 1:-1] - np.outer(R[:, 0], terms.scaling.centre)) / terms.scaling.scale
-    R[intercept:, 1:-1] *= np.linalg.norm(R[intercept:, 1:-1], axis=0) > CONSTANT * np.sqrt(rows)
+    R[intercept:, 1:-1] *= np.linalg.norm(R[intercept:, 1:-1], axis=0) > CONSTANT * np.sqrt(total)
     spec = method.replaced(basis=method.basis and terms.basis, scaling=terms.scaling, earlier=earlier)
-    return spec, Design(terms, rows, R, earlier)
+    return spec, Design(terms, rows, R, total, float(np.log(weights).sum()), earlier)
 
 
-def _reduced(blocks: Blocks, terms: Terms, earlier: Absorbed | None) -> tuple[int, Array]:
+def _reduced(blocks: Iterable[Observations], terms: Terms, earlier: Absorbed | None) -> tuple[int, Array]:
     """The number of rows, and R by Householder QR: a cache-sized piece at a time, each stacked under the R so far."""
     width = terms.basis.size(len(terms.scaling.x_scale)) + 2
     rows = earlier.rows if earlier else 0
     R = np.zeros((min(rows, width), width))
     if earlier:
         R[np.triu_indices(len(R), m=width)] = earlier.triangle
-    for X, y in blocks:
-        for part in chunks(len(y), width, max(60_000, 8 * width**2)):
+    for block in blocks:
+        for part in chunks(len(block), width, max(60_000, 8 * width**2)):
             stack = np.empty((len(R) + part.stop - part.start, width), order="F")
             stack[: len(R)], new = R, stack[len(R) :]
-            new[:, 0], new[:, 1:-1] = terms.intercept, terms.expanded(X[part])
-            new[:, -1] = y[part] - terms.scaling.y_centre
+            new[:, 0], new[:, 1:-1] = terms.intercept, terms.expanded(block.X[part])
+            new[:, -1] = block.y[part] - terms.scaling.y_centre
+            if block.weights is not None:
+                new *= np.sqrt(block.weights[part, None])
             R = np.triu(lapack.dgeqrt(min(16, *stack.shape), stack, overwrite_a=True)[0][:width])
-        rows += len(y)
+        rows += len(block)
     return rows, R

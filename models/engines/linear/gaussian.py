@@ -82,12 +82,13 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             return self.grid
         s = np.where(self.spectrum.s > 0, self.spectrum.s, self.spectrum.s.max(initial=1))
         far = np.unique(np.linspace(0, len(s) - 1, min(len(s), 4)).astype(int))
-        H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.rows), 3 * np.eye(len(s))[far] * s])
-        exact = self._mixture(self.grid, H, 0.0)
+        noise = self.design.rows / self.design.total  # that of a typical row
+        H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.total), 3 * np.eye(len(s))[far] * s * noise**0.5])
+        exact = self._mixture(self.grid, H, 0.0, 1.0, noise)
         ys = [exact.mean() + k * exact.std() for k in (-4, 0, 2)]
         for orders in ((2, 4), (4, 4), (8, 4), (8, 6), (12, 8), (20, 14)):
             rule = self.mixed(self.quadrature.gauss(orders[-len(self.hypers) :]))
-            trial = self._mixture(rule, H, 0.0)
+            trial = self._mixture(rule, H, 0.0, 1.0, noise)
             if all(np.abs(trial.logpdf(y) - exact.logpdf(y)).max() < 1e-9 for y in ys):
                 return rule
         return self.grid
@@ -123,7 +124,7 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
     def require_explorable(self) -> None:
         """Refuse what only the closed form can do."""
         exact = self.spectrum.rss <= self.design.roundoff
-        if exact and self.design.rows * self.typical["sigma"] ** 2 < 100 * self.design.roundoff:
+        if exact and self.design.rows * self.model.noise_unit(self.typical["sigma"]) ** 2 < 100 * self.design.roundoff:
             raise ValueError("the fit is exact to rounding, so no chain can explore it; only the closed form applies")
         if self.model.flat_weights and not self.design.independent.all():
             raise ValueError("some terms are aliased, so under a flat prior no chain can converge; leave them out")
@@ -145,36 +146,34 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         if not self.hypers:
             return None
         spectrum, design, flat = self.spectrum, self.design, self.model.flat_weights
-        sd, size = design.scaling.y_scale, float(np.square(spectrum.s).sum() / design.rows) or 1.0
+        sd, size = design.scaling.noise_scale, float(np.square(spectrum.s).sum() / design.rows) or 1.0
         start = self.hypers.typical({"sigma": sd, "beta": sd**-2, "penalty": size, "alpha": size / sd**2})
         with pm.Model() as model:
             h = {name: prior(name, value, initval=start[name]) for name, value in self.hypers.settings.items()}
             alpha, beta = self.model.precisions(h)
             s, q = pm.Data("s", spectrum.s), pm.Data("q", spectrum.q)
-            rows, free = pm.Data("rows", float(design.rows)), pm.Data("free", float(design.rows - design.intercept))
+            total, free = pm.Data("total", design.total), pm.Data("free", float(design.rows - design.intercept))
             # The data, rotated: qⱼ ~ N(0, sⱼ²/α + 1/β) along the columns, and pure noise across them.
             precision = alpha + beta * s**2
             twice = free * (pt.log(beta) - LOG_2PI) - beta * pm.Data("rss", spectrum.rss)
             twice += pt.sum(pt.log((1 if flat else alpha) / precision) - alpha * beta * q**2 / precision)
             if design.intercept:
-                twice -= pt.log(rows)
+                twice -= pt.log(total)
             if spectrum.prior:
                 g = pm.Data("lever", spectrum.lever)
-                spread = pm.Data("level_sd", spectrum.prior[1]) ** 2 + 1 / (rows * beta) + pt.sum(g**2 / precision)
+                spread = pm.Data("level_sd", spectrum.prior[1]) ** 2 + 1 / (total * beta) + pt.sum(g**2 / precision)
                 surprise = pm.Data("gap", spectrum.gap) - pt.sum(g * beta * s * q / precision)
                 twice -= LOG_2PI + pt.log(spread) + surprise**2 / spread
-            pm.Potential("marginal_likelihood", twice / 2)
+            pm.Potential("marginal_likelihood", (twice + pm.Data("log_weights", design.log_weights)) / 2)
         return model
 
     # Prediction
 
-    def _mixture(
-        self, rule: tuple[Conditional, Array], H: Array, offset: float, level: float = 1.0, noisy: bool = True
-    ) -> Mixture:
-        """offset + level·(the mean of f) + Hz, with or without the noise."""
+    def _mixture(self, rule: tuple[Conditional, Array], H: Array, offset: float, level: float, noise: float) -> Mixture:
+        """offset + level·(the mean of f) + Hz, plus an error of variance noise/β."""
         conditional, weight = rule
         mean, variance = conditional.moments(H, level)
-        scale = np.sqrt(variance + noisy / conditional.beta[:, None])
+        scale = np.sqrt(variance + noise / conditional.beta[:, None])
         return Mixture(offset + mean, scale, np.sqrt(variance), weight=weight)
 
     def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
@@ -183,7 +182,8 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         return self.where_estimable(self.predicted(self.spectrum.rotated(X_new)), X_new)
 
     def predicted(self, H: Array) -> Mixture:
-        return self._mixture(self.nodes, H, self.design.scaling.y_centre)
+        noise = 0.0 if self.model.fixed_sigma == 0 else 1.0
+        return self._mixture(self.nodes, H, self.design.scaling.y_centre, 1.0, noise)
 
     def where_estimable(self, y: Mixture, X_new: Array) -> Mixture:
         """Under a flat prior, a row that depends on the weight of an aliased term could be anything."""
@@ -194,16 +194,22 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             y, scale=np.where(known, y.scale, np.inf), f_scale=np.where(known, y.f_scale, np.inf)
         )
 
+    def training_rows(self, rows: Array) -> tuple[Array, Array, Array | float]:
+        """H, the target less its offset and centre, and the weight."""
+        data = self.model.weighted(self.data.take(rows))
+        weights = 1.0 if data.weights is None else data.weights
+        return self.spectrum.rotated(data.X), data.y - self.design.scaling.y_centre, weights
+
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
             return super().held_out(rows, draws)
-        H, y = self.spectrum.rotated(self.X[rows]), self.y[rows]
+        (H, t, row_weights), y = self.training_rows(rows), self.y[rows]
         for conditional, weight in (self.nodes, self.grid):
             mean, variance = conditional.moments(H)
-            beta = conditional.beta[:, None]
+            beta = conditional.beta[:, None] * row_weights
             free = 1 - beta * variance  # one minus the leverage
             free[free < 1e-9] = np.nan  # lost to rounding: such a row is refitted
-            left = Mixture(y - (y - self.design.scaling.y_centre - mean) / free, (beta * free) ** -0.5, weight=weight)
+            left = Mixture(y - (t - mean) / free, (beta * free) ** -0.5, weight=weight)
             # The small rule serves only while leaving a row out barely moves the hyperparameters.
             if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.5:
                 break
@@ -234,7 +240,7 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
 
     def functional(self, H: Array, offset: float, level: float) -> Mixture:
         """The exact posterior of offset + level·(the mean of f) + Hz."""
-        return self._mixture(self.grid, H, offset, level, noisy=False)
+        return self._mixture(self.grid, H, offset, level, noise=0.0)
 
     def hyper_marginals(self) -> dict[str, Marginal]:
         found = self.quadrature.marginals(self.hypers) if self.hypers else {}

@@ -22,13 +22,13 @@ class LinearPosterior[M: LinearMethod](Posterior[M]):
     private = ("theta",)
 
     def __init__(self, model: M, data: Observations, design: Design) -> None:
-        super().__init__(model, data.X, data.y)
+        super().__init__(model, data.X, data.y, **data.extras)
         self.design, self.terms, self.hypers = design, design.terms, model.hyperparameters
 
     @classmethod
     def of(cls, model: M, data: Observations) -> "LinearPosterior[M]":
         """The engine of a method that tunes nothing."""
-        spec, design = designed(model, [(data.X, data.y)])
+        spec, design = designed(model, data)
         return cls(spec.with_defaults(data.y), data, design)
 
     @property
@@ -49,8 +49,9 @@ class LinearPosterior[M: LinearMethod](Posterior[M]):
     def log_likelihood(self, draws: Draws) -> Array:
         """Under Gaussian noise, at a cost that does not depend on the number of rows."""
         theta = self.theta_of(draws)
-        sigma = self.model.noise(self.hypers.filled(draws, len(theta)))["sigma"]
-        return -self.design.rows * (np.log(sigma) + LOG_2PI / 2) - self.design.rss(theta) / (2 * sigma**2)
+        sigma = self.model.noise_unit(self.model.noise(self.hypers.filled(draws, len(theta)))["sigma"])
+        volume = self.design.log_weights / 2 - self.design.rows * (np.log(sigma) + LOG_2PI / 2)
+        return volume - self.design.rss(theta) / (2 * sigma**2)
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
         design, notes = self.design, []
@@ -91,7 +92,7 @@ class LinearPosterior[M: LinearMethod](Posterior[M]):
             origin[first:],
             axes[first:, first:],
             pt.concatenate([[design.means[-1]], centre * pt.ones(design.size)])[first:],
-            pt.concatenate([[sigma / np.sqrt(design.rows)], scale])[first:],
+            pt.concatenate([[sigma / np.sqrt(design.total)], scale])[first:],
         )
         hypers = zip(self.hypers.priors, self.hypers.coordinates(typical), strict=True)
         return [*(Whitening((name,), origin=u) for name, u in hypers), weights]

@@ -8,15 +8,18 @@ import math
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.observations import Observations
 from ...parts.bases import Polynomial
 from .spectrum import Spectrum
 
 MAX_CELLS = 100_000  # past this many numbers in Φ, sampling error dwarfs the digits that would be gained
 
 
-def refined(spectrum: Spectrum, X: Array, y: Array, raw: Array) -> tuple[Array, float] | None:
+def refined(spectrum: Spectrum, data: Observations, raw: Array) -> tuple[Array, float] | None:
     """Better (intercept, w) than `raw`, and their residual sum of squares. None where the steps do not converge."""
-    design = spectrum.design
+    design, X, y = spectrum.design, data.X, data.y
+    if data.weights is not None:  # whose roots, in R, are already rounded
+        return None
     if not isinstance(design.terms.basis, Polynomial) or design.rows != len(y) or len(y) * len(raw) > MAX_CELLS:
         return None
     high, low = _powers(design.terms.basis, X)

@@ -70,9 +70,10 @@ class Spectrum:
         variance = 1 / (alpha[:, None] + np.outer(beta, self.s**2))
         value = np.log(variance).sum(axis=1) + len(self.s) * np.log(np.where(alpha > 0, alpha, 1))
         value -= beta * (self.rss + alpha * (variance @ self.q**2))
-        value += (design.rows - design.intercept) * (np.log(beta) - LOG_2PI) - design.intercept * np.log(design.rows)
+        value += (design.rows - design.intercept) * (np.log(beta) - LOG_2PI) - design.intercept * np.log(design.total)
+        value += design.log_weights
         if self.prior:
-            spread = self.prior[1] ** 2 + 1 / (design.rows * beta) + variance @ self.lever**2
+            spread = self.prior[1] ** 2 + 1 / (design.total * beta) + variance @ self.lever**2
             surprise = self.gap - beta * (variance @ (self.lever * self.s * self.q))
             value -= LOG_2PI + np.log(spread) + surprise**2 / spread
         return value / 2
@@ -87,7 +88,7 @@ class Conditional:
         self.variance = 1 / (alpha[:, None] + np.outer(beta, spectrum.s**2))
         before = beta[:, None] * self.variance * (spectrum.s * spectrum.q)
         # The mean of y observes g·z, blurred by the intercept's prior and by the noise of a mean.
-        noise = design.intercept / (design.rows * beta)
+        noise = design.intercept / (design.total * beta)
         self.blur = noise + (spectrum.prior[1] ** 2 if spectrum.prior else np.inf)
         self.gain = self.variance * g
         self.spread = self.blur + self.gain @ g

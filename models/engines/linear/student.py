@@ -116,11 +116,12 @@ class StudentPosterior(GaussianPosterior):
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
             return super().held_out(rows, draws)
-        mean, leverage = self.unit.moments(self.spectrum.rotated(self.X[rows]))
-        residual = self.y[rows] - self.design.scaling.y_centre - mean
+        H, t, weights = self.training_rows(rows)
+        mean, variance = self.unit.moments(H)
+        residual, leverage = t - mean, weights * variance
         free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)  # a row that alone fixes a term is refitted
-        left = (self.Q - residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
-        return Mixture(self.y[rows] - residual / free, np.sqrt(left / free), df=max(self.df - 1, 1))
+        left = (self.Q - weights * residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
+        return Mixture(self.y[rows] - residual / free, np.sqrt(left / (weights * free)), df=max(self.df - 1, 1))
 
     @cached_property
     def mode(self) -> tuple[Draws, Array]:
@@ -142,7 +143,7 @@ class LeastSquaresPosterior(StudentPosterior):
         design = self.design
         raw = self.terms.to_raw @ self.mode[1]
         raw[0] += design.scaling.y_centre
-        raw, rss = refined(self.spectrum, self.X, self.y, raw) or (raw, self.Q)
+        raw, rss = refined(self.spectrum, self.model.weighted(self.data), raw) or (raw, self.Q)
         rss = rss if self.Q else 0.0
         T = self.terms.to_raw
         H = np.vstack([T[:1, 1:] - design.means[:-1], T[1:, 1:]]) @ self.spectrum.W

@@ -1,15 +1,17 @@
 """What the Gaussian linear methods leave to be optimised: ridge's penalty, and the precisions of the evidence."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ...bayesian_linear import BayesianLinear
 from ...core.arrays import Array, chunks
-from ...core.method import Blocks
+from ...core.observations import Observations
 from ...referees.quadrature import maximise
 from .spectrum import Spectrum
 
 
-def best_penalty(spectrum: Spectrum, blocks: Blocks) -> float:
+def best_penalty(spectrum: Spectrum, blocks: Iterable[Observations]) -> float:
     """Leaving row n out turns its residual eₙ into eₙ/(1 − hₙ), and one SVD gives e and h for every λ."""
     design, s = spectrum.design, spectrum.s[spectrum.s > 0]
     if not len(s) or design.rows < 3:
@@ -17,12 +19,16 @@ def best_penalty(spectrum: Spectrum, blocks: Blocks) -> float:
 
     def score(logs: Array) -> Array:
         shrink = 1 / (spectrum.s[:, None] ** 2 + np.exp(logs.T))
-        weights, total = shrink * (spectrum.s * spectrum.q)[:, None], np.zeros(len(logs))
-        for X, y in blocks:
-            for rows in chunks(len(y), design.size + len(logs), 100_000):
-                H = spectrum.rotated(X[rows])
-                error = H @ weights - (y[rows] - design.scaling.y_centre - design.means[-1])[:, None]
-                error /= 1 - design.intercept / design.rows - np.square(H, out=H) @ shrink
+        slopes, total = shrink * (spectrum.s * spectrum.q)[:, None], np.zeros(len(logs))
+        for block in blocks:
+            for rows in chunks(len(block), design.size + len(logs), 100_000):
+                H, weight = spectrum.rotated(block.X[rows]), np.ones(1)
+                t = (block.y[rows] - design.scaling.y_centre - design.means[-1])[:, None]
+                if block.weights is not None:
+                    weight = block.weights[rows, None]
+                    H, t = np.sqrt(weight) * H, np.sqrt(weight) * t
+                error = H @ slopes - t
+                error /= 1 - weight * design.intercept / design.total - np.square(H, out=H) @ shrink
                 total -= np.einsum("nk,nk->k", error, error)
         return total
 
@@ -41,7 +47,7 @@ def best_penalty(spectrum: Spectrum, blocks: Blocks) -> float:
 
 def best_precisions(model: BayesianLinear, spectrum: Spectrum) -> dict[str, float]:
     """Those of α and β that were left out, at the maximum of the evidence."""
-    rows, variance = spectrum.design.rows, spectrum.design.scaling.y_scale**2
+    rows, variance = spectrum.design.rows, spectrum.design.scaling.noise_scale**2
     if model.beta is None and rows <= spectrum.design.intercept:
         raise ValueError("one row cannot tell the noise: give beta, or use full-bayes")
     s = spectrum.s[spectrum.s > 0] if spectrum.s.any() else np.ones(1)
