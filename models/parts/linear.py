@@ -145,7 +145,7 @@ class LinearMethod(Method):
         if isinstance(self.intercept, Normal):
             return self.intercept.mu, self.intercept.sd, np.zeros(terms.size)
         if self.intercept is True and not self.flat_intercept:
-            return terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.to_standard[0, 1:]
+            return terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.mean
         return None
 
     # The rows' extras, under Gaussian noise
@@ -226,11 +226,11 @@ class LinearMethod(Method):
         terms, h = self.terms, self.hyperparameters.draw(rng, size)
         if (u := self.prior_weights(h, len(data), rng)) is None:
             return None
-        columns = terms.columns(X_new) if terms.scaling.standardised else terms(X_new) - terms.to_standard[0, 1:]
+        columns = terms.columns(X_new) if terms.scaling.standardised else terms(X_new) - terms.mean
         at_centre = np.zeros(size)  # f where the columns take their means
         if prior := self.intercept_prior():
-            w = u @ terms.to_raw[1:, 1:].T if terms.scaling.standardised else u
-            at_centre = rng.normal(prior[0], prior[1], size) + w @ (terms.to_standard[0, 1:] - prior[2])
+            w = u @ terms.raw_map[1:, 1:].T if terms.scaling.standardised else u
+            at_centre = rng.normal(prior[0], prior[1], size) + w @ (terms.mean - prior[2])
         return at_centre[:, None] + u @ columns.T, self.noise(h)["sigma"][:, None]
 
     def log_prior(self, draws: Draws, data: Observations) -> Array | None:

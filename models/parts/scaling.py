@@ -16,12 +16,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale
+from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale, chunks
 from ..core.inputs import Recoding
 from ..core.lazy import Tensor, pm, pt
 from ..core.method import Blocks
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
+from .matrices import Matrix, affine, compact, dense, identity
 
 CONSTANT = 1e-7
 """Terms are of order 1 before they are standardised, so one with a smaller sd than this varies by rounding alone."""
@@ -136,41 +137,61 @@ class Terms:
         """f at each row, for one θ or for each of a stack."""
         return self.scaling.y_centre + (theta[..., :1] + theta[..., 1:] @ self.columns(X).T)
 
+    def _expansion(self, M: Matrix) -> Matrix:
+        return M if self.basis == Polynomial(1) else compact(self.basis.expansion(dense(M)))
+
     @cached_property
-    def to_raw(self) -> Array:
+    def raw_map(self) -> Matrix:
         """T, with (intercept − y_centre, w) = Tθ."""
-        s = self.scaling
-        T = np.diag(1 / np.array([1, *s.scale]))
-        T[0, 1:] = -np.divide(s.centre, s.scale)
-        (centre, scale), M = self._units, self.recoding.matrix(len(s.x_scale))
-        M[0, 1:] -= centre
+        (centre, scale), s = self._units, self.scaling
+        M = affine(-centre / scale, 1 / scale)
+        M = compact(self.recoding.matrix(len(scale))) @ M if self.recoding else M
         with np.errstate(all="ignore"):
-            T = self.basis.expansion(M / np.append(1, scale)) @ T
-        if not (np.abs(T).max() < 1e150 and np.abs(T).max(axis=1).min() > 1e-150):
+            T = self._expansion(M) @ affine(-np.divide(s.centre, s.scale), 1 / np.array(s.scale))
+        sizes = abs(T).sum(axis=1)
+        if not (sizes.max() < 1e150 and sizes.min() > 1e-150):
             raise ValueError("powers of these inputs overflow in their own units; lower the degree or rescale them")
         return T
 
     @cached_property
-    def to_standard(self) -> Array:
-        """The inverse of T, by the same algebra run the other way. Its first row is (1, the mean of Φ)."""
-        s = self.scaling
-        inverse = np.diag([1.0, *s.scale])
-        inverse[0, 1:] = s.centre
-        (centre, scale), M = self._units, self.recoding.inverse().matrix(len(s.x_scale))
-        M[0] += centre @ M[1:]
-        M[1:] *= scale[:, None]
-        return inverse @ self.basis.expansion(M)
+    def standard_map(self) -> Matrix:
+        """The inverse of T, by the same algebra run the other way."""
+        M, s = affine(*self._units), self.scaling
+        M = M @ compact(self.recoding.inverse().matrix(len(s.x_scale))) if self.recoding else M
+        return affine(np.array(s.centre), np.array(s.scale)) @ self._expansion(M)
 
-    def in_units(self, theta: Array) -> Draws:
-        """`w` and `intercept` for one θ or for each of a stack."""
-        raw = theta @ self.to_raw.T
-        named = {"w": raw[..., 1:]} if self.size else {}
-        return named | ({"intercept": self.scaling.y_centre + raw[..., 0]} if self.intercept else {})
+    @property
+    def prior_map(self) -> Matrix:
+        """S, such that the prior acts on Sw: the weights of the standardised columns, or w itself."""
+        return self.standard_map[1:, 1:] if self.scaling.standardised else identity(self.size)
+
+    @cached_property
+    def mean(self) -> Array:
+        """Of Φ, over the rows that it was scaled to; zeros without an intercept."""
+        return dense(self.standard_map[:1, 1:])[0]
+
+    # The three maps as plain arrays
+
+    @cached_property
+    def to_raw(self) -> Array:
+        return dense(self.raw_map)
+
+    @cached_property
+    def to_standard(self) -> Array:
+        return dense(self.standard_map)
 
     @property
     def to_prior(self) -> Array:
-        """S, such that the prior acts on Sw: the weights of the standardised columns, or w itself."""
-        return self.to_standard[1:, 1:] if self.scaling.standardised else np.eye(self.size)
+        return dense(self.prior_map)
+
+    def in_units(self, theta: Array) -> Draws:
+        """`w` and `intercept` for one θ or for each of a stack."""
+        raw = np.empty(theta.shape)
+        stack, out = theta.reshape(-1, self.size + 1), raw.reshape(-1, self.size + 1)
+        for part in chunks(len(stack), self.size, 200_000):  # a sparse product transposes, so keep that in the cache
+            out[part] = stack[part] @ self.raw_map.T
+        named = {"w": raw[..., 1:]} if self.size else {}
+        return named | ({"intercept": self.scaling.y_centre + raw[..., 0]} if self.intercept else {})
 
     def prior(self, name: str, family: type["pm.Continuous"], scale: Tensor | float | None = None) -> Tensor:
         """Inside a `pm.Model`: weights w in the data's units, such that Sw ~ family(0, scale), or flat."""

@@ -47,7 +47,7 @@ class GaussianLinear(LinearMethod):
         if self.flat_weights or "w" not in draws or next(iter(self.hypers)) in self.hyperparameters.priors:
             return top
         alpha = self.precisions(self.hyperparameters.filled(draws, count(draws)))[0]
-        squares = np.square(draws["w"] @ self.terms.to_prior.T).sum(axis=1)
+        squares = np.square(draws["w"] @ self.terms.prior_map.T).sum(axis=1)
         return (self.terms.size * np.log(alpha) - alpha * squares) / 2 + (0 if top is None else top)
 
     def log_evidence(self, data: Observations) -> float:

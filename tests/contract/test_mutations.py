@@ -163,7 +163,7 @@ def giving_up_after(seconds):
 
 
 BUGS = [
-    ("raw ridge", "linear.design.Design.from_prior", (), 1.5),
+    ("raw ridge", "linear.design.Design.prior_axes", (), 1.5),
     ("ridge", "linear.tuning.best_penalty", (), 100),
     ("ols", "linear.student.StudentPosterior.variance", (), 2),
     ("full-bayes", "linear.spectrum.Conditional.moments", (1,), 2),

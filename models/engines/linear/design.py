@@ -14,6 +14,7 @@ from ...core.observations import Observations
 from ...core.spec import require
 from ...parts.bases import Polynomial
 from ...parts.linear import INTERCEPT_SDS, Absorbed, LinearMethod
+from ...parts.matrices import Matrix, dense, identity
 from ...parts.priors import Normal
 from ...parts.scaling import CONSTANT, Scaling, Terms
 
@@ -101,14 +102,20 @@ class Design:
     # The prior
 
     @cached_property
-    def from_prior(self) -> Array:
+    def prior_axes(self) -> Matrix:
         """B, with θ₁: = Bu, where u are the weights that the prior or penalty acts on."""
-        return np.eye(self.size) if self.scaling.standardised else self.terms.to_standard[1:, 1:]
+        return identity(self.size) if self.scaling.standardised else self.terms.standard_map[1:, 1:]
+
+    @cached_property
+    def from_prior(self) -> Array:
+        """B as a plain array."""
+        return dense(self.prior_axes)
 
     def intercept_prior(self, method: LinearMethod) -> InterceptPrior | None:
         """None if it is flat or absent."""
         if isinstance(method.intercept, Normal):
-            return method.intercept.mu - self.scaling.y_centre, method.intercept.sd, self.terms.to_raw[0, 1:]
+            lever = dense(self.terms.raw_map[:1, 1:])[0]
+            return method.intercept.mu - self.scaling.y_centre, method.intercept.sd, lever
         if method.intercept is True and not method.flat_intercept:
             return 0.0, INTERCEPT_SDS * self.scaling.y_scale, np.zeros(self.size)
         return None
@@ -122,11 +129,15 @@ class Design:
         if len(A) >= self.size and self.intercept and np.abs(A.diagonal()).min(initial=1) > ALIASED:
             return np.ones(self.size, dtype=bool)
         Q, keep = np.empty((len(A), 0)), np.zeros(self.size, dtype=bool)
-        for j, column in enumerate(A.T):
-            rest = column - Q @ (Q.T @ column)
-            rest -= Q @ (Q.T @ rest)  # twice is enough for orthogonality
-            if np.linalg.norm(rest) > ALIASED:
-                Q, keep[j] = np.column_stack([Q, rest / np.linalg.norm(rest)]), True
+        for part in chunks(self.size, 1, 100):
+            if Q.shape[1] == len(A):  # they span everything
+                break
+            outside = np.linalg.norm(A[:, part] - Q @ (Q.T @ A[:, part]), axis=0) > ALIASED
+            for j in part.start + np.flatnonzero(outside):
+                rest = A[:, j] - Q @ (Q.T @ A[:, j])
+                rest -= Q @ (Q.T @ rest)  # twice is enough for orthogonality
+                if np.linalg.norm(rest) > ALIASED:
+                    Q, keep[j] = np.column_stack([Q, rest / np.linalg.norm(rest)]), True
         return keep
 
     @cached_property
@@ -150,7 +161,7 @@ class Design:
 
     def named(self, which: Array, features: Sequence[str]) -> str:
         if self.terms.recoding:  # a recoded column stands for several terms
-            which = self.terms.to_raw[1:, 1:][:, which].any(axis=1)
+            which = abs(self.terms.raw_map[1:, 1:]) @ which > 0
         names = [term for term, chosen in zip(self.terms.basis.terms(features), which, strict=True) if chosen]
         return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
 

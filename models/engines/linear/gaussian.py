@@ -17,11 +17,15 @@ from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.protocols import Estimates, Evidence, Marginal, Whitening
 from ...core.sample import Progress, Sample, in_chains
+from ...parts.matrices import dense
 from ...parts.priors import prior
 from ...referees.gaussian import GaussianLinear
 from ...referees.quadrature import Quadrature, maximise
 from .posterior import LinearPosterior
 from .spectrum import Conditional, Spectrum
+
+MOST_CELLS = 2_000_000  # nodes × weights
+MOST_RETUNING = 3e9  # rows × the cost of a factorisation, past which leave-one-out retunes by folds
 
 
 def log_posterior(model: GaussianLinear, spectrum: Spectrum, U: Array) -> Array:
@@ -36,6 +40,8 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
     def __init__(self, model: GaussianLinear, data: Observations, spectrum: Spectrum) -> None:
         super().__init__(model, data, spectrum.design)
         self.spectrum = spectrum
+        if self.design.rows**2 * self.design.size * min(self.design.rows, self.design.size) > MOST_RETUNING:
+            self.exact_loo_rows = 0
         # A method of `self` would make a cycle with the grid that keeps it, and the rows would outlive the fit.
         self.log_posterior = partial(log_posterior, model, spectrum)
 
@@ -138,9 +144,10 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         if "y" not in model:  # the collapsed model has no weights
             return ()
         self.require_explorable()
-        (alpha, beta), s, q = self.model.precisions(self.hypers_in(model)), self.spectrum.s, self.spectrum.q
+        spectrum = Spectrum.of(self.design, self.spectrum.prior, self.model.flat_weights, square=True)
+        (alpha, beta), s, q = self.model.precisions(self.hypers_in(model)), spectrum.s, spectrum.q
         precision = alpha + beta * s**2
-        return self.whitenings(self.typical, self.spectrum.W, beta * (s * q) / precision, precision**-0.5, beta**-0.5)
+        return self.whitenings(self.typical, spectrum.W, beta * (s * q) / precision, precision**-0.5, beta**-0.5)
 
     def collapsed(self) -> Model | None:
         if not self.hypers:
@@ -198,18 +205,15 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         """H, the target less its offset and centre, and the weight."""
         data = self.model.weighted(self.data.take(rows))
         weights = 1.0 if data.weights is None else data.weights
-        return self.spectrum.rotated(data.X), data.y - self.design.scaling.y_centre, weights
+        return self.design.centred(data.X, self.spectrum.W), data.y - self.design.scaling.y_centre, weights
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
             return super().held_out(rows, draws)
         (H, t, row_weights), y = self.training_rows(rows), self.y[rows]
         for conditional, weight in (self.nodes, self.grid):
-            mean, variance = conditional.moments(H)
-            beta = conditional.beta[:, None] * row_weights
-            free = 1 - beta * variance  # one minus the leverage
-            free[free < 1e-9] = np.nan  # lost to rounding: such a row is refitted
-            left = Mixture(y - (t - mean) / free, (beta * free) ** -0.5, weight=weight)
+            residual, free = conditional.residuals(H, t, row_weights)  # a row with a NaN is refitted
+            left = Mixture(y - residual / free, (conditional.beta[:, None] * row_weights * free) ** -0.5, weight=weight)
             # The small rule serves only while leaving a row out barely moves the hyperparameters.
             if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.5:
                 break
@@ -240,7 +244,16 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
 
     def functional(self, H: Array, offset: float, level: float) -> Mixture:
         """The exact posterior of offset + level·(the mean of f) + Hz."""
-        return self._mixture(self.grid, H, offset, level, noise=0.0)
+        # Thousands of weights get every other node, which is good to `quadrature.error`: about five digits.
+        many = self.hypers and len(H) * len(self.grid[1]) > MOST_CELLS
+        rule = self.mixed(self.quadrature.rule(lost=1e-7, stride=2)) if many else self.grid
+        return self._mixture(rule, H, offset, level, noise=0.0)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """H for the intercept, to which the mean of f is added, and then for each weight."""
+        T, along = self.terms.raw_map, self.spectrum.along
+        return np.vstack([along(dense(T[:1, 1:]) - self.design.means[:-1]), along(T[1:, 1:])])
 
     def hyper_marginals(self) -> dict[str, Marginal]:
         found = self.quadrature.marginals(self.hypers) if self.hypers else {}
@@ -249,12 +262,11 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         return found
 
     def marginals(self) -> dict[str, Marginal]:
-        design, T, W = self.design, self.terms.to_raw, self.spectrum.W
-        found = self.hyper_marginals()
+        design, H, found = self.design, self.coefficients, self.hyper_marginals()
         if design.size:
-            w = self.functional(T[1:, 1:] @ W, 0.0, 0.0)
+            w = self.functional(H[1:], 0.0, 0.0)
             aliased = self.model.flat_weights & ~design.independent
             found["w"] = dataclasses.replace(w, loc=np.where(aliased, np.nan, w.loc))
         if design.intercept:
-            found["intercept"] = self.functional((T[:1, 1:] - design.means[:-1]) @ W, design.scaling.y_centre, 1.0)
+            found["intercept"] = self.functional(H[:1], design.scaling.y_centre, 1.0)
         return found

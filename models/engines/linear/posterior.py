@@ -40,7 +40,7 @@ class LinearPosterior[M: LinearMethod](Posterior[M]):
         if "theta" in draws:
             return draws["theta"]
         first = draws["intercept"] - self.terms.scaling.y_centre if "intercept" in draws else 0 * draws["w"][:, 0]
-        return np.column_stack([first, draws.get("w", np.empty((len(first), 0)))]) @ self.terms.to_standard.T
+        return np.column_stack([first, draws.get("w", np.empty((len(first), 0)))]) @ self.terms.standard_map.T
 
     def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
         assert draws is not None

@@ -117,9 +117,7 @@ class StudentPosterior(GaussianPosterior):
         if draws is not None:
             return super().held_out(rows, draws)
         H, t, weights = self.training_rows(rows)
-        mean, variance = self.unit.moments(H)
-        residual, leverage = t - mean, weights * variance
-        free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)  # a row that alone fixes a term is refitted
+        residual, free = self.unit.residuals(H, t, weights)  # a row that alone fixes a term has a NaN, and is refitted
         left = (self.Q - weights * residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
         return Mixture(self.y[rows] - residual / free, np.sqrt(left / (weights * free)), df=max(self.df - 1, 1))
 
@@ -141,13 +139,11 @@ class LeastSquaresPosterior(StudentPosterior):
     def estimate(self) -> Estimates:
         """`sigma` divides by N; the standard errors divide by N − rank, and are infinite for a dropped term."""
         design = self.design
-        raw = self.terms.to_raw @ self.mode[1]
+        raw = self.terms.raw_map @ self.mode[1]
         raw[0] += design.scaling.y_centre
         raw, rss = refined(self.spectrum, self.model.weighted(self.data), raw) or (raw, self.Q)
         rss = rss if self.Q else 0.0
-        T = self.terms.to_raw
-        H = np.vstack([T[:1, 1:] - design.means[:-1], T[1:, 1:]]) @ self.spectrum.W
-        unit = self.unit.moments(H, np.eye(1, len(raw))[0])[1][0]
+        unit = self.unit.moments(self.coefficients, np.eye(1, len(raw))[0])[1][0]
         se = np.sqrt(unit * rss / self.df) if self.df else np.full(len(raw), np.inf)
         found: Estimates = {"w": raw[1:], "w_se": np.where(design.independent, se[1:], np.inf)}
         if design.intercept:

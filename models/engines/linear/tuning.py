@@ -21,8 +21,8 @@ def best_penalty(spectrum: Spectrum, blocks: Iterable[Observations]) -> float:
         shrink = 1 / (spectrum.s[:, None] ** 2 + np.exp(logs.T))
         slopes, total = shrink * (spectrum.s * spectrum.q)[:, None], np.zeros(len(logs))
         for block in blocks:
-            for rows in chunks(len(block), design.size + len(logs), 100_000):
-                H, weight = spectrum.rotated(block.X[rows]), np.ones(1)
+            for rows in chunks(len(block), len(spectrum.s) + len(logs), 100_000):
+                H, weight = design.centred(block.X[rows], spectrum.W), np.ones(1)
                 t = (block.y[rows] - design.scaling.y_centre - design.means[-1])[:, None]
                 if block.weights is not None:
                     weight = block.weights[rows, None]

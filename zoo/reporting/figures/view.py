@@ -78,6 +78,8 @@ class View:
 
     @cached_property
     def held_out(self) -> HeldOut | str:
+        if not self.fit.sample.draws:
+            return "No leave-one-out checks: these data leave the noise unknown or zero."
         try:
             return leave_one_out(self.fit, self.rows, refit=False)
         except ValueError as error:
