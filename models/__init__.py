@@ -101,6 +101,7 @@ from .core.sample import (
     in_chains as in_chains,
 )
 from .core.spec import Spec as Spec, require as require, require_count as require_count, suggestion as suggestion
+from .parts.durations import days as days
 from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
 from .parts.families.family import Family as Family
 from .parts.linear import LinearMethod as LinearMethod

@@ -116,6 +116,12 @@ class Grouping(Spec):
         """How many effects each level has."""
         return self.intercept + len(self.slopes)
 
+    @property
+    def axis(self) -> str:
+        """The name of the axis along its levels, which may not be that of another axis or variable."""
+        taken = "chain draw row term feature X y t w f intercept sigma df shape weights se trials offset"
+        return f"{self.name}_level" if self.name in taken.split() else self.name
+
 
 class Smooth(Spec):
     """A formula's s(…): a curve along one column of X or a surface over two, times the column `by` if there is one.

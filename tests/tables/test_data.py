@@ -111,7 +111,7 @@ def test_a_saved_encoding_that_says_nothing_of_zones_takes_either():
     saved = json.loads(json.dumps(Data({"t": ["1970-01-02"]}, [1]).encoding.to_dict()))
     del saved["inputs"][0]["zoned"]
     encoding, new = Encoding.from_dict(saved), pd.DataFrame({"t": ["1970-01-02 06:00", "1970-01-02 07:00+01:00"]})
-    assert encoding.values(encoding.select(new))["t"].tolist() == [1.25, 1.25]
+    assert encoding.values(new, encoding.inputs)["t"].tolist() == [1.25, 1.25]
 
 
 @pytest.mark.parametrize(
@@ -125,8 +125,8 @@ def test_a_saved_encoding_that_says_nothing_of_zones_takes_either():
         ([1, 2], np.ones((2, 2)), "one column"),
         ([1, np.inf], [1, 2], "'x1', row 1: inf is infinite"),
         ([1, 2], [1, -np.inf], "'y', row 1: -inf is infinite"),
-        ([1, 2], ["a", "b"], "'a' is not a number"),
-        ([1, 2], pd.Series(["a", "b"], dtype="category"), "'a' is not a number"),
+        ([1, 2], ["a", "1"], "'a' is not a number"),
+        ([1, 2], pd.Series(["a", "1"], dtype="category"), "'a' is not a number"),
         ([1j, 2], [1, 2], "not a number"),
         (pd.DataFrame({"a": [[1], [2]]}), [1, 2], "lists"),
         (sparse.eye_array(2), [1, 2], "sparse"),

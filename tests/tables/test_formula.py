@@ -202,7 +202,7 @@ def test_code_in_a_formula_is_refused_and_not_run(tmp_path, code):
         ("y ~ 0", "no input"),
         ("y ~ C(g, ref='z')", "'z' is not among the categories of 'g'"),
         ("y ~ C(g, ref='p') + a:C(g, ref='q')", "two baselines"),
-        ("y ~ a + (1 | g)", r"cannot hold '\|'"),
+        ("y ~ a | g", "stands on its own"),
         ("y ~ a +", "cannot read"),
         ("y ~ 2:a", r"inside I\(\)"),
         ("y ~ log(g)", "'g' holds categories"),
@@ -218,7 +218,7 @@ def test_a_bad_formula_is_refused_with_its_cause(formula, cause):
         Data(TABLE, formula=formula)
 
 
-WORDS = [*"abgh+-*:/^~|.,(){}`'012 ", "**", "log(", "I(", "C(", "poly(", "scale(", "%in%", "[", "]"]
+WORDS = [*"abgh+-*:/^~|.,(){}`'012 ", "**", "log(", "I(", "C(", "poly(", "scale(", "%in%", "[", "]", "s(", "(1|g)"]
 
 
 @settings(max_examples=200)

@@ -68,7 +68,7 @@ REFUSED = {
     "add a header": "1,2\n3,4\n",
     "no column 'y'.*'a', 'b'": "a,b\n1,2\n",
     "2 columns are named 'x'": "x,x,y\n1,2,3\n",
-    "'y', line 2: 'low' is not a number": "x,y\n1,low\n2,high\n",
+    "'y', line 2: 'low' is not a number": "x,y\n1,low\n2,high\n3,middling\n",
     "'x', line 4: 'about 3' is not a number": "x,y\n1,1\n2,2\nabout 3,3\n4,4\n",
     "'700 g' is not a number in kg": "x,y\n1 kg,1\n2 kg,2\n3 kg,3\n700 g,4\n",
     "'500' is not a number in k": "x,y\n1k,1\n2k,2\n3k,3\n500,4\n",

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.models import Array, Estimates, Method, PointEstimate, name_of
 from zoo.tables import Data, Frames
 
-from .fitted import conditioned
+from .fitted import conditioned, mean_given, whole_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,13 +21,14 @@ class Estimate(Mapping[str, Array | float]):
     posterior: PointEstimate
     found: Estimates
 
-    def predict(self, X_new: Any, *, allow_unseen: bool = False) -> Array:
+    def predict(self, X_new: Any, *, allow_unseen: bool = False, **extras: object) -> Array:
         """A value for each row; NaN where an input is missing or, with `allow_unseen`, a category is new."""
-        X = self.data.encode(X_new, allow_unseen)
-        whole, values = ~np.isnan(X).any(axis=1), np.full(len(X), np.nan)
-        if whole.any():
-            values[whole] = self.posterior.point(X if whole.all() else X[whole])
-        return values
+        new = self.data.encode_rows(X_new, allow_unseen, False, **extras)
+        X, whole = new.values, whole_rows(new.values, new.extras)
+        values = np.full(len(X), np.nan)
+        if len(whole):
+            values[whole] = self.posterior.point(X if len(whole) == len(X) else X[whole])
+        return mean_given(self.model, values, new.extras)
 
     def __getitem__(self, name: str) -> Array | float:
         return self.found[name]

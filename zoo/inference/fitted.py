@@ -7,23 +7,30 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from zoo.diagnostics.diagnosis import Diagnosis, diagnose
 from zoo.models import (
+    FAMILIES,
     Array,
     Draws,
     Estimates,
     Evidence,
+    Extras,
     HasEvidence,
+    HasFamily,
     HasMarginals,
     Labels,
     Marginal,
     Method,
     Mixture,
+    Note,
     PointEstimate,
     Posterior,
+    RowError,
     Sample,
     as_method,
+    at_rows,
     chunks,
     in_chains,
     name_of,
@@ -43,11 +50,38 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
     given = as_method(model)
     require(isinstance(data, Data | Frames), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     if isinstance(data, Data):
-        return given, data, given.for_inputs(data.described()).condition(data.X, data.y)
+        try:
+            posterior = given.for_inputs(data.described()).condition(data.X, data.y, **data.extras)
+        except RowError as error:
+            raise data.complaint(error.position, error.problem) from None
+        if data.transformed and (family := FAMILIES[posterior.model.family_name]).discrete:
+            raise ValueError(
+                f"the {family.name} family is for {data.target_column} as it stands, not for {data.target}; "
+                'drop the transform, or name family="gaussian"'
+            )
+        return given, data, posterior
     kept = data.first(STREAM_KEPT)
     posterior = given.for_inputs(kept.described()).absorb(data, kept.X, kept.y)
     kept.notes = data.notes
     return given, kept, posterior
+
+
+def whole_rows(X: Array, extras: Extras) -> Array:
+    """The numbers of the rows that have no missing value."""
+    return np.flatnonzero(~np.isnan(sum(extras.values(), np.einsum("nd->n", X))))  # a NaN spoils its row's sum
+
+
+def mean_given(model: Method, mean: Array, extras: Extras) -> Array:
+    """The mean of y at rows with these extras, from its mean at the same rows with none."""
+    if "offset" in extras:
+        match FAMILIES[model.family_name].link:
+            case "log":
+                mean = mean * np.exp(extras["offset"])
+            case "logit":
+                mean = special.expit(special.logit(mean) + extras["offset"])
+            case _:
+                mean = mean + extras["offset"]
+    return mean * extras["trials"] if "trials" in extras else mean
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +136,15 @@ class Fitted:
 
     @cached_property
     def labels(self) -> Labels:
-        return self.model.labels(self.data.features, self.data.X)
+        """The model's, with a grouping's levels as the table has them in place of their codes."""
+        levels = self.data.levels
+        own = {grouping.axis: levels[grouping.name] for grouping in self.data.encoding.groupings}
+
+        def relabelled(axis: tuple[str, list[str]]) -> tuple[str, list[str]]:
+            return axis[0], own.get(*axis)
+
+        found = self.model.labels(self.data.features, self.data.X).items()
+        return {name: [*map(relabelled, x)] if isinstance(x, list) else relabelled(x) for name, x in found}
 
     @cached_property
     def estimate(self) -> Estimates:
@@ -131,7 +173,12 @@ class Fitted:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.sample, self.monitored, self.labels, self.posterior.notes(self.data.features))
+        notes, y = [*self.posterior.notes(self.data.features)], self.data.y
+        only_gaussian = self.model.family_name == "gaussian" and not isinstance(self.model, HasFamily)
+        if only_gaussian and np.ptp(y) == 1 and np.isin(y, (0, 1)).all():
+            advice = "so predictions can fall outside 0 to 1; for probabilities, use glm"
+            notes.append(Note(f"{name_of(self.model)} fits the 0s and 1s as plain numbers, {advice}.", "pass"))
+        return diagnose(self.sample, self.monitored, self.labels, notes)
 
     @cached_property
     def reported(self) -> Draws:
@@ -150,10 +197,13 @@ class Fitted:
             return None
         return thin(self.sample.flat, self.posterior.components)
 
-    def mixtures(self, X: Array) -> Iterator[tuple[Array, Mixture]]:
-        """The predictive distribution at encoded inputs, as (row numbers, mixture), a chunk of whole rows at a time."""
-        whole = np.flatnonzero(~np.isnan(np.einsum("nd->n", X)))  # a NaN spoils its row's sum
+    def mixtures(self, X: Array, extras: Extras | None = None) -> Iterator[tuple[Array, Mixture]]:
+        """The predictive distribution at encoded rows, as (row numbers, mixture), a chunk of whole rows at a time."""
+        extras = extras or {}
+        whole = whole_rows(X, extras)
         with task("Predicting") as progress:
             for part in chunks(len(whole), self.posterior.components):
-                yield whole[part], self.posterior.predictive(X[whole[part]], self.components)
+                rows = whole[part]
+                mixture = self.posterior.predictive(X[rows], self.components)
+                yield rows, mixture.given(**at_rows(extras, rows)) if extras else mixture
                 progress(part.stop / len(whole))

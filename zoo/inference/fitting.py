@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.models import (
+    FAMILIES,
     Array,
     Method,
     Mixture,
@@ -22,7 +23,7 @@ from zoo.runtime.results import Result, seeded
 from zoo.storage import saving
 from zoo.tables import Data, Frames
 
-from .fitted import Fitted
+from .fitted import Fitted, mean_given
 from .loo import HeldOut, leave_one_out
 from .routes import Settings
 from .samplers import SamplerLike
@@ -71,7 +72,7 @@ def load(path: str | Path) -> "Fit":
     >>> zoo.load("fit.nc").predict(new_rows)
     """
     with saving.loading(path) as saved:
-        posterior = saved.resolved.condition(saved.data.X, saved.data.y)
+        posterior = saved.resolved.condition(saved.data.X, saved.data.y, **saved.data.extras)
         return Fit(
             saved.given,
             saved.data,
@@ -98,40 +99,48 @@ class Fit(Fitted, Result):
 
     # Prediction
 
-    def predict(self, X_new: Any, level: float = LEVEL, *, allow_unseen: bool = False) -> pd.DataFrame:
+    def predict(
+        self, X_new: Any, level: float = LEVEL, *, allow_unseen: bool = False, **extras: object
+    ) -> pd.DataFrame:
         """A row for each input: mean, sd (with noise), f_sd (without), and the central interval, with noise.
 
+        Outside the Gaussian family, mean_lower and mean_upper are the central interval of the mean.
         A category that training did not see is an error or, with `allow_unseen`, leaves its row empty.
+        The rows' `weights`, `se` and `trials` come from their columns, if they have them, or from these keywords.
         """
         require(isinstance(level, float) and 0 < level < 1, "level", level, "between 0 and 1")
-        X = self.data.encode(X_new, allow_unseen)
-        quantiles = [(1 - level) / 2, (1 + level) / 2, *([0.5] if self.data.transformed else [])]
-        values = np.full((len(X), 3 + len(quantiles)), np.nan)
-        for rows, mixture in self.mixtures(X):
-            values[rows] = mixture.summary(quantiles)
-        index = self.data.row_labels(X_new)
-        table = pd.DataFrame(values[:, :5], index=index, columns=["mean", "sd", "f_sd", "lower", "upper"])
+        new, tails = self.data.encode_rows(X_new, allow_unseen, False, **extras), [(1 - level) / 2, (1 + level) / 2]
+        quantiles = [*tails, 0.5] if self.data.transformed else tails
+        bounds = [] if self.model.family_name == "gaussian" else ["mean_lower", "mean_upper"]
+        columns = ["mean", "sd", "f_sd", "lower", "upper", *(["median"] if self.data.transformed else []), *bounds]
+        values = np.full((len(new.values), len(columns)), np.nan)
+        for rows, mixture in self.mixtures(new.values, new.extras):
+            found = mixture.summary(quantiles)
+            values[rows] = np.hstack([found, _of_mean(mixture, tails)]) if bounds else found
+        table = pd.DataFrame(values, index=self.data.row_labels(X_new), columns=columns)
         if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not
-            for name, column in {"median": 5, "lower": 3, "upper": 4}.items():
-                table[f"{self.data.target_column}_{name}"] = self.data.decode_target(values[:, column])
+            for name, column in {"median": table.pop("median"), "lower": table.lower, "upper": table.upper}.items():
+                table[f"{self.data.target_column}_{name}"] = self.data.decode_target(column.to_numpy())
         return table
 
-    def log_density(self, X_new: Any, y_new: Any) -> Array:
-        """The log predictive density of each row, in the target column's own units."""
-        X, y, log_jacobian = self.data.encode_pair(X_new, y_new)
-        density = np.full(len(X), np.nan)
-        for rows, mixture in self.mixtures(X):
+    def log_density(self, X_new: Any, y_new: Any, **extras: object) -> Array:
+        """The log predictive density of each row, in the target column's own units. `extras` are as in `predict`."""
+        new, y, log_jacobian = self.data.encode_pair(X_new, y_new, **extras)
+        density = np.full(len(y), np.nan)
+        for rows, mixture in self.mixtures(new.values, new.extras):
             density[rows] = _log_density(mixture, y[rows])
         return np.where(np.isnan(y), np.nan, density + log_jacobian)
 
     def functions(self, X_new: Any, size: int = 20, seed: int | None = None) -> Array:
-        """Functions from the posterior, jointly over the inputs: a row for each draw."""
+        """Functions from the posterior, jointly over the inputs: the mean of y at each, in a row for each draw."""
         if not self.sample.draws:
             raise ValueError("this fit has no draws")
         rng, draws = np.random.default_rng(self.seed if seed is None else seed), self.sample.flat
         available = count(draws)
         chosen = rng.choice(available, size, replace=size > available)
-        return self.posterior.functions(self.data.encode(X_new), {name: x[chosen] for name, x in draws.items()}, rng)
+        new = self.data.encode_rows(X_new)
+        plain = self.posterior.functions(new.values, {name: x[chosen] for name, x in draws.items()}, rng)
+        return mean_given(self.model, plain, new.extras)
 
     def prior_functions(self, X_new: Any, size: int = 20, seed: int | None = None) -> Array:
         """Functions from the prior that this fit used."""
@@ -146,9 +155,9 @@ class Fit(Fitted, Result):
         """Pointwise leave-one-out scores, as `az.compare` takes them."""
         return self.held_out.as_arviz(self)
 
-    def update(self, X_new: Any, y_new: Any) -> "Fit":
-        """The fit after more rows, under the same prior and scaling."""
-        return fit(self.model, self.data.extended(X_new, y_new), **vars(self.settings))
+    def update(self, X_new: Any, y_new: Any, **extras: object) -> "Fit":
+        """The fit after more rows, under the same prior and scaling. `extras` are as in `predict`."""
+        return fit(self.model, self.data.extended(X_new, y_new, **extras), **vars(self.settings))
 
     # Output
 
@@ -167,6 +176,8 @@ class Fit(Fitted, Result):
         return {
             "model": repr(self.given),
             "resolved_model": repr(self.model),
+            "family": self.model.family_name,
+            "link": FAMILIES[self.model.family_name].link,
             "target": self.data.target,
             "features": self.data.features,
             "rows": self.posterior.total_rows,
@@ -193,6 +204,21 @@ def prior_functions(model: Method | str, X: Any, size: int = 20, seed: int | Non
     X = as_inputs(X)
     posterior = as_method(model).condition(X, np.resize([1.0, -1.0], len(X)))
     return _from_prior(posterior, X, size, seeded(seed))
+
+
+def _of_mean(mixture: Mixture, quantiles: list[float]) -> Array:
+    """For each row, these quantiles of the mean of y."""
+
+    def found(block: Mixture, _: slice) -> Array:
+        if np.all(block.f_scale):
+            function = Mixture(block.loc, block.f_scale, df=block.df, weight=block.weight)
+            return np.array([*map(function.ppf, quantiles)])
+        if block.weight is None:  # sorting is several times as fast as `np.quantile`
+            return np.sort(block.loc.T).T[(np.multiply(quantiles, len(block.loc))).astype(int)]
+        weights = np.broadcast_to(block.weight, block.loc.shape)
+        return np.quantile(block.loc, quantiles, axis=0, weights=weights, method="inverted_cdf")
+
+    return np.hstack(mixture.in_blocks(found)).T
 
 
 def _log_density(mixture: Mixture, y: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from zoo.models import Array, Draws, Method, Mixture, Posterior, Progress, chunks, good_k, smoothed
+from zoo.models import FAMILIES, Array, Draws, Method, Mixture, Posterior, Progress, at_rows, chunks, good_k, smoothed
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.tables import Data
@@ -40,7 +40,8 @@ class Piece(NamedTuple):
 class HeldOut:
     """`table` has a row for each training row: elpd, mean, sd, pit, pareto_k (NaN if not used) and refitted.
 
-    `elpd` is in the target column's own units; `mean` and `sd` are on the modelled scale.
+    `elpd` is in the target column's own units; `mean` and `sd` are on the modelled scale. Where weights count
+    rows, one copy of a row is left out, and `elpd` is that of all its copies.
     """
 
     table: pd.DataFrame
@@ -51,13 +52,16 @@ class HeldOut:
         from arviz_stats.utils import ELPDDataLOO
 
         elpd, k = self.table["elpd"].to_numpy(), self.table["pareto_k"].where(~self.table["refitted"]).to_numpy()
-        seen = sum(mixture.logpdf(fit.data.y[rows]).sum() for rows, mixture in fit.mixtures(fit.data.X))
+        data, seen, copies = fit.data, 0.0, np.empty(len(fit.data))
+        for rows, mixture in fit.mixtures(data.X, data.extras):
+            copies[rows] = mixture.copies
+            seen += copies[rows] @ (mixture.logpdf(data.y[rows]) + data.log_jacobian[rows])
         draws = len(next(iter(fit.components.values()))) if fit.components else 1
         with np.errstate(invalid="ignore"):
             return ELPDDataLOO(
                 elpd=elpd.sum(),
-                se=np.sqrt(len(elpd) * elpd.var()),
-                p=seen + fit.data.log_jacobian.sum() - elpd.sum(),
+                se=np.sqrt(copies @ np.square(elpd / copies - elpd.sum() / copies.sum())),
+                p=seen - elpd.sum(),
                 n_samples=draws,
                 n_data_points=len(elpd),
                 scale="log",
@@ -73,10 +77,11 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     """Scores for these positions in `fit.data`, or for all. Without `refit` no sampler runs."""
     rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
     values, y = np.empty((len(fit.data), 6)), fit.data.y
+    uniform, log_jacobian = np.random.default_rng(fit.seed).random(len(y)), fit.data.log_jacobian
     for part, mixture, k, refitted in held_out_mixtures(fit, rows, refit):
-        scores = _scores(mixture, y[part])
-        values[part] = np.column_stack([*scores, k, np.full(len(part), refitted)])
-    values[rows, 0] += fit.data.log_jacobian[rows]
+        elpd, *others = _scores(mixture, y[part], uniform[part])
+        elpd = mixture.copies * (elpd + log_jacobian[part])
+        values[part] = np.column_stack([elpd, *others, k, np.full(len(part), refitted)])
     columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
     table = pd.DataFrame(values[rows], pd.Index(fit.data.rows[rows], name="row"), columns).astype({"refitted": bool})
     method = "closed form" if table["pareto_k"].isna().all() else "PSIS"
@@ -88,8 +93,8 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     return HeldOut(table, method)
 
 
-def _scores(mixture: Mixture, y: Array) -> Array:
-    return np.hstack(mixture.in_blocks(lambda p, at: [p.logpdf(y[at]), p.mean(), p.std(), p.cdf(y[at])]))
+def _scores(mixture: Mixture, y: Array, uniform: Array) -> Array:
+    return np.hstack(mixture.in_blocks(lambda p, at: [p.logpdf(y[at]), p.mean(), p.std(), p.pit(y[at], uniform[at])]))
 
 
 def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True) -> Iterator[Piece]:
@@ -134,7 +139,7 @@ def _reweighted(posterior: Posterior[Method], rows: Array, draws: Draws | None) 
 
 def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Array]:
     """The components' weights without each row, k̂, and whether the row needs a refit instead."""
-    log_ratio, k = -mixture.component_logpdf(y), np.full(len(y), np.nan)
+    log_ratio, k = -np.minimum(mixture.copies, 1) * mixture.component_logpdf(y), np.full(len(y), np.nan)
     bad = np.isnan(log_ratio).any(axis=0) | np.isnan(mixture.loc).any(axis=0)
     if len(log_ratio) == 1:
         return np.ones_like(log_ratio), k, bad
@@ -152,27 +157,27 @@ def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Arr
         # From few draws k̂ is noisy. Weights so even that they keep most of the draws' worth are sound whatever it says.
         bad |= (k > good_k(len(log_ratio))) & (len(weight) * np.square(weight).sum(axis=0) > 1.25)
         # A row that decides its own fitted value has weights with no variance, which k̂ misses in some runs.
-        bad |= mixture.loc.var(axis=0) > MOST_LEVERAGE * mixture.average(mixture.component_variance())
+        leverage = np.minimum(mixture.copies, 1) * mixture.loc.var(axis=0)
+        bad |= leverage > MOST_LEVERAGE * mixture.average(mixture.component_variance())
     return weight, k, bad
 
 
 def _retuned(fit: Fitted, rows: Array, progress: Progress) -> Iterator[Piece]:
     """No row is scored under hyperparameters that saw it. With many rows a fold shares one retuning."""
-    X, y, N = fit.data.X, fit.data.y, len(fit.data)
+    X, y, extras, N = fit.data.X, fit.data.y, fit.data.extras, len(fit.data)
     if N <= fit.posterior.exact_loo_rows:
         for done, row in enumerate(np.unique(rows)[:, None]):
             progress(done / len(rows))
             rest = np.arange(N) != row
-            yield Piece(
-                row, fit.unresolved.condition(X[rest], y[rest]).predictive(X[row], None), np.full(1, np.nan), True
-            )
+            without = fit.unresolved.condition(X[rest], y[rest], **at_rows(extras, rest))
+            yield Piece(row, without.predictive(X[row], None).given(**at_rows(extras, row)), np.full(1, np.nan), True)
         return
     folds = np.random.default_rng(0).permutation(N) % FOLDS
     for done, fold in enumerate(labels := np.unique(folds[rows])):
         progress(done / len(labels))
         rest = folds != fold
-        model = fit.unresolved.resolve(X[rest], y[rest])
-        retuned = dataclasses.replace(fit, given=model, posterior=model.condition(X, y))
+        model = fit.unresolved.resolve(X[rest], y[rest], **at_rows(extras, rest))
+        retuned = dataclasses.replace(fit, given=model, posterior=model.condition(X, y, **extras))
         yield from held_out_mixtures(retuned, rows[folds[rows] == fold])
 
 
@@ -191,5 +196,16 @@ def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterato
 
 
 def _predicted_without(model: Method, data: Data, rows: Array, settings: Settings) -> list[tuple[Array, Mixture]]:
-    rest = Fitted.of(model, data.take(np.setdiff1d(np.arange(len(data)), rows)), settings)
-    return [(rows[part], mixture) for part, mixture in rest.mixtures(data.X[rows])]
+    rest, left_out = Fitted.of(model, _without(data, rows, model), settings), data.take(rows)
+    return [(rows[part], mixture) for part, mixture in rest.mixtures(left_out.X, left_out.extras)]
+
+
+def _without(data: Data, rows: Array, model: Method) -> Data:
+    """The data less these rows or, where weights count rows, less one copy of each."""
+    counted = "weights" in data.extras and FAMILIES[model.family_name].weights_count
+    left = data.extras["weights"].copy() if counted else np.ones(len(data))
+    left[rows] -= 1
+    rest = data.take(np.flatnonzero(left > 0))
+    if counted:
+        rest.extras["weights"] = left[left > 0]
+    return rest

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.convergence import convergence, element_names
-from zoo.models import Array, Draws, Estimates, Labels, axes_in, chunks, count, in_chains
+from zoo.models import FAMILIES, Array, Draws, Estimates, Labels, axes_in, chunks, count, in_chains
 
 from .fitted import Fitted
 
@@ -25,10 +25,12 @@ def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
 
     variables = {name: x for name, x in fit.sample.draws.items() if name not in fit.posterior.private}
     rows = {"row": fit.data.rows}
+    extras = {name: ("row", x) for name, x in fit.data.extras.items()}
+    inputs = {"X": (("row", "feature"), fit.data.X), **extras}
     groups = {
         "posterior": _dataset(fit.reported | variables, fit.labels).assign_attrs(sampler=fit.sampler),
-        "observed_data": xr.Dataset({"y": ("row", fit.data.y)}, rows),
-        "constant_data": xr.Dataset({"X": (("row", "feature"), fit.data.X)}, rows | {"feature": [*fit.data.features]}),
+        "observed_data": xr.Dataset({"y": ("row", _as_observed(fit, fit.data.y))}, rows),
+        "constant_data": xr.Dataset(inputs, rows | {"feature": [*fit.data.features]}),
     }
     if fit.sample.stats:
         groups["sample_stats"] = _dataset(fit.sample.stats, {})
@@ -42,6 +44,11 @@ def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
     return xr.DataTree.from_dict(groups)
 
 
+def _as_observed(fit: Fitted, y: Array) -> Array:
+    """ArviZ tells a discrete variable by its type."""
+    return y.astype(np.int64) if FAMILIES[fit.model.family_name].discrete and np.abs(y).max() < 2**63 else y
+
+
 def _pointwise(fit: Fitted, draws: Draws, size: int) -> Draws:
     """Each row's likelihood and a replicate of it, under each draw.
 
@@ -51,9 +58,9 @@ def _pointwise(fit: Fitted, draws: Draws, size: int) -> Draws:
     likelihood, replicate = np.empty((2, size, len(y)))
     for part in chunks(size, 1, POINTWISE_DRAWS):
         mixture = posterior.likelihood(np.arange(len(y)), {name: x[part] for name, x in draws.items()})
-        likelihood[part] = mixture.component_logpdf(y) + fit.data.log_jacobian
+        likelihood[part] = mixture.copies * mixture.component_logpdf(y) + fit.data.log_jacobian
         replicate[part] = mixture.component_draw(rng, np.indices(mixture.loc.shape)[0])
-    return {"log_likelihood": likelihood, "posterior_predictive": replicate}
+    return {"log_likelihood": likelihood, "posterior_predictive": _as_observed(fit, replicate)}
 
 
 def _dataset(draws: Draws, labels: Labels) -> "xr.Dataset":
@@ -107,11 +114,17 @@ def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
 def describe(fit: Fitted, level: float) -> str:
     """What printing a fit shows."""
     data, table = fit.data, summarise(fit, level)
-    inputs = ", ".join(data.features) if len(data.features) <= 6 else f"{len(data.features):,} inputs"
+    encoding, family = data.encoding, FAMILIES[fit.model.family_name]
+    terms = data.features[: encoding.fixed]
+    inputs = [*terms] if len(terms) <= 6 else [f"{len(terms):,} inputs"]
+    inputs += [smooth.name for smooth in encoding.smooths[:6]]
+    inputs += [f"{grouping.levels:,} levels of {grouping.name}" for grouping in encoding.groupings]
+    extras = f", with {' and '.join(data.extras)}" if data.extras else ""
     size = count(fit.sample.flat)
     formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
     lines = [
-        f"{fit.given!r:.200} for {data.target} on {inputs}, {fit.posterior.total_rows:,} rows",
+        f"{fit.given!r:.200} for {data.target} on {', '.join(inputs) or '1'}, {fit.posterior.total_rows:,} rows",
+        f"Family: {family.name}, {family.link} link{extras}",
         f"Sampler: {fit.sampler}, {fit.form} form, {size:,} draws, seed {fit.seed}",
         *data.notes,
         "",

@@ -1,11 +1,16 @@
-"""Draws that were saved in an earlier format, brought up to the present one."""
+"""Models and draws that were saved in an earlier format, brought up to the present one."""
 
 import numpy as np
 
-from zoo.models import Draws, Method, NeuralNet
+from zoo.models import Draws, HasFamily, Method, NeuralNet
 
 _COORDINATES = ("eta", "level", "z", "f_z")
 _COORDINATE_ENDINGS = ("_squared", "_scaled", "_excess")
+
+
+def as_gaussian(method: Method) -> Method:
+    """Version 1 had no families: a method that would now choose one by the target, such as 0s and 1s, was Gaussian."""
+    return method.replaced(family="gaussian") if isinstance(method, HasFamily) and method.family is None else method
 
 
 def from_version_1(method: Method, draws: Draws) -> Draws:

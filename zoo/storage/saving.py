@@ -19,7 +19,7 @@ from zoo.runtime.files import atomic, require_writable
 from zoo.runtime.results import plain
 from zoo.tables import Data, Encoding, Learnt
 
-from .migrations import from_version_1
+from .migrations import as_gaussian, from_version_1
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -123,11 +123,16 @@ def _rebuilt(tree: "xr.DataTree", record: dict[str, Any], version: int) -> Saved
         return {str(name): x.to_numpy() for name, x in tree[group].data_vars.items()} if group in tree else {}
 
     internal, reported, table, run = arrays(INTERNAL), arrays("posterior"), record["data"], record["sample"]
-    encoding, X, y = Encoding.from_dict(table["encoding"]), arrays("constant_data")["X"], arrays("observed_data")["y"]
+    encoding, constant = Encoding.from_dict(table["encoding"]), arrays("constant_data")
+    X, y = constant["X"], arrays("observed_data")["y"].astype(float)
     if X.shape != (len(y), len(encoding.features)):
         raise ValueError("its training rows do not match their description")
-    learnt = Learnt(encoding, X, y, tree["observed_data"]["row"].to_numpy(), table["notes"], internal.get("inputs"))
-    data, resolved = Data.of(learnt, table["source"], table["options"]), as_method(record["resolved"])
+    rows, extras = tree["observed_data"]["row"].to_numpy(), {name: constant[name] for name, _ in encoding.extras}
+    learnt = Learnt(encoding, X, y, rows, table["notes"], internal.get("inputs"), extras)
+    given, resolved = as_method(record["given"]), as_method(record["resolved"])
+    if version == 1:
+        given, resolved = as_gaussian(given), as_gaussian(resolved)
+    data = Data.of(learnt, table["source"], table["options"])
     draws = {name: reported[name] if name in reported else internal[f"draws_{name}"] for name in run["draws"]}
     sample = Sample(
         from_version_1(resolved, draws) if version == 1 else draws,
@@ -138,5 +143,4 @@ def _rebuilt(tree: "xr.DataTree", record: dict[str, Any], version: int) -> Saved
         run["seconds"],
         **run.get("effort", {}),
     )
-    given = as_method(record["given"])
     return Saved(given, resolved, data, sample, record["settings"], record["form"], record["seconds"])

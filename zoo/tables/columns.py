@@ -1,4 +1,4 @@
-"""A column's description (numbers, dates or categories), and how cells are read under it."""
+"""A column's description (numbers, dates, categories or groups), and how cells are read under it."""
 
 import dataclasses
 import re
@@ -15,7 +15,8 @@ from .dialect import Dialect, distinct, spread
 from .names import as_label, complaint, listed, loosely
 from .numerals import as_numbers
 
-type Kind = Literal["number", "date", "category"]
+type Kind = Literal["number", "date", "category", "group"]
+"""A column of kind "group" only labels groups, so it may have any number of levels, and new ones."""
 
 MAX_MAGNITUDE = 1e100  # squares and their sums must not overflow
 UNSEEN = -1  # the position of a label that is not among the levels
@@ -35,9 +36,14 @@ class Column:
     def read(self, cells: pd.Series, dialect: Dialect, advice: str = "") -> Array:
         """Floats: numbers, days since 1970 or positions in `levels`, with NaN for what is missing."""
         cells = cells.rename(self.name)
-        if self.kind == "category":
+        if self.levels:
             codes, values = distinct(cells, dialect.no_label.difference(self.levels))
-            return spread([self._position(as_label(value)) for value in values], codes)
+            labels = [*map(as_label, values)]
+            positions = np.array([*map(self._position, labels)], dtype=float)
+            if self.kind == "group":  # new levels are numbered on from the last
+                new = positions == UNSEEN
+                positions[new] = len(self.levels) + pd.factorize(np.array(labels, dtype=object)[new])[0]
+            return spread(positions, codes)
         if self.kind == "date":
             dayfirst = self.dayfirst if dialect.dayfirst is None else dialect.dayfirst
             days, zoned, _ = as_days(cells, dataclasses.replace(dialect, dayfirst=dayfirst), self.numbered)
@@ -57,15 +63,16 @@ class Column:
 
     def shown(self, values: Array) -> Array | pd.Categorical | pd.DatetimeIndex:
         """The inverse of `read`: numbers, dates or labels."""
-        if self.kind == "category":
-            return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(self.levels))
+        if self.levels:
+            codes = np.where(values < len(self.levels), values, -1).astype(int)
+            return pd.Categorical.from_codes(codes, pd.Index(self.levels))
         if self.kind == "date":
             return pd.DatetimeIndex(as_datetimes(values, "us"), tz="UTC" if self.zoned else None)
         return values
 
     def pruned(self, values: Array, baseline: str | None = None) -> tuple[Self, Array]:
         """With only the levels that these rows have, `baseline` first, and the rows' positions among them."""
-        if self.kind != "category":
+        if not self.levels:
             return self, values
         codes = values.astype(int)
         order = np.flatnonzero(np.bincount(codes)).tolist()
@@ -80,6 +87,14 @@ class Column:
         positions[order] = range(len(order))
         numbers = tuple(self.numbers[i] for i in order) if self.numbers else ()
         return dataclasses.replace(self, levels=tuple(self.levels[i] for i in order), numbers=numbers), positions[codes]
+
+    def grown(self, cells: pd.Series, dialect: Dialect) -> Self:
+        """A column of groups with the new labels among these cells, numbered as `read` numbers them."""
+        if self.kind != "group":
+            return self
+        labels = map(as_label, distinct(cells, dialect.no_label.difference(self.levels))[1])
+        new = dict.fromkeys(label for label in labels if self._position(label) == UNSEEN)
+        return dataclasses.replace(self, levels=(*self.levels, *new))
 
     def _position(self, label: str) -> int:
         """Among the levels: by the exact label or, failing that, by the only one that is spelt like it."""

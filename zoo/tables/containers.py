@@ -1,13 +1,13 @@
 """What Python users hold their data in: NumPy, pandas, Polars, Arrow, lists and dictionaries."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, chunks
+from zoo.models import Array, Extras, chunks
 
 from .columns import MAX_MAGNITUDE, too_large
 from .names import counted, listed
@@ -18,6 +18,7 @@ class Encoded:
     """Marks values that are already on the scale of `Data.X` or `Data.y`, and are to be taken as they are."""
 
     values: Array
+    extras: Extras = field(default_factory=dict)  # of the rows of an X
 
 
 def unwrapped(given: Any, name: str) -> pd.DataFrame | pd.Series | Array:
@@ -59,13 +60,13 @@ def has_names(table: pd.DataFrame) -> bool:
     return list(table.columns) != list(range(table.shape[1]))
 
 
-def as_column(given: object) -> pd.Series | Array:
+def as_column(given: object, name: str = "y") -> pd.Series | Array:
     """A target: flat, or a table of one column."""
-    column = unwrapped(given, "y")
+    column = unwrapped(given, name)
     if column.ndim == 1:
         return column
     if column.shape[1] != 1:
-        raise ValueError(f"y must be one column, not {column.shape[1]}")
+        raise ValueError(f"{name} must be one column, not {column.shape[1]}")
     return column.iloc[:, 0] if isinstance(column, pd.DataFrame) else column[:, 0]
 
 
@@ -80,20 +81,20 @@ def row_labels(given: Any) -> pd.Index | None:
     return None
 
 
-def paired(y: object, size: int, labels: pd.Index | None) -> pd.Series | Array:
-    """The target for `size` rows of inputs: matched by label if both have labels, and otherwise by position."""
-    column, own = as_column(y), row_labels(y)
+def paired(y: object, size: int, labels: pd.Index | None, name: str = "y") -> pd.Series | Array:
+    """A column, such as the target, for `size` rows of inputs: by label if both have labels, else by position."""
+    column, own = as_column(y, name), row_labels(y)
     if len(column) != size:
-        raise ValueError(f"X has {counted(size, 'row')} but y has {len(column):,}")
+        raise ValueError(f"X has {counted(size, 'row')} but {name} has {len(column):,}")
     if labels is None or own is None or labels.equals(own):
         return column
     if not (labels.is_unique and own.is_unique):
-        problem = "X and y have row labels that repeat, and not in the same order"
+        problem = f"X and {name} have row labels that repeat, and not in the same order"
     elif ((positions := own.to_flat_index().get_indexer(labels.to_flat_index())) < 0).any():
-        problem = f"X has row labels that y lacks ({listed(labels[positions < 0][:3])})"
+        problem = f"X has row labels that {name} lacks ({listed(labels[positions < 0][:3])})"
     else:
         return column.take(positions)
-    raise ValueError(f"{problem}; give both the same labels or, to pair them by position, pass y.to_numpy()")
+    raise ValueError(f"{problem}; give both the same labels or, to pair them by position, pass {name}.to_numpy()")
 
 
 def find_gaps(X: Array, names: tuple[str, ...]) -> tuple[Array, Array]:

@@ -9,21 +9,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Inputs
+from zoo.models import Array, Extras, Inputs, at_rows
 
 from .columns import Column
-from .containers import Encoded, as_column, find_gaps, has_names, is_numeric, paired, row_labels, unwrapped
+from .containers import Encoded, as_column, paired, row_labels
 from .dates import as_datetimes
-from .dialect import Dialect
 from .encoding import Encoding
 from .expressions import invert
-from .features import MAX_FEATURES
+from .extras import informative
 from .gaps import Gaps
-from .learning import Learnt, Request, learn_table
-from .names import counted, listed, loosely, tidy
+from .in_memory import learn_objects
+from .learning import Learnt
+from .matching import is_one_row, matched
+from .names import counted, listed, place, tidy
 from .recoding import recoding
-
-IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing, so "NA" is a label like any other
 
 
 class Data:
@@ -35,6 +34,7 @@ class Data:
     y: the target, or the name of its column in X. If X and y both have row labels, they are matched by them.
     formula: in place of y, such as "log(price) ~ carat + cut".
     categories: columns to take as categories, whatever they look like.
+    weights, se, trials: each row's weight, known standard error and number of trials: a column's name, or as y.
 
     >>> Data({"cut": ["good", "fair", "good"], "price": [5, 3, 6]}, "price").features
     ('cut[good]',)
@@ -43,28 +43,26 @@ class Data:
     X: Array
     y: Array
     rows: Array  # each row's position in the table given
-    raw: Array | None  # the input columns' own values, where X is something else
+    places: pd.Index  # and its line or label there
+    raw: Array | None  # the values of the encoding's `columns`, where X is something else
+    extras: Extras  # those of weights, se, trials and offset that the rows have
     encoding: Encoding
     notes: tuple[str, ...]  # rows dropped, columns left out
     source: str | None  # the file read
     options: dict[str, Any]  # the keywords that `read` was given
 
     def __init__(
-        self, X: object, y: object = None, *, formula: str | None = None, categories: Sequence[str] | None = None
+        self,
+        X: object,
+        y: object = None,
+        *,
+        formula: str | None = None,
+        categories: Sequence[str] | None = None,
+        weights: object = None,
+        se: object = None,
+        trials: object = None,
     ) -> None:
-        labels, X = row_labels(X), unwrapped(X, "X")
-        if formula is not None or isinstance(y, str) or y is None:
-            if not isinstance(X, pd.DataFrame) or not (y is None or isinstance(y, str)):
-                raise ValueError("give X and y, or a data frame and either its target's name or a formula")
-            self._hold(learn_table(X, Request.of(y, None, formula, categories=categories), IN_MEMORY))
-            return
-        y = paired(y, len(X), labels)
-        if not X.size:
-            raise ValueError(f"the table is empty: X has no {'columns' if len(X) else 'rows'}")
-        if isinstance(X, np.ndarray) and is_numeric(X) and not categories and is_numeric(flat := np.asarray(y)):
-            self._hold(_from_arrays(X.reshape(len(X), -1), flat, _target_name(y, ())))
-        else:
-            self._hold(_from_frame(X, y, categories))
+        self._hold(learn_objects(X, y, formula, categories, {"weights": weights, "se": se, "trials": trials}))
 
     @classmethod
     def of(cls, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> Self:
@@ -74,7 +72,8 @@ class Data:
         return data
 
     def _hold(self, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> None:
-        self.encoding, self.X, self.y, self.rows, notes, self.raw = learnt
+        self.encoding, self.X, self.y, self.rows, notes, self.raw, extras, places = learnt
+        self.extras, self.places = extras or {}, pd.Index(self.rows) if places is None else places
         self.notes, self.source, self.options = tuple(notes), source, dict(options or {})
 
     def __len__(self) -> int:
@@ -83,6 +82,11 @@ class Data:
     def __repr__(self) -> str:
         head = f"{counted(len(self), 'row')}{f' of {self.source}' if self.source else ''}"
         return "\n".join([f"{head}: {self.target!r} from {listed(self.features)}", *self.notes])
+
+    def complaint(self, position: int, problem: str) -> ValueError:
+        """The error about a row's target, with the row as the user knows it."""
+        where = f"column {self.target_column!r:.60}, {place(self.places, position)}"
+        return ValueError(f"{self.source}: {where}: {problem}" if self.source else f"{where}: {problem}")
 
     # The inputs
 
@@ -95,7 +99,7 @@ class Data:
         """What each column of `X` is.
 
         "number", "date" (days since 1970), "indicator" (0 or 1: a category's level, a comparison, or a product of
-        those) or "interaction" (a number times an indicator).
+        those), "interaction" (a number times an indicator) or "group" (the position among a grouping's `levels`).
         """
         return self.encoding.kinds
 
@@ -104,10 +108,18 @@ class Data:
         """False if the formula removes the intercept, as `y ~ x - 1` does."""
         return self.encoding.intercept
 
+    @property
+    def levels(self) -> dict[str, list[str]]:
+        """The labels of each grouping's levels."""
+        encoding = self.encoding
+        columns = dict(zip(encoding.names, encoding.inputs, strict=True))
+        return {each.name: own.labels(columns) for each, own in zip(encoding.groupings, encoding.levels, strict=True)}
+
     def described(self) -> Inputs:
         """What a method may need to know of the columns of `X`."""
-        found = recoding(self.encoding, self.X, self.y, self.raw)
-        return Inputs(self.features, self.kinds, self.encoding.sources, self.intercept, found)
+        encoding, found = self.encoding, recoding(self.encoding, self.X, self.y, self.raw)
+        structure = encoding.groupings, encoding.smooths, encoding.fixed
+        return Inputs(self.features, self.kinds, encoding.sources, self.intercept, found, *structure)
 
     def axis(self, column: int, values: Array) -> Array:
         """Values of a column of `X` as the user knows them: dates stay dates."""
@@ -117,11 +129,14 @@ class Data:
     def formula(self) -> str | None:
         return self.encoding.formula
 
-    def inputs(self, rows: Array | slice = slice(None)) -> pd.DataFrame:
-        """These rows of the input columns as the user knows them: numbers, dates and labels. `encode` undoes it."""
-        raw = (self.X if self.raw is None else self.raw)[rows]
-        columns = {column.name: column.shown(raw[:, d]) for d, column in enumerate(self.encoding.inputs)}
-        return pd.DataFrame(columns, index=range(len(raw)))
+    def inputs(self, rows: Array | slice = slice(None), extras: bool = True) -> pd.DataFrame:
+        """These rows of the input columns as the user knows them: numbers, dates and labels. `encode` undoes it.
+
+        With `extras`, the columns of the rows' weights, errors, trials and offsets follow.
+        """
+        raw, columns = (self.X if self.raw is None else self.raw)[rows], self.encoding.columns
+        chosen = enumerate(columns if extras else self.encoding.inputs)
+        return pd.DataFrame({column.name: column.shown(raw[:, d]) for d, column in chosen}, index=range(len(raw)))
 
     def encode(self, X_new: object, allow_unseen: bool = False) -> Array:
         """New inputs as the columns of `X`. A row with a missing value is NaN, as is a new category if it is allowed.
@@ -129,68 +144,44 @@ class Data:
         Columns are matched by name, or by position where there are no names. An array of numbers as wide as `X` is
         taken as encoded already, unless it could as well be the table's own columns.
         """
-        return self._encoded(X_new, allow_unseen)[0]
+        return self._design(matched(X_new, self.encoding, self.X), allow_unseen)[0]
+
+    def encode_rows(self, X_new: object, allow_unseen: bool = False, scored: bool = False, **given: object) -> Encoded:
+        """`encode`, with the rows' extras: from their columns, or `given` by name. Rows to be `scored` need trials."""
+        if isinstance(X_new, Encoded) and X_new.extras:
+            X, extras = X_new.values, X_new.extras
+        else:
+            rows = matched(X_new, self.encoding, self.X)
+            X, table = self._design(rows, allow_unseen)[0], self._beside(X_new, rows, scored, given)
+            extras = self.encoding.extras_of(self.encoding.values(table, self.encoding.beside), table.index)
+        if "weights" in extras:  # a weight of 0 keeps a row out of a fit, and says nothing of its noise
+            extras = extras | {"weights": np.where(extras["weights"] == 0, 1.0, extras["weights"])}
+        return Encoded(X, extras)
 
     def row_labels(self, X_new: object) -> pd.Index | None:
         """The labels of new rows, if they have any."""
-        return None if self._is_one_row(X_new) else row_labels(X_new)
+        return None if is_one_row(X_new, self.encoding) else row_labels(X_new)
 
-    def _encoded(self, X_new: object, allow_unseen: bool = False) -> tuple[Array, dict[str, Array]]:
+    def _design(self, rows: pd.DataFrame | Array, allow_unseen: bool = False) -> tuple[Array, dict[str, Array]]:
         """X, and the values of the input columns if they were given."""
-        if isinstance(X_new, Encoded):
-            return X_new.values, {}
-        encoding, given = self.encoding, unwrapped(X_new, "X")
-        if not encoding.inputs:
-            return np.empty((len(given), 0)), {}
-        if isinstance(given, pd.Series):
-            given = self._from_series(given)
-        if isinstance(given, pd.DataFrame) and not self._matches_by_name(given):
-            if set(given.columns) == set(range(given.shape[1])):  # pandas' own labels count the columns
-                given = given.sort_index(axis=1)
-            given = given.to_numpy() if len(set(given.dtypes)) == 1 else given.to_numpy(dtype=object)
-        if isinstance(given, np.ndarray):
-            if given.ndim == 1:
-                one_row = len(encoding.inputs) > 1 and len(given) in (len(encoding.inputs), len(self.features))
-                given = given[None] if one_row else given.reshape(-1, 1 if len(given) else len(encoding.inputs))
-            if is_numeric(given) and self._is_encoded(given):
-                X = np.asarray(given, dtype=float, order="C")
-                missing, _ = find_gaps(X, self.features)
-                return np.where(missing[:, None], np.nan, X) if missing.any() else X, {}
-            if given.shape[1] != len(encoding.inputs):
-                fitted = f"{len(encoding.inputs)} ({listed(encoding.names)})"
-                raise ValueError(f"X has {counted(given.shape[1], 'column')}, but the model was fitted on {fitted}")
-            given = pd.DataFrame(given, columns=list(encoding.names)).infer_objects()
-        values = encoding.values(encoding.select(given), allow_unseen=allow_unseen)
-        return encoding.design(values, given.index), values
+        if isinstance(rows, np.ndarray):
+            return rows, {}
+        values = self.encoding.values(rows, self.encoding.inputs, allow_unseen=allow_unseen)
+        return self.encoding.design(values, rows.index), values
 
-    def _is_one_row(self, given: object) -> bool:
-        """A series is one row if its labels are the inputs' names, and otherwise one column."""
-        if not isinstance(given, pd.Series) or given.index.dtype.kind != "O" or not self.encoding.names:
-            return False
-        return set(self.encoding.names) <= set(given.index)
-
-    def _from_series(self, series: pd.Series) -> pd.DataFrame | Array:
-        if self._is_one_row(series):
-            return series.to_frame().T.infer_objects()
-        return series.to_frame() if series.name or series.dtype.kind not in "biuf" else series.to_numpy(float)
-
-    def _matches_by_name(self, table: pd.DataFrame) -> bool:
-        if self.encoding.named:
-            return has_names(table) or tuple(map(str, table.columns)) == self.encoding.names
-        return set(self.features) <= {loosely(str(name)) for name in table.columns}
-
-    def _is_encoded(self, X: Array) -> bool:
-        encoding = self.encoding
-        if X.shape[1] != len(self.features):
-            return False
-        if encoding.direct or X.shape[1] != len(encoding.inputs) or np.array_equal(X, self.X):
-            return True
-        if any(not level.lstrip("-")[:1].isdigit() for column in encoding.inputs for level in column.levels):
-            return True  # numbers cannot stand for these labels
-        raise ValueError(
-            f"an array could hold {listed(encoding.names)} or {listed(self.features)}; "
-            "pass a data frame or a dictionary, so that the columns have names"
-        )
+    def _beside(
+        self, X_new: object, rows: pd.DataFrame | Array, scored: bool, given: Mapping[str, object]
+    ) -> pd.DataFrame:
+        """A table that holds the new rows' extras."""
+        table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(index=range(len(rows)))
+        for name, column in given.items():
+            if not isinstance(source := dict(self.encoding.extras).get(name), str) or source not in self.encoding.plain:
+                raise ValueError(f"{name} cannot be given apart, since the model was not fitted with a column of those")
+            each = np.full(len(table), column) if np.ndim(column) == 0 else column  # type: ignore[arg-type]
+            table = table.assign(**{source: pd.Series(paired(each, len(table), self.row_labels(X_new), name)).array})
+        if scored:
+            self.encoding.require_trials(table)
+        return table
 
     # The target
 
@@ -214,14 +205,14 @@ class Data:
         if isinstance(y_new, Encoded):
             y = y_new.values
         else:
-            cells = pd.Series(as_column(y_new))
-            y = encoding.response(encoding.output.read(cells, encoding.dialect), cells.index)
+            table = pd.Series(as_column(y_new)).to_frame(self.target_column)
+            y = encoding.response(encoding.values(table, [encoding.output])[self.target_column], table.index)
         return y, invert(encoding.transform, y)[1]
 
-    def encode_pair(self, X_new: object, y_new: object) -> tuple[Array, Array, Array]:
-        """`encode` and `encode_target` together, with the rows matched as `Data(X, y)` matches them."""
-        X = self.encode(X_new)
-        return X, *self._target_for(X_new, y_new, len(X))
+    def encode_pair(self, X_new: object, y_new: object, **given: object) -> tuple[Encoded, Array, Array]:
+        """`encode_rows` and `encode_target` together, with the rows matched as `Data(X, y)` matches them."""
+        rows = self.encode_rows(X_new, False, True, **given)
+        return rows, *self._target_for(X_new, y_new, len(rows.values))
 
     def _target_for(self, X_new: object, y_new: object, size: int) -> tuple[Array, Array]:
         if isinstance(y_new, Encoded):
@@ -243,6 +234,7 @@ class Data:
         part = copy.copy(self)
         part.X, part.y, part.rows = self.X[rows], self.y[rows], self.rows[rows]
         part.raw = None if self.raw is None else self.raw[rows]
+        part.extras, part.places = at_rows(self.extras, rows), self.places[rows]
         return part
 
     def labelled(self, names: Sequence[str]) -> Self:
@@ -252,19 +244,29 @@ class Data:
         named.encoding = dataclasses.replace(self.encoding, **fields)  # type: ignore[arg-type]
         return named
 
-    def extended(self, X_new: object, y_new: object) -> Self:
-        """These rows and the whole ones among the new."""
-        X, values = self._encoded(X_new)
-        y, gaps = self._target_for(X_new, y_new, len(X))[0], Gaps()
+    def extended(self, X_new: object, y_new: object, **given: object) -> Self:
+        """These rows and the whole ones among the new. A grouping's new levels follow its others."""
+        encoding, gaps, rows = self.encoding, Gaps(), matched(X_new, self.encoding, self.X)
+        (X, values), table = self._design(rows), self._beside(X_new, rows, True, given)
+        y = self._target_for(X_new, y_new, len(X))[0]
         if not len(X):
             raise ValueError("the table is empty: X has no rows")
-        inputs = values or {"the new inputs": X.sum(axis=1)}
-        whole = np.flatnonzero(gaps.add(inputs | {self.target_column: y}, len(X)))
-        both = copy.copy(self)
-        both.X, both.y = np.vstack([self.X, X[whole]]), np.append(self.y, y[whole])
-        both.rows, both.notes = np.append(self.rows, self.rows.max() + 1 + whole), (*self.notes, *gaps.notes())
+        values = (values or {"the new inputs": X.sum(axis=1)}) | encoding.values(table, encoding.beside)
+        whole = gaps.add(values | {self.target_column: y}, len(X))
+        kept, dropped = informative(encoding.extras, values, table.index, whole, y)
+        values, new, both = at_rows(values, kept), np.flatnonzero(kept), copy.copy(self)
+        both.notes, X = (*self.notes, *gaps.notes(), *dropped), X[new]
+        if encoding.groupings:
+            both.encoding = encoding.grown(table.iloc[new])
+            X, inputs = both._design(table.iloc[new])
+            values |= inputs
+        both.X, both.y = np.vstack([self.X, X]), np.append(self.y, y[new])
+        both.rows, both.places = np.append(self.rows, self.rows.max() + 1 + new), self.places.append(table.index[new])
+        extras = encoding.extras_of(values, table.index[new])
+        both.extras = {name: np.append(self.extras[name], x) for name, x in extras.items()}
         if self.raw is not None:
-            raw = [values.get(name, np.full(len(X), np.nan))[whole] for name in self.encoding.names]
+            own = dict(zip(encoding.names, X.T, strict=True)) if encoding.direct else {}
+            raw = [(own | values).get(column.name, np.full(len(X), np.nan)) for column in encoding.columns]
             both.raw = np.vstack([self.raw, np.column_stack(raw)])
         both.source, both.options = None, {}  # the file no longer holds all the rows
         return both
@@ -273,50 +275,8 @@ class Data:
     def fingerprint(self) -> str:
         """Differs between data that would give different fits or scores."""
         transform = self.encoding.transform if self.transformed else ""
-        digest = hashlib.sha256(repr((self.X.shape, transform, self.intercept)).encode())
-        for array in (self.X, self.y):
+        beyond = (*self.extras, *self.encoding.groupings, *self.encoding.smooths)
+        digest = hashlib.sha256(repr((self.X.shape, transform, self.intercept, *beyond)).encode())
+        for array in (self.X, self.y, *self.extras.values()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
-
-
-def _target_name(y: object, taken: Sequence[str]) -> str:
-    name = getattr(y, "name", None)
-    name = tidy(name) if isinstance(name, str) and name.strip() else "y"
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _positional(width: int) -> tuple[str, ...]:
-    return tuple(f"x{d + 1}" for d in range(width))
-
-
-def _from_arrays(X: Array, y: Array, target: str) -> Learnt:
-    """The quick way, for numbers alone: one look for gaps, and one copy."""
-    if X.shape[1] > MAX_FEATURES:
-        raise ValueError(f"X has {X.shape[1]:,} columns: the limit is {MAX_FEATURES:,}")
-    names = _positional(X.shape[1])
-    floats, y = np.asarray(X, dtype=float, order="C"), np.asarray(y, dtype=float)
-    with_gaps = {names[d]: floats[:, d] for d in np.flatnonzero(find_gaps(floats, names)[1])}
-    find_gaps(y[:, None], (target,))  # refuses infinity
-    gaps = Gaps(chosen=[target])
-    rows, notes = np.flatnonzero(gaps.add(with_gaps | {target: y}, len(y))), gaps.notes()
-    encoding = Encoding(tuple(map(Column, names)), names, names, Column(target), target, target, IN_MEMORY, named=False)
-    if notes:
-        floats = floats.take(rows, axis=0)
-    elif np.may_share_memory(floats, X):
-        floats = floats.copy()  # a fit reads its rows long after, when the caller may have reused the array
-    return Learnt(encoding, floats, y[rows], rows, notes)
-
-
-def _from_frame(X: pd.DataFrame | pd.Series | Array, y: pd.Series | Array, categories: Sequence[str] | None) -> Learnt:
-    table = pd.DataFrame(X).infer_objects()
-    named = has_names(table)
-    names = tuple(map(tidy, table.columns)) if named else _positional(table.shape[1])
-    target = _target_name(y, names)
-    given = tidy(getattr(y, "name", ""))
-    if named and given in names and table.iloc[:, names.index(given)].equals(y):
-        raise ValueError(f"the target {given!r:.60} cannot also be an input; drop it from X")
-    table = table.set_axis(list(names), axis=1).assign(**{target: pd.Series(y).array})
-    learnt = learn_table(table, Request.of(target, names, None, categories=categories), IN_MEMORY, chosen=[target])
-    return learnt._replace(encoding=dataclasses.replace(learnt.encoding, named=named))

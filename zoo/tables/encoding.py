@@ -1,21 +1,23 @@
 """From a table's columns to the X and y of a method, the same way for training rows and for new ones."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, chunks, in_threads
+from zoo.models import Array, Extras, Grouping, Smooth, chunks, in_threads
 
 from . import expressions
 from .columns import MAX_MAGNITUDE, UNSEEN, Column
 from .dialect import Dialect
 from .expressions import Expression, evaluate, invert
+from .extras import PLAIN, worked_out
 from .formula import Formula
-from .names import complaint, find, listed, place
+from .groups import Levels
+from .names import complaint, find, is_among, listed, place
 
 MAX_CELLS = 1_000_000_000  # in X: 8 GB
 
@@ -32,6 +34,29 @@ class Encoding:
     formula: str | None = None
     named: bool = True  # whether the inputs came with names
     intercept: bool = True  # false if the formula removes it
+    fixed: int | None = None  # with groups or smooths, how many of X's first columns are terms
+    groupings: tuple[Grouping, ...] = ()
+    levels: tuple[Levels, ...] = ()  # of each grouping
+    smooths: tuple[Smooth, ...] = ()
+    extras: tuple[tuple[str, Expression], ...] = ()  # how the rows' weights, se, trials and offset are worked out
+    beside: tuple[Column, ...] = ()  # the table's columns that those are made from
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """All that a row has but its target: the inputs, and then the columns that only its extras use."""
+        return (*self.inputs, *(column for column in self.beside if column.name not in self.names))
+
+    @cached_property
+    def plain(self) -> dict[str, float]:
+        """The columns of weights, errors and trials that nothing else needs, and their values in a table without."""
+        needed = {*self.names, *expressions.variables(dict(self.extras).get("offset", 0.0))}
+        alone = ((name, recipe) for name, recipe in self.extras if isinstance(recipe, str) and recipe not in needed)
+        return {str(recipe): PLAIN[name] for name, recipe in alone}
+
+    @cached_property
+    def optional(self) -> set[str]:
+        """The columns that new rows may lack."""
+        return {*self.plain, *(column.name for column in self.inputs if column.kind == "group")}
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -40,7 +65,7 @@ class Encoding:
     @cached_property
     def direct(self) -> bool:
         """Whether X is just the input columns, in order."""
-        return self.recipes == self.names and not any(column.numbered for column in self.inputs)
+        return self.recipes == self.names and not any(column.numbered or column.levels for column in self.inputs)
 
     @property
     def sources(self) -> list[tuple[str, ...]]:
@@ -51,6 +76,8 @@ class Encoding:
         dates = {column.name for column in self.inputs if column.kind == "date"}
 
         def kind(recipe: Expression) -> str:
+            if isinstance(recipe, tuple) and recipe[0] == "group":
+                return "group"
             indicators = [expressions.is_indicator(factor) for factor in expressions.multiplied(recipe)]
             if any(indicators):
                 return "indicator" if all(indicators) else "interaction"
@@ -64,24 +91,34 @@ class Encoding:
         def meaning(encoding: Encoding) -> list[object]:
             columns = (*encoding.inputs, encoding.output)
             scales = [(column.levels, column.unit == "%", bool(column.zoned)) for column in columns]
-            return [encoding.features, encoding.recipes, encoding.target, scales]
+            return [encoding.features, encoding.recipes, encoding.target, scales, encoding.levels, encoding.extras]
 
         return meaning(self) == meaning(other)
 
-    def select(self, table: pd.DataFrame, with_target: bool = False) -> dict[Column, pd.Series]:
-        """The cells of each input, and perhaps of the target, by name."""
-        columns = (*self.inputs, self.output) if with_target else self.inputs
+    def select(self, table: pd.DataFrame, columns: Sequence[Column]) -> dict[Column, pd.Series]:
+        """The cells of each of these columns, by name. One that is `optional` may be absent."""
+        names = [column.name for column in columns if column != self.output]
         for level, name in enumerate(table.index.names):
-            if name in self.names and name not in table.columns:
+            if name in names and name not in table.columns:
                 table = table.assign(**{str(name): table.index.get_level_values(level)})
-        positions = find([column.name for column in columns], table.columns)
-        return {column: table.iloc[:, position] for column, position in zip(columns, positions, strict=True)}
+        return {column: table.iloc[:, position] for column, position in self.positions(table, columns).items()}
+
+    def positions(self, table: pd.DataFrame, columns: Sequence[Column]) -> dict[Column, int]:
+        present = [each for each in columns if each.name not in self.optional or is_among(each.name, table.columns)]
+        return dict(zip(present, find([column.name for column in present], table.columns), strict=True))
 
     def values(
-        self, cells: Mapping[Column, pd.Series], dialect: Dialect | None = None, allow_unseen: bool = False
+        self, table: pd.DataFrame, columns: Sequence[Column], dialect: Dialect | None = None, allow_unseen: bool = False
     ) -> dict[str, Array]:
         """The columns' values. A category that training did not see is refused, unless its row has a gap anyway."""
-        values = {column.name: column.read(cells[column], dialect or self.dialect) for column in cells}
+        cells, values = self.select(table, columns), {}
+        for column in columns:
+            if column in cells:
+                values[column.name] = column.read(cells[column], dialect or self.dialect)
+            elif column.kind == "group":  # each row is of a new level of its own
+                values[column.name] = len(column.levels) + np.arange(len(table), dtype=float)
+            else:
+                values[column.name] = np.full(len(table), self.plain[column.name])
         for column in cells:
             if allow_unseen or not column.levels or not (unseen := values[column.name] == UNSEEN).any():
                 continue
@@ -92,6 +129,21 @@ class Encoding:
                 )
                 raise complaint(cells[column], unseen, problem)
         return values
+
+    def require_trials(self, table: pd.DataFrame) -> None:
+        """Successes mean nothing without their trials, so rows with a target must have those."""
+        if (column := dict(self.extras).get("trials")) in self.plain and not is_among(str(column), table.columns):
+            raise ValueError(f"the new rows need their trials, in a column {column!r:.60}")
+
+    def grown(self, table: pd.DataFrame) -> Self:
+        """With the new levels that these whole rows give each grouping. The earlier ones keep their codes."""
+        cells = self.select(table, self.inputs)
+        find([column.name for column in self.inputs if column not in cells], table.columns)  # a level needs its label
+        values = self.values(table, self.inputs)
+        levels = tuple(each.grown(values) for each in self.levels)
+        groupings = tuple(old.replaced(levels=len(new)) for old, new in zip(self.groupings, levels, strict=True))
+        inputs = tuple(column.grown(cells[column], self.dialect) for column in self.inputs)
+        return dataclasses.replace(self, inputs=inputs, levels=levels, groupings=groupings)
 
     def unseen(self, values: Mapping[str, Array], size: int) -> Array:
         """Which of `size` rows have a category that training did not see."""
@@ -115,10 +167,12 @@ class Encoding:
             return X
         for name in self.names:
             unusable |= np.isnan(values[name])
+        codes = {each.column: levels.codes(values) for each, levels in zip(self.groupings, self.levels, strict=True)}
 
         def fill(rows: slice) -> None:
             part = {name: values[name][rows] for name in self.names}
-            block = np.array([evaluate(recipe, part) for recipe in self.recipes]).T
+            made = [codes[d][rows] if d in codes else evaluate(recipe, part) for d, recipe in enumerate(self.recipes)]
+            block = np.array(made, dtype=float).T
             block[unusable[rows]] = 0
             if not -MAX_MAGNITUDE <= block.min() <= block.max() <= MAX_MAGNITUDE:  # NaN too
                 row, d = np.argwhere(~(np.abs(block) <= MAX_MAGNITUDE))[0]
@@ -130,6 +184,9 @@ class Encoding:
         list(in_threads(fill, list(chunks(*X.shape, max(100_000, 500 * X.shape[1])))))  # cache-sized pieces
         X[unusable] = np.nan
         return X
+
+    def extras_of(self, values: Mapping[str, Array], index: pd.Index) -> Extras:
+        return worked_out(self.extras, values, index)
 
     def response(self, values: Array, index: pd.Index) -> Array:
         """y, from the target column's values."""
@@ -163,6 +220,12 @@ class Encoding:
             saved["formula"],
             saved["named"],
             saved.get("intercept", True),
+            saved.get("fixed"),
+            tuple(Grouping(**each) for each in saved.get("groupings", ())),
+            tuple(Levels(**_tuples(each)) for each in saved.get("levels", ())),
+            tuple(Smooth(**each) for each in saved.get("smooths", ())),
+            tuple((name, expressions.restore(recipe)) for name, recipe in saved.get("extras", ())),
+            tuple(Column(**_tuples(column)) for column in saved.get("beside", ())),
         )
         invert(encoding.transform, np.zeros(0))
         if not {name for names in encoding.sources for name in names} <= set(encoding.names):
@@ -171,4 +234,7 @@ class Encoding:
 
 
 def _tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    def frozen(value: object) -> object:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in fields.items()}

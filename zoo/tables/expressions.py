@@ -2,6 +2,7 @@
 
 An expression is a number, a column's name, or an operation and its arguments: `("log", ("+", "price", 1.0))`.
 `("pick", "year", 2019.0, 2024.0)` is the number that each level of a category stands for.
+`("group", "a", "b")` is the level of the grouping a:b, which takes all the rows at once: see `groups`.
 """
 
 import ast
@@ -103,7 +104,7 @@ def restore(saved: Any) -> Expression:
     match saved:
         case str() | float():
             return saved
-        case [str(name), *args] if ARITY.get(name) == len(args) or (name == "pick" and len(args) > 1):
+        case [str(name), *args] if ARITY.get(name) == len(args) or (name in ("pick", "group") and args):
             return (name, *map(restore, args))
     raise ValueError(f"a formula cannot hold {saved!r:.80}")
 

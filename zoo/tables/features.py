@@ -11,7 +11,7 @@ from zoo.models import Array, centre_and_scale, require
 
 from .columns import Column
 from .expressions import Expression, evaluate
-from .formula import Feature, Term
+from .terms import Feature, Term
 
 MAX_DEGREE = 10
 MAX_FEATURES = 100_000
@@ -21,10 +21,10 @@ def features(
     terms: Sequence[Term], intercept: bool, columns: Mapping[str, Column], values: Mapping[str, Array]
 ) -> list[Feature]:
     """The columns of X. A category loses its first level wherever other terms, or the intercept, stand for it."""
-    pieces = {factor: _pieces(factor, columns, values) for term in terms for factor in term}
-    categorical = {factor for factor in pieces if _category(factor[1], columns)}
+    made = {factor: pieces(factor, columns, values) for term in terms for factor in term}
+    categorical = {factor for factor in made if category_of(factor[1], columns)}
     blocks = [
-        [pieces[factor][1:] if reduced else pieces[factor] for factor, reduced in product]
+        [made[factor][1:] if reduced else made[factor] for factor, reduced in product]
         for product in _contrasts(terms, intercept, categorical)
     ]
     if (width := sum(math.prod(map(len, block)) for block in blocks)) > MAX_FEATURES:
@@ -39,7 +39,7 @@ def is_learnt(expression: Expression) -> bool:
     return expression[0] in ("center", "scale", "poly") or any(map(is_learnt, expression[1:]))
 
 
-def _category(expression: Expression, columns: Mapping[str, Column]) -> Column | None:
+def category_of(expression: Expression, columns: Mapping[str, Column]) -> Column | None:
     match expression:
         case ("C", str(name)):
             return columns[name]
@@ -48,21 +48,21 @@ def _category(expression: Expression, columns: Mapping[str, Column]) -> Column |
     return None
 
 
-def _pieces(factor: Feature, columns: Mapping[str, Column], values: Mapping[str, Array]) -> list[Feature]:
+def pieces(factor: Feature, columns: Mapping[str, Column], values: Mapping[str, Array]) -> list[Feature]:
     """One factor's columns."""
     label, expression = factor
-    if category := _category(expression, columns):
+    if category := category_of(expression, columns):
         name = category.name
         return [(f"{name}[{level}]", ("==", name, float(i))) for i, level in enumerate(category.levels)]
     match expression:
         case ("poly", inner, degree):
             usable = isinstance(degree, float) and degree.is_integer() and 1 <= degree <= MAX_DEGREE
             require(usable, "the degree in poly", degree, f"a whole number from 1 to {MAX_DEGREE}")
-            return _orthogonal(label, _frozen(("scale", inner), columns, values), int(degree), values)
-    return [(label, _frozen(expression, columns, values))]
+            return _orthogonal(label, frozen(("scale", inner), columns, values), int(degree), values)
+    return [(label, frozen(expression, columns, values))]
 
 
-def _frozen(expression: Expression, columns: Mapping[str, Column], values: Mapping[str, Array]) -> Expression:
+def frozen(expression: Expression, columns: Mapping[str, Column], values: Mapping[str, Array]) -> Expression:
     """With center and scale replaced by the training rows' mean and sd, so that a new row depends on no other."""
     if isinstance(expression, str) and columns[expression].kind == "category":
         if not columns[expression].numbers:
@@ -73,7 +73,7 @@ def _frozen(expression: Expression, columns: Mapping[str, Column], values: Mappi
     name = expression[0]
     if name in ("C", "poly"):
         raise ValueError(f"{name}() makes several columns, so it cannot stand inside a function")
-    args = [_frozen(arg, columns, values) for arg in expression[1:]]
+    args = [frozen(arg, columns, values) for arg in expression[1:]]
     if name not in ("center", "scale"):
         return (name, *args)
     x = np.atleast_1d(evaluate(args[0], values))

@@ -15,10 +15,7 @@ from zoo.models import require
 from . import expressions
 from .expressions import Expression, variables
 from .names import tidy
-
-type Feature = tuple[str, Expression]
-"""A factor of a term, or a column of X: its name, and how to work it out."""
-type Term = tuple[Feature, ...]
+from .terms import CALL, Feature, GroupTerm, SmoothTerm, Term, Token, group_terms, set_apart, smooth_term
 
 MAX_TEXT = 20_000
 MAX_TERMS = 2_000
@@ -48,11 +45,19 @@ class Formula:
         self.target = self._factor(*tokens[0])
         expressions.invert(self.target[1], np.zeros(0))
         self.target_column = variables(self.target[1])[0]
-        self._right = [
-            self._factor(word, kind) if kind in ("NAME", "PYTHON") else _symbol(word)
-            for word, kind in [(tokens[1][0][1:], "OPERATOR"), *tokens[2:]]
-            if word
-        ]
+        right = [token for token in [(tokens[1][0][1:], "OPERATOR"), *tokens[2:]] if token[0]]
+        plain, special = set_apart(right)
+        self._right = [*map(self._word, plain)]
+        self.groups: list[GroupTerm] = []
+        self.smooths: list[SmoothTerm] = []
+        self.offsets: list[Feature] = []
+        for piece in special:
+            if not (call := CALL.fullmatch(piece[0][0])):
+                self.groups += group_terms(piece, self._word)
+            elif call[1] == "s":
+                self.smooths.append(smooth_term(call[2], self._argument))
+            else:
+                self.offsets.append(self._argument(call[2]))
 
     @property
     def takes_the_rest(self) -> bool:
@@ -61,12 +66,24 @@ class Formula:
 
     @property
     def factors(self) -> list[Expression]:
-        return [item[1] for item in self._right if isinstance(item, tuple)]
+        return [item[1] for item in self._right if isinstance(item, tuple)] + self.further_factors
+
+    @property
+    def further_factors(self) -> list[Expression]:
+        """Those of the groups' slopes, the smooths and the offsets."""
+        slopes = [item for group in self.groups for item in group.effects]
+        smoothed = [item for smooth in self.smooths for item in (*smooth.along, smooth.by)]
+        return [item[1] for item in (*slopes, *smoothed, *self.offsets) if isinstance(item, tuple)]
+
+    @property
+    def grouped(self) -> list[str]:
+        """The columns that it groups by."""
+        return list(dict.fromkeys(name for group in self.groups for name in group.columns))
 
     @property
     def columns(self) -> list[str]:
-        """The input columns that it names."""
-        return list(dict.fromkeys(name for factor in self.factors for name in variables(factor)))
+        """The columns that its right side names."""
+        return list(dict.fromkeys([*(name for factor in self.factors for name in variables(factor)), *self.grouped]))
 
     @property
     def categories(self) -> list[str]:
@@ -75,6 +92,10 @@ class Formula:
 
     def terms(self, rest: Sequence[str] = ()) -> tuple[list[Term], bool]:
         """The terms of the right side, with `rest` in place of a dot, and whether it keeps the intercept."""
+        return self.expanded(self._right, rest)
+
+    def expanded(self, items: Sequence[Feature | str], rest: Sequence[str] = ()) -> tuple[list[Term], bool]:
+        """The same, for any factors and operators."""
         from formulaic.errors import FormulaicError
         from formulaic.parser import DefaultFormulaParser
 
@@ -83,7 +104,7 @@ class Formula:
         def placeholder(factor: Feature) -> str:
             return factors.setdefault(factor[1], (f"f{len(factors)}", factor))[0]
 
-        words = [placeholder(item) if isinstance(item, tuple) else item for item in self._right]
+        words = [placeholder(item) if isinstance(item, tuple) else item for item in items]
         others = " + ".join(placeholder((name, name)) for name in rest) or "1"
         written, parser = " ".join(words), DefaultFormulaParser()
         expanded = written.replace(".", f"({others})")
@@ -99,6 +120,14 @@ class Formula:
         if len(products) > MAX_TERMS or max(map(len, products), default=0) > MAX_ORDER:
             raise ValueError(f"a formula is limited to {MAX_TERMS:,} terms, each of up to {MAX_ORDER} factors")
         return [tuple(by_placeholder[name] for name in term if name != "1") for term in products], ["1"] in found
+
+    def _word(self, token: Token) -> Feature | str:
+        return self._factor(*token) if token[1] in ("NAME", "PYTHON") else _symbol(token[0])
+
+    def _argument(self, text: str) -> Feature:
+        """A factor in the brackets of s() or offset()."""
+        label, expression = self._factor(text, "PYTHON")
+        return expression if isinstance(expression, str) else label, expression
 
     def _factor(self, text: str, kind: str) -> Feature:
         if kind == "NAME":

@@ -1,5 +1,6 @@
 """Learn from a column's training cells whether it holds numbers, dates or categories, or nothing of use."""
 
+import contextlib
 import dataclasses
 import re
 
@@ -11,7 +12,7 @@ from zoo.models import Array
 from .columns import Column, Kind, spelling
 from .dates import as_datetimes, as_days, formatted, from_number, is_date, is_season
 from .dialect import Dialect, distinct, sampled, spread
-from .names import UNNAMED, as_label, complaint, loosely, says_date
+from .names import UNNAMED, as_label, complaint, listed, loosely, says_date
 from .numerals import PADDED, numeral, unit_of
 
 MAX_LEVELS = 2_000
@@ -30,6 +31,8 @@ class Unusable(ValueError):
 
 def learn(cells: pd.Series, dialect: Dialect, declared: Kind | None = None) -> Described:
     name = str(cells.name)
+    if declared == "group":
+        return _groups(cells, dialect)
     if declared == "category" or (declared is None and isinstance(cells.dtype, pd.CategoricalDtype)):
         return _categories(cells, dialect, declared=True)
     may_be_dates = declared == "date" or (declared is None and says_date(name))
@@ -60,6 +63,23 @@ def learn(cells: pd.Series, dialect: Dialect, declared: Kind | None = None) -> D
     column = Column(name, unit=unit or "")
     advice = "" if declared else f"; correct it, list it in the option missing or, for categories, {DECLARE}"
     return column, column.read(cells, dialect, advice), [f"{name!r} is in units of {unit}."] if unit else []
+
+
+def learn_target(cells: pd.Series, dialect: Dialect) -> Described:
+    """Numbers; or two labels, such as no and yes, as 0 and 1."""
+    try:
+        column, values, notes = learn(cells, dialect, "number")
+    except ValueError as error:
+        words = distinct(cells, dialect.no_label)[1]
+        if not 1 < len(words) <= 20 or any((found := numeral(word)) and not found.unit for word in words):
+            raise
+        column, values, notes = _categories(cells, dialect, declared=False)
+        if len(column.levels) != 2:
+            raise ValueError(f"{error}; a target of text needs two labels, and has {listed(column.levels)}") from None
+        notes.append(f"In {column.name!r}, {column.levels[1]!r} is 1 and {column.levels[0]!r} is 0.")
+    if column.kind == "date":
+        raise ValueError(f"the target {column.name!r:.60} holds dates, not numbers")
+    return column, values, notes
 
 
 def with_numbers(column: Column, positions: Array, cells: pd.Series, dialect: Dialect) -> Column:
@@ -141,6 +161,20 @@ def _categories(cells: pd.Series, dialect: Dialect, declared: bool) -> Described
     position = {level: i for i, level in enumerate(levels)}
     positions = spread([position[read_as[label]] for label in labels], codes)
     return Column(name, "category", levels=levels), positions, notes
+
+
+def _groups(cells: pd.Series, dialect: Dialect) -> Described:
+    """Labels exactly as typed, however many."""
+    codes, values = distinct(cells, dialect.no_label)
+    if not values:
+        raise Unusable(f"column {cells.name!r:.60} is empty")
+    labels = [as_label(value) for value in values]
+    levels = _ordered(set(labels), cells)
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        with contextlib.suppress(ValueError):  # if all are numbers, −2 comes before −1, and 1.25 before 1.5
+            levels = tuple(sorted(levels, key=float))
+    position = {level: i for i, level in enumerate(levels)}
+    return Column(str(cells.name), "group", levels=levels), spread([position[label] for label in labels], codes), []
 
 
 def _ordered(levels: set[str], cells: pd.Series) -> tuple[str, ...]:

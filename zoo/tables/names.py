@@ -66,6 +66,10 @@ def find(wanted: Sequence[str], columns: Iterable[object]) -> list[int]:
     return found
 
 
+def is_among(name: str, columns: Iterable[object]) -> bool:
+    return loosely(name) in (loosely(tidy(other)) for other in columns)
+
+
 def as_names(option: str, given: object) -> tuple[str, ...]:
     """One name or several, each once."""
     if isinstance(given, str):

@@ -14,9 +14,10 @@ from .columns import Column
 from .containers import Encoded
 from .data import Data
 from .dialect import Dialect
+from .extras import informative
 from .gaps import Gaps
 from .learning import encoded
-from .names import as_label, complaint, counted, find
+from .names import as_label, complaint, counted
 from .opening import about, as_path, as_words, dialect_of, open_sheet, table_rows
 from .source import Source
 
@@ -51,24 +52,27 @@ def read_new(
     given, fitted = Dialect(decimal, dayfirst, date_format, as_words(missing)), data.encoding
     with about(path):
         source = Source(as_path(path), sep, sheet, skip_rows, encoding)
-        table, are_totals, notes, dialect = _as_trained(source, given, data, fitted.inputs)
+        table, are_totals, notes, dialect = _as_trained(source, given, data, fitted.columns)
         rows, gaps = table[~are_totals], Gaps()
-        values = fitted.values(fitted.select(rows), dialect, allow_unseen)
+        values = fitted.values(rows, fitted.columns, dialect, allow_unseen)
         X = np.full((len(table), len(fitted.features)), np.nan)
         X[~are_totals] = fitted.design(values, rows.index)
+        extras = {name: np.full(len(table), np.nan) for name, _ in fitted.extras}
+        for name, known in fitted.extras_of(values, rows.index).items():
+            extras[name][~are_totals] = known
     whole = gaps.add(values, len(rows))
     if not whole.all():
         notes.append(f"Left {(~whole).sum():,} of {counted(len(table), 'row')} empty for missing values, in {gaps}.")
     if (unseen := fitted.unseen(values, len(rows)) & whole).any():
         notes.append(f"Left {unseen.sum():,} of {counted(len(table), 'row')} empty for unseen categories.")
-    for column, position in zip(fitted.inputs, find(fitted.names, table.columns), strict=True):
+    for column, position in fitted.positions(table, fitted.columns).items():
         shown = pd.Series(column.shown(values[column.name]), rows.index).reindex(table.index)
         unread = are_totals | (shown.isna().to_numpy() if column.levels else False)
         if unread.any():  # a total's cells, and an unseen category, stay as they were written
             written = table.iloc[:, position].astype(object).map(as_label, na_action="ignore").replace("", None)
             shown = shown.astype(object).mask(unread, written)
         table.isetitem(position, shown)
-    return NewRows(table.reset_index(drop=True), Encoded(X), notes)
+    return NewRows(table.reset_index(drop=True), Encoded(X, extras), notes)
 
 
 def read_test(path: str | Path, data: Data) -> Data:
@@ -78,20 +82,23 @@ def read_test(path: str | Path, data: Data) -> Data:
     """
     fitted = data.encoding
     with about(path):
-        columns = (*fitted.inputs, fitted.output)
+        columns = (*fitted.columns, fitted.output)
         table, are_totals, notes, dialect = _as_trained(Source(as_path(path)), Dialect(), data, columns)
         table, gaps = table[~are_totals], Gaps()
-        values = fitted.values(fitted.select(table, with_target=True), dialect)
+        fitted.require_trials(table)
+        values = fitted.values(table, columns, dialect)
         whole = gaps.add(values, len(table))
+        whole, dropped = informative(fitted.extras, values, table.index, whole, values[fitted.output.name])
         values, rows = {name: column[whole] for name, column in values.items()}, np.flatnonzero(~are_totals)[whole]
-        return Data.of(encoded(fitted, values, table.index[whole], rows, notes + gaps.notes()), str(path))
+        return Data.of(encoded(fitted, values, table.index[whole], rows, notes + gaps.notes() + dropped), str(path))
 
 
 def _as_trained(
     source: Source, given: Dialect, data: Data, columns: Sequence[Column]
 ) -> tuple[pd.DataFrame, Array, list[str], Dialect]:
     """What `table_rows` gives, and the dialect, with training's word on what the file and the options leave open."""
-    trained, names = data.encoding.dialect, [column.name for column in columns]
+    trained = data.encoding.dialect
+    names = [column.name for column in columns if column.name not in data.encoding.optional]
     missing = as_words(data.options.get("missing")) if given.missing is None else given.missing
     given = dataclasses.replace(given, date_format=given.date_format or trained.date_format, missing=missing)
     source = dataclasses.replace(source, encoding=source.encoding or data.options.get("encoding"))
@@ -103,11 +110,12 @@ def _as_trained(
         clash = (mark, found.sep) == (",", ",") or ((mark, found.sep) == (".", ";") and trained.point_is_usual)
         usual = dialect.point_is_usual and not clash
         dialect = dataclasses.replace(dialect, shown_decimal=None if clash else mark, point_is_usual=usual)
-    for column, position in zip(columns, find(names, found.table.columns), strict=True):
+    present = data.encoding.positions(found.table, columns)
+    for column, position in present.items():
         cells = found.table.iloc[:, position]
         # A workbook shows 10% for a cell that holds 0.1, and calamine does not tell how a cell is shown.
         if source.is_workbook and column.unit == "%" and (bare := cells.map(type).isin([int, float])).any():
             problem = "could be a fraction or a percentage, and training read 10% as 10; save the sheet as CSV"
             raise complaint(cells, bare, problem)
-    levels = {column.name: column.levels for column in columns if column.levels}
+    levels = {column.name: () if column.kind == "group" else column.levels for column in present if column.levels}
     return *table_rows(source, found, dialect, levels), dialect

@@ -7,9 +7,10 @@ import numpy as np
 
 from .data import Data
 from .dialect import Dialect
-from .learning import Request, learn_table
+from .learning import learn_table
 from .names import loosely, says_date
 from .opening import about, as_path, as_words, dialect_of, open_sheet, table_rows
+from .request import Request
 from .source import Source
 
 
@@ -19,6 +20,9 @@ def read(
     features: Sequence[str] | None = None,
     formula: str | None = None,
     *,
+    weights: str | None = None,
+    se: str | None = None,
+    trials: str | None = None,
     categories: Sequence[str] | None = None,
     dates: Sequence[str] | None = None,
     numbers: Sequence[str] | None = None,
@@ -36,6 +40,7 @@ def read(
     Give the `target` and perhaps the `features` (by default, every column that can be used), or a `formula`. The
     keywords settle what the file leaves open; where one is needed, the error names it.
 
+    weights, se, trials: the columns of the rows' weights, known standard errors, and numbers of trials.
     categories, dates, numbers: columns to read as such, whatever they look like.
     missing: further words or numbers that stand for a missing value.
     decimal: "." or ",". dayfirst: how to read 01/02/2024. date_format: a pattern such as "%d/%m/%y".
@@ -44,20 +49,23 @@ def read(
 
     >>> data = zoo.read("sales.csv", formula="log(sold) ~ price + shop", decimal=",")
     """
-    request = Request.of(target, features, formula, categories=categories, dates=dates, numbers=numbers)
+    extras = {"weights": weights, "se": se, "trials": trials}
+    request = Request.of(target, features, formula, extras, categories=categories, dates=dates, numbers=numbers)
     given = Dialect(decimal, dayfirst, date_format, as_words(missing))
     source = Source(as_path(path), sep, sheet, skip_rows, encoding)
-    verbatim = set(map(loosely, (*request.labelled, *request.dates)))
+    labelled = (*request.labelled, *request.grouped)
+    verbatim = set(map(loosely, (*labelled, *request.dates)))
     with about(path):
         found = open_sheet(source, request.names, decimal, lambda name: loosely(name) in verbatim or says_date(name))
         dialect = dialect_of(source, found, given)
-        table, are_totals, notes = table_rows(source, found, dialect, dict.fromkeys(request.labelled, ()))
+        table, are_totals, notes = table_rows(source, found, dialect, dict.fromkeys(labelled, ()))
         learnt = learn_table(table[~are_totals] if are_totals.any() else table, request, dialect)
     rows = np.flatnonzero(~are_totals)[learnt.rows] if are_totals.any() else learnt.rows
     options = {
         "target": None if formula else request.target,
         "features": None if formula else request.features,
         "formula": formula,
+        **extras,
         **{name: getattr(request, name) or None for name in ("categories", "dates", "numbers")},
         **{name: getattr(given, name) for name in ("missing", "decimal", "dayfirst", "date_format")},
         **{name: getattr(source, name) for name in ("sep", "sheet", "skip_rows", "encoding")},

@@ -1,5 +1,6 @@
 """Find what a default prior must not depend on: which level of a category is the baseline, and repeated columns."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -17,10 +18,12 @@ type Factors = frozenset[tuple[Expression, int]]
 
 def recoding(encoding: Encoding, X: Array, y: Array, raw: Array | None) -> Recoding:
     """`raw` holds the input columns' own values, with each category's as the position of its level."""
+    if encoding.fixed is not None:  # the further columns of groups and smooths stay as they are
+        encoding, X = dataclasses.replace(encoding, recipes=encoding.recipes[: encoding.fixed]), X[:, : encoding.fixed]
     steps, names = list[Step](), dict[int, str]()
     chosen = Formula(encoding.formula).baselines if encoding.formula and "ref" in encoding.formula else {}
     for d, column in enumerate(encoding.inputs):
-        if raw is None or len(column.levels) < 2 or column.name in chosen:
+        if raw is None or column.kind == "group" or len(column.levels) < 2 or column.name in chosen:
             continue
         contrasts = _contrasts(encoding, column.name, len(column.levels))
         if len(column.levels) == 2 and len(contrasts) == 1 and contrasts[0][0] is None:

@@ -9,13 +9,15 @@ import pandas as pd
 from zoo.models import Array, chunks, require, require_count
 
 from .containers import unwrapped
-from .data import IN_MEMORY, Data
+from .data import Data
 from .features import is_learnt
 from .gaps import Gaps
+from .in_memory import IN_MEMORY
 from .kinds import MAX_LEVELS
-from .learning import Request, encoded, learn_table, renamed
+from .learning import encoded, learn_table
 from .opening import about, as_path
 from .parquet import parquet_pieces
+from .request import Request, renamed
 
 HEAD = 10_000  # rows from which the columns' kinds are learnt
 CELLS = 4_000_000  # the most in one encoded chunk
@@ -48,7 +50,7 @@ class Frames:
         for table in self._tables():
             for rows in chunks(len(table), len(encoding.features), CELLS):
                 part = table.iloc[rows]
-                values = encoding.values(encoding.select(part, with_target=True))
+                values = encoding.values(part, (*encoding.inputs, encoding.output))
                 whole = gaps.add(values, len(part))
                 if whole.all():
                     yield values, part.index
@@ -113,16 +115,24 @@ def frames(
     *,
     categories: Sequence[str] | None = None,
     rows: int = 100_000,
+    weights: None = None,
+    se: None = None,
+    trials: None = None,
 ) -> Frames:
     """A table as encoded chunks, in bounded memory.
 
     `source` is a Parquet file, a folder or list of them (read `rows` at a time), a Dask data frame, or anything that
     gives data frames each time that it is iterated. A table with categories costs one more pass, to find them all.
-    `target`, `features`, `formula` and `categories` are as in `read`.
+    `target`, `features`, `formula` and `categories` are as in `read`. A stream has no `weights`, `se`, `trials`,
+    offsets, groups or smooths.
 
     >>> fit = zoo.fit("ridge", zoo.frames("trips.parquet", "fare"))
     """
-    request = Request.of(target, features, formula, categories=categories)
+    request = Request.of(target, features, formula, {}, categories=categories)
+    beyond = [name for name, x in {"weights": weights, "se": se, "trials": trials}.items() if x is not None]
+    beyond += [name for name in ("offsets", "groups", "smooths") if getattr(request.formula, name, None)]
+    if beyond:
+        raise ValueError(f"a stream cannot take {' or '.join(beyond)}; read the whole table, with zoo.read or zoo.Data")
     require_count("rows", rows, 1, 10**8)
     if isinstance(source, pd.DataFrame) or hasattr(source, "to_pandas"):
         source = [source]

@@ -57,7 +57,7 @@ def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -
     else:
         fitted = fit(model, data.take(np.delete(np.arange(len(data)), held)), seed=seed)
         test, positions = data.take(held), held
-    parts = (scores(mixture, test, rows) for rows, mixture in fitted.mixtures(test.X))
+    parts = (scores(mixture, test, rows) for rows, mixture in fitted.mixtures(test.X, test.extras))
     rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
     return Trial(rows, "test set", fitted.evidence if len(fitted.data) == len(data) else None, _doubts(fitted))
 
