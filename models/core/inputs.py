@@ -12,28 +12,6 @@ from .spec import Spec, is_number, require, require_count
 
 type Step = tuple[int, float, tuple[int, ...], tuple[float, ...]]
 """(j, c, columns, weights): column j becomes c + X[:, columns]·weights. It is among them, so this can be undone."""
-RESERVED = {
-    *[
-        "chain",
-        "draw",
-        "row",
-        "term",
-        "feature",
-        "sample",
-        "y",
-        "t",
-        "w",
-        "Phi",
-        "intercept",
-        "sigma",
-        "df",
-        "shape",
-        "weights",
-        "se",
-        "trials",
-        "offset",
-    ]
-}
 
 
 class Recoding(Spec):
@@ -134,12 +112,6 @@ class Grouping(Spec):
         require(type(self.levels) is int and self.levels > 1, f"the levels of {self.name}", self.levels, "2 or more")
 
     @property
-    def axis(self) -> str:
-        """The name of the axis of its levels: its own, unless a fit has another use for that."""
-        name = self.name.replace("/", "_")
-        return f"{name}_level" if name in RESERVED or name.startswith(("sd_", "corr_", "u_")) else name
-
-    @property
     def size(self) -> int:
         """How many effects each level has."""
         return self.intercept + len(self.slopes)
@@ -147,8 +119,9 @@ class Grouping(Spec):
     @property
     def axis(self) -> str:
         """The name of the axis along its levels, which may not be that of another axis or variable."""
-        taken = "chain draw row term feature X y t w f intercept sigma df shape weights se trials offset"
-        return f"{self.name}_level" if self.name in taken.split() else self.name
+        taken = "chain draw row term feature sample X Phi y t w f intercept sigma df shape weights se trials offset"
+        name = self.name.replace("/", "_")
+        return f"{name}_level" if name in taken.split() else name
 
 
 class Smooth(Spec):

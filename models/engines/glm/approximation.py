@@ -83,7 +83,7 @@ def approximate(regression: Regression, mode: Mode) -> Approximation:
             if g not in noise:
                 z, level_z = block.noise(rng, pairs)
                 noise[g] = np.vstack([z, -z]), np.concatenate([level_z, -level_z], axis=1)
-            state = block.effects(block.factor(theta[None]), *noise[g], state)
+            state = block.effects(block.factor(np.tile(theta, (2 * pairs, 1))), *noise[g], state)
         if conjugate and done >= 3 * (len(quadratic.steps) > 1):
             break
         if not conjugate:

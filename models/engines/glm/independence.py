@@ -30,7 +30,6 @@ class Chains:
     log_density: Array
     acceptance: float
     thinning: int
-    evaluations: int
 
 
 def _scored(
@@ -49,24 +48,32 @@ def _efficiency(log_weights: Array) -> float:
     return float(1 / np.square(special.softmax(log_weights)).sum() / len(log_weights)) if finite else 0.0
 
 
-def learnt(log_density: LogDensity, peak: Peak, rng: np.random.Generator) -> tuple[Proposal, float, int]:
-    """The proposal, its efficiency, and how many evaluations it took. Laplace's approximation serves if it is good."""
-    best, spent = Proposal.around(peak), PILOT
-    score, latest = _efficiency(_scored(log_density, best, rng, PILOT, lambda done: None)[2]), best
+def _has_short_tails(log_density: LogDensity, peak: Peak) -> bool:
+    """Whether, four sds out along each axis, the density has fallen nearly as a Gaussian's. A pilot would not look."""
+    top, *far = log_density(peak.at + 4 * np.vstack([0 * peak.at, peak.root.T, -peak.root.T]))
+    return bool(top - max(far) > 0.75 * 4**2 / 2)
+
+
+def learnt(log_density: LogDensity, peak: Peak, rng: np.random.Generator) -> tuple[Proposal, float]:
+    """The proposal and its efficiency. Laplace's approximation serves if it is good."""
+    best = latest = Proposal.around(peak)
+    score = 0.0
+    if _has_short_tails(log_density, peak):
+        score = _efficiency(_scored(log_density, best, rng, PILOT, lambda done: None)[2])
     size = min(600 + 100 * len(peak.at), 3000)
     for done in range(ROUNDS if score < GOOD else 0):
         # Heavier tails than it will be used with, so as to find the posterior's.
         searching = dataclasses.replace(latest, df=latest.df / 2)
         points, _, log_weights = _scored(log_density, searching, rng, size, lambda done: None)
-        spent, efficiency = spent + size, _efficiency(log_weights)
+        efficiency = _efficiency(log_weights)
         if efficiency < (LEAST / 4 if done > 1 else 1 / size):
             break
         weights = special.softmax(log_weights).clip(max=size**-0.5)  # truncated, after Ionides (2008)
         latest = latest.refitted(points, weights, weights.sum() ** 2 / (weights @ weights))
         if done and efficiency < 1.1 * score:
-            return latest, efficiency, spent
+            return latest, efficiency
         best, score = latest, efficiency
-    return best, score, spent
+    return best, score
 
 
 def sample(
@@ -74,7 +81,7 @@ def sample(
 ) -> Chains | None:
     """Draws in the `shape` chains × draws; None if no proposal was found under which the chains move well."""
     chains, draws = shape
-    proposal, efficiency, spent = learnt(log_density, peak, rng)
+    proposal, efficiency = learnt(log_density, peak, rng)
     if efficiency < LEAST:
         return None
     thinning, burn_in = int(np.ceil(0.65 / efficiency)), int(10 / efficiency)
@@ -87,7 +94,7 @@ def sample(
         repeats = np.bincount(kept.ravel())
         if repeats @ repeats <= MOST_REPEATS * kept.size and repeats.max() <= MOST_HELD:
             acceptance = float(np.mean(np.diff(states) != 0))
-            return Chains(points[kept], density[kept], acceptance, thinning, spent + len(points))
+            return Chains(points[kept], density[kept], acceptance, thinning)
         if 2 * thinning > MOST_THINNING:
             return None
         more = _scored(log_density, proposal, rng, chains * draws * thinning, progress)

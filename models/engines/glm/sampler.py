@@ -234,4 +234,4 @@ def _symptoms(x: Array) -> Iterator[Array]:
         z = values - values.mean(axis=(1, 2), keepdims=True)
         z /= z.std(axis=(1, 2), keepdims=True) + 1e-300
         yield (z[..., 1:] * z[..., :-1]).mean(axis=(1, 2))
-        yield sum(np.square(half.mean(axis=2)).mean(axis=1) for half in np.array_split(z, 2, axis=2)) + 0 * z[:, 0, 0]
+        yield np.square([half.mean(axis=2) for half in np.array_split(z, 2, axis=2)]).mean(axis=(0, 2))
