@@ -2,6 +2,9 @@
 
 from ...core.method import ENGINES, Engine
 from ...glm import GLM
+from ...robust import Robust
 from .posterior import GLMPosterior
+from .robust import RobustPosterior
 
 ENGINES[GLM] = Engine(GLMPosterior.of)
+ENGINES[Robust] = Engine(RobustPosterior.of)

@@ -105,6 +105,8 @@ def _averaged(regression: Regression, theta: Array, mean: Array, sd: Array, last
     h = {name: x[0] for name, x in regression.values(theta[None]).items()}
     each = [share * np.array(regression.family.derivatives(mean + z * sd, h, regression.data)) for z, share in HERMITE]
     slope, weight = np.sum(each, axis=0)
+    if (observed := regression.family.observed_curvature(mean, h, regression.data)) is not None:
+        weight = np.maximum(observed, weight / 20)  # or an outlier would count as if it pinned its η
     linear = slope + weight * mean
     if last is not None:
         weight, linear = 0.7 * weight + 0.3 * last.weight, 0.7 * linear + 0.3 * last.linear

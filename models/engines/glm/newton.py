@@ -92,7 +92,11 @@ def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tol
         h = {name: x[0] for name, x in regression.values(peak.at[None]).items()}
         slope, weight = family.derivatives(columns @ beta, h, data)
         gradient = slope @ columns + prior * (fixed.targets - fixed.rows @ beta) @ fixed.rows
-        values, vectors = np.linalg.eigh(weighted_gram(columns, weight) + prior * fixed.precision)
+        observed = family.observed_curvature(columns @ beta, h, data)
+        for curvature in (weight,) if observed is None else (observed, observed.clip(0), weight):
+            values, vectors = np.linalg.eigh(weighted_gram(columns, curvature) + prior * fixed.precision)
+            if values[0] > 0:
+                break
         # With no prior, aliased terms leave directions in which nothing changes.
         root = vectors / np.sqrt(np.where(values > (1e-30 if prior else 1e-14) * values[-1], values, np.inf))
         step = root @ (gradient @ root)
@@ -109,6 +113,19 @@ def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tol
             return Mode(peak, Peak(beta, root))
         before = promise
     return Mode(peak, Peak(beta, root), step)
+
+
+def joint_peak(regression: Regression, mode: Mode) -> Peak:
+    """Of (θ, β) together. The two are correlated where the family does not quite suit the data."""
+    (k, size), eta = (len(mode.theta.at), len(mode.beta.at)), regression.columns @ mode.beta.at
+    apart = np.block([[mode.theta.root, np.zeros((k, size))], [np.zeros((size, k)), mode.beta.root]])
+    precision = np.eye(k + size)  # in the coordinates of the separate peaks
+    for j, step in enumerate(0.01 * mode.theta.root.T):
+        h = regression.values(mode.theta.at + np.array([-step, step]))
+        below, above = regression.family.derivatives(eta, h, regression.data)[0] @ regression.columns @ mode.beta.root
+        precision[j, k:] = precision[k:, j] = (below - above) / 0.02
+    values, vectors = np.linalg.eigh(precision)
+    return Peak(np.append(mode.theta.at, mode.beta.at), apart @ (vectors / np.sqrt(values.clip(0.1))) @ vectors.T)
 
 
 def weighted_gram(columns: Array, weight: Array) -> Array:

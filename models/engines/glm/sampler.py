@@ -22,7 +22,7 @@ from ...referees.quadrature import LogDensity
 from ..convergence import mixing
 from . import independence
 from .approximation import Approximation, batches, exact_quadratic, marginal, spread
-from .newton import Mode, Peak, summit
+from .newton import Mode, Peak, joint_peak, summit
 from .regression import Regression, State
 from .sweeps import Record, Sweeper
 
@@ -108,11 +108,10 @@ def _independently(
 
 
 def _joint(regression: Regression, mode: Mode, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
-    k, size = len(mode.theta.at), len(mode.beta.at)
-    root = np.block([[mode.theta.root, np.zeros((k, size))], [np.zeros((size, k)), mode.beta.root]])
+    k = len(mode.theta.at)
     chains = independence.sample(
         lambda points: regression.log_posterior(points[:, :k], points[:, k:]),
-        Peak(np.append(mode.theta.at, mode.beta.at), root),
+        joint_peak(regression, mode),
         rng,
         run.shape,
         progress,

@@ -11,13 +11,11 @@ from ...parts.linear import LinearMethod
 from ...parts.priors import LogFlat
 from ...referees.gaussian import GaussianLinear
 from ...ridge import Ridge
-from ...robust import Robust
 from .design import Stream, designed
 from .gaussian import GaussianPosterior
 from .horseshoe import HorseshoePosterior
 from .lasso import LassoPosterior
 from .posterior import LinearPosterior
-from .robust import RobustPosterior
 from .spectrum import Spectrum
 from .student import LeastSquaresPosterior, StudentPosterior
 from .tuning import best_penalty, best_precisions
@@ -42,5 +40,4 @@ _GAUSSIAN = Engine(_gaussian, absorb=lambda model, blocks, first: _gaussian(mode
 ENGINES.update(dict.fromkeys([LeastSquares, Ridge, BayesianLinear, FullBayes], _GAUSSIAN))
 ENGINES[Lasso] = Engine(LassoPosterior.of)
 ENGINES[Horseshoe] = Engine(HorseshoePosterior.of)
-ENGINES[Robust] = Engine(RobustPosterior.of)
 ENGINES[LinearMethod] = Engine(LinearPosterior.of)  # finds the scaling for a linear method of the user's own

@@ -77,3 +77,8 @@ class Student(AdditiveNoise):
     def kernel_derivatives(self, eta: Array, h: Parameters, data: Observations) -> tuple[Array, Array]:
         df, variance, residual = h["df"], self.variance(h, data), data.y - eta
         return (df + 1) * residual / (df * variance + residual**2), (df + 1) / ((df + 3) * variance)
+
+    def observed_curvature(self, eta: Array, h: Parameters, data: Observations) -> Array:
+        """It is negative at an outlier."""
+        width, square = h["df"] * self.variance(h, data), np.square(self.start(data) - eta)
+        return (h["df"] + 1) * (width - square) / np.square(width + square)

@@ -64,6 +64,10 @@ class Family(ABC):
         copies = data.weights if self.weights_count and data.weights is not None else 1.0
         return copies * slope, np.broadcast_to(copies * curvature, slope.shape)
 
+    def observed_curvature(self, eta: Array, h: Parameters, data: Observations) -> Array | None:
+        """The curvature itself, for a family in which it can be far from what `derivatives` gives."""
+        return None
+
     @abstractmethod
     def kernel(self, eta: Array, h: Parameters, data: Observations) -> Array:
         """`log_likelihood` of one copy of each row, where η includes the offset."""

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
+from zoo.inference.fitted import conditioned
 from zoo.inference.routes import Route, Settings
 from zoo.inference.samplers import SamplerLike, unsuited
 from zoo.models import Draws, Method, Model, as_method, chunks, name_of, require, require_count, spaced
@@ -99,9 +100,10 @@ def _method_subject(
     if not given.proper:
         why = "its prior is improper or its likelihood is no distribution of the data, so no data can be simulated"
         raise ValueError(f"{name_of(given)} cannot be calibrated: {why}; use `validate`")
-    resolved = given.for_inputs(data.described()).resolve(data.X, data.y)
+    resolved = conditioned(given, data)[2].model
     part = data.take(np.sort(rng.choice(len(data), rows, replace=False))) if len(data) > rows else data
-    Route(resolved.condition(part.X, part.y), settings.sampler, settings.form)  # refuses a sampler that it lacks
+    # This refuses a sampler that it lacks.
+    Route(resolved.condition(part.X, part.y, **part.extras), settings.sampler, settings.form)
     return MethodSubject(resolved, part)
 
 

@@ -67,7 +67,7 @@ class MethodSubject:
         textbook = self._textbook() if settings.form == "textbook" else None
 
         def case(observed: Draws) -> Case:
-            posterior = self.method.condition(self.data.X, observed["y"])
+            posterior = self.method.condition(self.data.X, observed["y"], **self.data.extras)
             if textbook is not None:
                 textbook.set_data("t", observed["y"])
             route = Route(posterior, settings.sampler, settings.form, textbook)
@@ -80,7 +80,7 @@ class MethodSubject:
         return case
 
     def _textbook(self) -> Model:
-        return self.method.condition(self.data.X, self.data.y).textbook()
+        return self.method.condition(self.data.X, self.data.y, **self.data.extras).textbook()
 
 
 @dataclass(frozen=True, eq=False)

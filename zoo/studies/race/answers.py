@@ -133,7 +133,7 @@ def answer_to_problem(problem: problems.Problem, seed: int) -> KnownAnswer:
 def answer_to_method(subject: MethodForm, seed: int, budget: float) -> KnownAnswer:
     """The closed form; or the referee, if it covers the whole posterior; or a long run of the default route."""
     rng, sampling = np.random.default_rng([seed, 0]), subject.sampling("auto")
-    posterior, timer = subject.method.condition(subject.data.X, subject.data.y), Timer(sampling, budget, function=False)
+    posterior, timer = subject.posterior(), Timer(sampling, budget, function=False)
     method, exact = posterior.model, f"the exact posterior ({subject.method.refereed_by or 'its closed form'})"
     try:
         first = REFERENCE_DRAWS // CHAINS if posterior.closed_form else 1000

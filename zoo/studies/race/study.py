@@ -201,7 +201,7 @@ class _Racing:
 
 def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Field:
     """Each sampler on each form. A method's own route counts as fast."""
-    posterior = method.condition(data.X, data.y)
+    posterior = method.condition(data.X, data.y, **data.extras)
     has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None
     forms = [form] if form != "both" else ["textbook", "fast"] if has_fast else ["textbook"]
     if samplers is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from zoo.inference import samplers
 from zoo.inference.routes import OWN, Route
 from zoo.inference.samplers import SamplerLike
-from zoo.models import Draws, Labels, Method, Model, Progress, Sample, in_chains
+from zoo.models import Draws, Labels, Method, Model, Posterior, Progress, Sample, in_chains
 from zoo.storage.axes import element_labels
 from zoo.studies.check.targets import model_axes
 from zoo.studies.problems import Problem
@@ -41,10 +41,14 @@ class MethodForm:
 
     @property
     def model(self) -> Model:
-        return self.method.condition(self.data.X, self.data.y).textbook()
+        return self.posterior().textbook()
+
+    def posterior(self) -> Posterior[Method]:
+        """A fresh one, with nothing worked out yet."""
+        return self.method.condition(self.data.X, self.data.y, **self.data.extras)
 
     def sampling(self, sampler: SamplerLike) -> Sampling:
-        posterior = self.method.condition(self.data.X, self.data.y)
+        posterior = self.posterior()
         route = Route(posterior, sampler, "auto" if self.form == "fast" else self.form, retry=False)
         if sampler not in OWN and self.form == "fast" and route.chosen[1] != "fast":
             raise Unsuited("this model has no fast form")
@@ -53,7 +57,7 @@ class MethodForm:
             if not route.is_own:
                 return route.run(seed, CHAINS, draws, progress)
             progress(0.0)  # conditioned afresh and on the clock, or it would find its factorisations ready
-            afresh = Route(self.method.condition(self.data.X, self.data.y), sampler, "auto", retry=False)
+            afresh = Route(self.posterior(), sampler, "auto", retry=False)
             return afresh.run(seed, CHAINS, draws, progress)
 
         def monitored(sample: Sample) -> Draws:

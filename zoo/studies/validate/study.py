@@ -17,7 +17,7 @@ from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
 from zoo.inference.samplers import SamplerLike, label
-from zoo.models import Comparison, Method, Problem, Sample, Verdict, name_of, require
+from zoo.models import FAMILIES, Comparison, Method, Problem, Sample, Verdict, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
@@ -93,9 +93,13 @@ def validate(
 def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
     """As much of the problem as a PyMC model can be evaluated on."""
     X, y = problem.data.X, problem.data.y
-    if np.spacing(np.abs(y).max()) * np.sqrt(len(y)) > OFFSET * y.std() > 0:
+    if (
+        FAMILIES[problem.method.family_name].link == "identity"
+        and np.spacing(np.abs(y).max()) * np.sqrt(len(y)) > OFFSET * y.std() > 0
+    ):
         centred = dataclasses.replace(problem.data, y=y - np.median(y))
-        problem = problem.reduced("with the target's offset taken out", given.resolve(X, centred.y), centred)
+        resolved = given.resolve(X, centred.y, **centred.extras)
+        problem = problem.reduced("with the target's offset taken out", resolved, centred)
     return problem.method.affordable(problem)
 
 

@@ -1,4 +1,4 @@
-"""The engine of robust regression: a well-conditioned form of the model for NUTS, and the mode."""
+"""The engine of robust regression: the student family on the linear engine's terms, and a form of it for NUTS."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,11 +8,15 @@ import numpy as np
 from ...core.arrays import Array, Draws
 from ...core.lazy import Model, pm, pt
 from ...core.method import Posterior
-from ...core.mixture import Mixture
+from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
+from ...core.sample import Note, Progress, Sample
 from ...parts.priors import prior
 from ...robust import Robust
-from .posterior import LinearPosterior
+from ..linear.posterior import LinearPosterior
+from .newton import posterior_mode
+from .regression import Fixed, Regression
+from .solver import Solver
 
 
 class RobustPosterior(LinearPosterior[Robust]):
@@ -71,36 +75,31 @@ class RobustPosterior(LinearPosterior[Robust]):
         return columns, rows, targets
 
     @cached_property
-    def mode(self) -> tuple[Array, dict[str, float]]:
-        """(θ₀, eta) by reweighted least squares, in turn with the most probable log σ and log ν."""
-        from scipy.optimize import minimize_scalar
+    def _solver(self) -> Solver:
+        family, rows = self.model.distribution, Observations(self.X, self.y - self.terms.scaling.y_centre)
+        fixed, data = Fixed.whitened(*self._system, family, rows)
+        return Solver(Regression(family, data, fixed, {"sigma": self.model.sigma, "df": self.model.nu}))
 
-        (columns, rows, targets), t = self._system, self.y - self.design.scaling.y_centre
-        h = {name: self.typical[name] for name in ("nu", "sigma")}
-        residual = t - np.median(t)
+    def _named(self, theta: Array, x: Array, u: list[Array]) -> Draws:
+        """Draws of the solver's regression, as the model's variables."""
+        regression = self._solver.regression
+        both, h = regression.fixed.origin + x @ regression.fixed.axes.T, regression.values(theta)
+        coefficients = np.hstack([both[:, :1] * self.design.intercept, both[:, 1:] @ self.axes[0].T])
+        noise = {"nu": h["df"][:, 0], "sigma": h["sigma"][:, 0]}
+        return self.terms.in_units(coefficients) | {x: noise[x] for x in self.hypers.priors} | {"theta": coefficients}
 
-        def loss(u: float, name: str) -> float:
-            own = self.hypers.priors[name]
-            new = h | {name: own.lowest + np.exp(u)}
-            fit = Mixture(residual, new["sigma"], df=new["nu"]).component_logpdf(np.zeros(1)).sum()
-            return -(fit + float(own.logpdf_of_coordinate(np.array(u))))
+    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
+        return self._solver.sample(self._named, rng, chains, draws, progress)
 
-        for _ in range(200):
-            root = np.sqrt((h["nu"] + 1) / (h["nu"] * h["sigma"] ** 2 + residual**2))
-            best = np.linalg.lstsq(np.vstack([columns * root[:, None], rows]), np.append(t * root, targets))[0]
-            before, residual = residual, t - columns @ best
-            for (name, own), median in zip(self.hypers.priors.items(), self.hypers.quantiles(0.5), strict=True):
-                u = minimize_scalar(loss, bounds=(median - 18, median + 12), args=(name,)).x
-                h[name] = own.lowest + float(np.exp(u))
-            if np.abs(residual - before).max() < 1e-6 * h["sigma"]:
-                break
-        return best, h
-
-    def _theta(self, both: Array) -> Array:
-        return np.concatenate([both[..., :1] * self.design.intercept, both[..., 1:] @ self.axes[0].T], axis=-1)
+    @cached_property
+    def _mode(self) -> Draws:
+        with np.errstate(all="ignore"):
+            mode = posterior_mode(self._solver.regression, tolerance=1e-14)
+        return self.hypers.filled(found := self._named(mode.theta.at[None], mode.beta.at[None], []), 1) | found
 
     def estimate(self) -> Estimates:
-        return {**self.terms.in_units(self._theta(self.mode[0])), **self.mode[1]}
+        noise = {name: float(self._mode[name][0]) for name in ("nu", "sigma")}
+        return {**self.terms.in_units(self._mode["theta"][0]), **noise}
 
     def point(self, X_new: Array) -> Array:
-        return self.terms.function(X_new, self._theta(self.mode[0]))
+        return self.terms.function(X_new, self._mode["theta"][0])
