@@ -20,6 +20,7 @@ from .regression import Regression, State
 
 HERMITE = ((0.0, 2 / 3), (-(3**0.5), 1 / 6), (3**0.5, 1 / 6))  # Gauss's nodes and weights for a standard normal
 WIDEST = 2.0  # the sd of η, under a link, over which a row's likelihood is averaged
+LEAST_NOISE = 1e-5  # beside the spread that the groups explain; any less is lost in the cross-products' rounding
 MOST_ROUNDS = 30
 SETTLED = 0.05  # the root mean square change of η in a round, in its own sds
 
@@ -93,11 +94,21 @@ def approximate(regression: Regression, mode: Mode) -> Approximation:
                 break
             sd = sd if additive else np.minimum(sd, WIDEST)
             if len(own):
-                dispersion, _ = climbed(_expected(regression, theta, own, mean, sd), theta[own], 0.01)
+                dispersion, _ = climbed(_expected(regression, theta, own, mean, sd), dispersion, 0.05)
                 theta[own] = dispersion.at
             quadratic = _averaged(regression, theta, mean, sd, quadratic if done > 2 else None)
+    if conjugate and regression.levels and "sigma" in regression.hypers.priors:
+        _require_noise(regression, theta)
     centre = State(theta[None], state.x.mean(axis=0)[None], tuple(u.mean(axis=1)[:, None] for u in state.u))
     return Approximation(quadratic, centre, peaks, dispersion)
+
+
+def _require_noise(regression: Regression, theta: Array) -> None:
+    if regression.values(theta[None])["sigma"] < LEAST_NOISE * regression.data.y.std():
+        raise ValueError(
+            "the groups fit y exactly, leaving no noise: is it the same in all rows of a level? "
+            "Keep one row of each, or give sigma"
+        )
 
 
 def _averaged(regression: Regression, theta: Array, mean: Array, sd: Array, last: Quadratic | None = None) -> Quadratic:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from ...core.arrays import Array, chunks
 from ...referees.quadrature import LogDensity
@@ -11,6 +12,7 @@ from .regression import Regression
 
 LONGEST_STEP = 2.0  # in θ, whose coordinates are logarithms
 FLATTEST = 0.25  # the least curvature in θ that is believed: its sd is at most 2
+TRIMMED = (0.02, 0.3)  # shares of the rows, those of highest leverage, that further starts leave out
 MOST_STEPS = 200
 ENDLESS_STEPS = 25  # from the mode, after which the likelihood is taken to have no maximum
 
@@ -23,19 +25,20 @@ class Peak:
     root: Array
 
 
-def climbed(log_density: LogDensity, at: Array, h: float) -> tuple[Peak, float]:
-    """One step, by differences over h, all evaluated in a batch; and how much higher it promised to end."""
-    d = len(at)
-    axes, pairs = h * np.eye(d), list(combinations(range(d), 2))
+def climbed(log_density: LogDensity, last: Peak, h: float) -> tuple[Peak, float]:
+    """One step, and how much higher it promised to end. Differences span h of the `last` sds, and come in one batch."""
+    at, d = last.at, len(last.at)
+    axes, pairs = h * last.root.T, list(combinations(range(d), 2))
     offsets = np.vstack([axes, *(axes[i] + axes[j] for i, j in pairs)])
     middle, above, below = np.split(log_density(at + np.vstack([0 * at, offsets, -offsets])), [1, 1 + len(offsets)])
-    slope, bend = (above - below)[:d] / (2 * h), (2 * middle - above - below) / h**2
+    slope, bend = (above - below)[:d] / 2, 2 * middle - above - below
     if not np.isfinite(bend).all():
-        return Peak(at, np.eye(d)), 0.0
+        return last, 0.0
     curvature = np.diag(bend[:d])
     for k, (i, j) in enumerate(pairs, d):
         curvature[i, j] = curvature[j, i] = (bend[k] - bend[i] - bend[j]) / 2
-    values, vectors = np.linalg.eigh(curvature)
+    back = np.linalg.inv(axes)
+    slope, (values, vectors) = back @ slope, np.linalg.eigh(back @ curvature @ back.T)
     root = vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST)) @ vectors.T
     step = root @ root @ slope
     promise = float(step @ slope / 2)
@@ -48,10 +51,10 @@ def climbed(log_density: LogDensity, at: Array, h: float) -> tuple[Peak, float]:
 
 def summit(log_density: LogDensity, start: Array) -> Peak:
     """The peak of a density in a few coordinates, to a small part of its width."""
-    peak = Peak(start, np.eye(len(start)))
-    for _ in range(MOST_STEPS if len(start) else 0):
-        peak, promise = climbed(log_density, peak.at, 0.01)
-        if promise < 1e-3:
+    peak = Peak(start, 0.1 * np.eye(len(start)))
+    for done in range(MOST_STEPS if len(start) else 0):
+        peak, promise = climbed(log_density, peak, 0.05)
+        if done and promise < 1e-3:
             break
     return peak
 
@@ -65,12 +68,28 @@ class Mode:
     last_step: Array | None = None  # if β had not come to rest
 
 
-def posterior_mode(regression: Regression, tolerance: float = 1e-4) -> Mode:
-    """From the least-squares fit to the linked target."""
+def posterior_modes(regression: Regression, tolerance: float = 1e-4) -> list[tuple[Mode, float]]:
+    """Each mode that was found, with its share of their mass by Laplace's approximation. The greatest is first.
+
+    The search starts from least squares on the linked target. Under heavy tails an outlier far out in x makes two
+    modes, one that passes through it and one that ignores it, so the search also starts without such rows.
+    """
     columns, start = regression.columns, regression.family.start(regression.data)
-    beta = start @ columns  # they are orthonormal
-    scatter = float(np.sqrt(np.mean(np.square(start - columns @ beta))))
-    return _newton(regression, regression.typical(max(scatter, 1e-150)), beta, 1.0, tolerance, MOST_STEPS)
+    leverage, modes = np.vecdot(columns, columns), list[Mode]()
+    for share in (0.0, *(() if regression.family.log_concave else TRIMMED)):
+        kept = leverage <= np.quantile(leverage, 1 - share) if share else slice(None)
+        beta = np.linalg.lstsq(columns[kept], start[kept], rcond=1e-6)[0] if share else start @ columns
+        residual = np.abs(start - columns @ beta)
+        scatter = max(float(np.median(residual) if share else np.sqrt(np.mean(residual**2))), 1e-150)
+        mode = _newton(regression, regression.typical(scatter), beta, 1.0, tolerance, MOST_STEPS)
+        if all(np.linalg.norm(np.linalg.lstsq(each.beta.root, mode.beta.at - each.beta.at)[0]) > 1 for each in modes):
+            modes.append(mode)
+    if len(modes) == 1:
+        return [(modes[0], 1.0)]
+    heights = regression.log_posterior(np.array([x.theta.at for x in modes]), np.array([x.beta.at for x in modes]))
+    volumes = [np.linalg.slogdet(x.theta.root)[1] + np.linalg.slogdet(x.beta.root)[1] for x in modes]
+    shares = special.softmax(np.nan_to_num(heights + volumes, nan=-np.inf)).tolist()
+    return sorted(zip(modes, shares, strict=True), key=lambda found: -found[1])
 
 
 def maximum_likelihood(regression: Regression, mode: Mode) -> Mode:
@@ -107,7 +126,7 @@ def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tol
             step = next((each for each in halved if height(peak.at[None], beta + each) > here), 0 * step)
         beta = beta + step
         if len(theta):
-            peak, more = climbed(lambda thetas: height(thetas, beta), peak.at, 1e-4)  # noqa: B023 (used at once)
+            peak, more = climbed(lambda thetas: height(thetas, beta), peak, 1e-3)  # noqa: B023 (used at once)
             promise += more
         if promise < tolerance or before <= promise < 1e-12:  # the latter is rounding
             return Mode(peak, Peak(beta, root))

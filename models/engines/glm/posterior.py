@@ -1,7 +1,7 @@
 """The engine of `GLM`: its spec as a regression, and that regression's results under the model's names."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -85,7 +85,8 @@ class GLMPosterior(AdditivePosterior[GLM]):
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
         if not self._gaussian_priors:
             return Note("A term's prior is not Normal, so NUTS samples the model.")
-        return self._solver[0].sample(self.named, rng, chains, draws, progress)
+        monitored = partial(self.model.monitored, data=self.data)
+        return self._solver[0].sample(self.named, monitored, rng, chains, draws, progress)
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         solver, origin, axes = self._solver

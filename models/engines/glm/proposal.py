@@ -1,9 +1,10 @@
 """A skewed Student's t that stands in for a posterior: centre + root·bend(v), where v is a standard t.
 
-`bend` stretches each coordinate by its own amount between each pair of knots. The logarithm of an sd that may be near
-zero, for one, has a long tail to the left and a short one to the right.
+`bend` stretches each coordinate by its own amount between each pair of knots. An sd that may be near zero is proposed
+by its cube root, which is close to Gaussian, where its logarithm has a long tail to the left.
 """
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -37,12 +38,14 @@ class Proposal:
     centre: Array
     root: Array
     df: float
+    anchor: Array  # where a cube root has slope 1
+    rooted: Array  # whether each coordinate is the logarithm of a quantity that is proposed by its cube root
     bends: Array | None = None  # where each of the `KNOTS` goes, knots × coordinates
 
     @classmethod
-    def around(cls, peak: Peak) -> Self:
+    def around(cls, peak: Peak, rooted: Array) -> Self:
         """In many dimensions, heavy tails would put most draws too near the centre or too far from it."""
-        return cls(peak.at, peak.root, 4.0 + 2 * len(peak.at))
+        return cls(peak.at, peak.root, 4.0 + 2 * len(peak.at), peak.at, rooted)
 
     @cached_property
     def _inverse_root(self) -> Array:
@@ -61,16 +64,29 @@ class Proposal:
             index = (v[..., None] > KNOTS[1:-1]).sum(axis=-1)
             start, slope = self._segments(index)
             v, log_density = start + slope * (v - KNOTS[index]), log_density - np.log(slope).sum(axis=-1)
-        return self.centre + v @ self.root.T, log_density
+        points = self.centre + v @ self.root.T
+        if not self.rooted.any():
+            return points, log_density
+        cube_root = np.where(self.rooted, 1 + (points - self.anchor) / 3, 1.0)
+        log_root = np.log(np.maximum(cube_root, 1e-4))
+        # Under zero there is no such point. An infinite density has it refused.
+        log_density = np.where((cube_root > 1e-4).all(axis=-1), log_density + log_root.sum(axis=-1), np.inf)
+        return np.where(self.rooted, self.anchor + 3 * log_root, points), log_density
+
+    def _unbent(self, points: Array) -> tuple[Array, Array]:
+        """bend(v) for these points, and the log Jacobian of their cube roots."""
+        log_root = self.rooted * (points - self.anchor) / 3
+        points = np.where(self.rooted, self.anchor + 3 * np.expm1(log_root), points)
+        return (points - self.centre) @ self._inverse_root.T, log_root.sum(axis=-1)
 
     def standard(self, points: Array) -> tuple[Array, Array]:
         """The inverse of `point`, with the same log density."""
-        v, stretch = (points - self.centre) @ self._inverse_root.T, np.zeros(1)
+        v, jacobian = self._unbent(points)
         if self.bends is not None:
             index = (v[..., None] > self.bends[1:-1].T).sum(axis=-1)
             start, slope = self._segments(index)
-            v, stretch = KNOTS[index] + (v - start) / slope, np.log(slope).sum(axis=-1)
-        return v, t_log_density(v, self.df) - stretch
+            v, jacobian = KNOTS[index] + (v - start) / slope, jacobian - np.log(slope).sum(axis=-1)
+        return v, t_log_density(v, self.df) + jacobian
 
     def draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
         scale = np.sqrt(self.df / rng.chisquare(self.df, (size, 1)))
@@ -79,7 +95,7 @@ class Proposal:
     def refitted(self, points: Array, weights: Array, worth: float) -> Self:
         """Towards weighted points that are worth this many independent ones: the fewer they are, the less far."""
         d, weights = len(self.centre), weights / weights.sum()
-        v = (points - self.centre) @ self._inverse_root.T
+        v = self._unbent(points)[0]
         mean = worth / (worth + 1 + d / 4) * (weights @ v)
         scatter = (v - mean).T * weights @ (v - mean)
         own, joint = worth / (worth + 5 + d), worth / (worth + 2 * d + d**2 / 2)
@@ -91,4 +107,4 @@ class Proposal:
         bends = KNOTS[:, None] + min(worth / (worth + 20 * d), 0.95) * (found - KNOTS[:, None])
         # Past the last knot the draws say little, and a tail that is too light makes a chain stick.
         bends[0], bends[-1] = np.minimum(bends[0], bends[1] - 0.6), np.maximum(bends[-1], bends[-2] + 0.6)
-        return type(self)(self.centre + self.root @ mean, self.root @ change, self.df, bends)
+        return dataclasses.replace(self, centre=self.centre + self.root @ mean, root=self.root @ change, bends=bends)

@@ -144,6 +144,7 @@ class Regression:
         self.lkj_shapes = np.concatenate([np.empty(0), *(group.lkj_shapes for group in groups)])
         lkj = [group.variable("lkj") for group in groups for _ in group.lkj_shapes]
         self.names = np.array([*self.hypers.priors, *lkj], dtype=str)  # of the coordinates of θ
+        self.may_vanish = np.isin(self.names, [name for name in self.hypers.priors if name != "shape"])
 
     @cached_property
     def without_effects(self) -> "Regression":

@@ -1,7 +1,7 @@
 """The engine of robust regression: the student family on the linear engine's terms, and a form of it for NUTS."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ...core.sample import Note, Progress, Sample
 from ...parts.priors import prior
 from ...robust import Robust
 from ..linear.posterior import LinearPosterior
-from .newton import posterior_mode
+from .newton import posterior_modes
 from .regression import Fixed, Regression
 from .solver import Solver
 
@@ -89,12 +89,13 @@ class RobustPosterior(LinearPosterior[Robust]):
         return self.terms.in_units(coefficients) | {x: noise[x] for x in self.hypers.priors} | {"theta": coefficients}
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
-        return self._solver.sample(self._named, rng, chains, draws, progress)
+        monitored = partial(self.model.monitored, data=self.data)
+        return self._solver.sample(self._named, monitored, rng, chains, draws, progress)
 
     @cached_property
     def _mode(self) -> Draws:
         with np.errstate(all="ignore"):
-            mode = posterior_mode(self._solver.regression, tolerance=1e-14)
+            mode = posterior_modes(self._solver.regression, tolerance=1e-14)[0][0]
         return self.hypers.filled(found := self._named(mode.theta.at[None], mode.beta.at[None], []), 1) | found
 
     def estimate(self) -> Estimates:

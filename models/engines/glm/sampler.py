@@ -17,12 +17,12 @@ import numpy as np
 from ...core.arrays import Array, Draws, chunks
 from ...core.sample import Progress
 from ...core.threads import in_threads
-from ...parts.additive_model import watched_stride
 from ...referees.quadrature import LogDensity
 from ..convergence import mixing
 from . import independence
 from .approximation import Approximation, batches, exact_quadratic, marginal, spread
 from .newton import Mode, Peak, joint_peak, summit
+from .proposal import Proposal
 from .regression import Regression, State
 from .sweeps import Record, Sweeper
 
@@ -80,28 +80,36 @@ def sample(
     regression: Regression,
     mode: Mode,
     approximation: Callable[[], Approximation],
+    watched: Callable[[Run], Draws],
     rng: np.random.Generator,
     chains: int,
     draws: int | None,
     progress: Progress,
 ) -> Run | None:
-    """None if no sampler here mixes well. `mode` is that of the regression without its effects."""
+    """None if no sampler here mixes well.
+
+    `mode` is that of the regression without its effects. `watched` gives the flat draws that the diagnosis will judge.
+    """
     run = Run.empty(regression, chains, draws or default_draws(regression, chains))
     found = None
     if not regression.has_effects:
         found = (_spectral if regression.is_conjugate else _joint)(regression, mode, run, rng, progress)
     elif regression.is_conjugate and len(approximation().peaks) == 1:
         found = _collapsed(approximation(), run, rng, progress)
-    return found or _gibbs(approximation(), run, rng, progress)
+    return found or _gibbs(approximation(), watched, run, rng, progress)
 
 
 def _independently(
-    log_density: LogDensity, peak: Peak, run: Run, rng: np.random.Generator, progress: Progress
+    regression: Regression, log_density: LogDensity, peak: Peak, run: Run, rng: np.random.Generator, progress: Progress
 ) -> Run | None:
     """With θ filled in. Where nothing in θ is free there is no chain at all."""
     if not len(peak.at):
         return run
-    if (chains := independence.sample(log_density, peak, rng, run.shape, progress)) is None:
+    if (
+        chains := independence.sample(
+            log_density, Proposal.around(peak, regression.may_vanish), rng, run.shape, progress
+        )
+    ) is None:
         return None
     run.theta[:] = chains.points
     return run.by_independence(chains)
@@ -111,7 +119,9 @@ def _joint(regression: Regression, mode: Mode, run: Run, rng: np.random.Generato
     k = len(mode.theta.at)
     chains = independence.sample(
         lambda points: regression.log_posterior(points[:, :k], points[:, k:]),
-        joint_peak(regression, mode),
+        Proposal.around(
+            joint_peak(regression, mode), np.append(regression.may_vanish, np.zeros(run.x.shape[2], dtype=bool))
+        ),
         rng,
         run.shape,
         progress,
@@ -142,7 +152,7 @@ def _spectral(regression: Regression, mode: Mode, run: Run, rng: np.random.Gener
         rows = len(regression.data) * np.log(scale) - scale * quadratic.constant
         return regression.log_prior(theta) + (rows + (shift**2 / precision - np.log(precision)).sum(axis=1)) / 2
 
-    if found := _independently(log_density, summit(log_density, mode.theta.at), run, rng, progress):
+    if found := _independently(regression, log_density, summit(log_density, mode.theta.at), run, rng, progress):
         for theta, x in zip(run.theta, run.x, strict=True):
             _, precision, shift = given(theta)
             x[:] = (shift / precision + rng.standard_normal(x.shape) / np.sqrt(precision)) @ axes.T
@@ -153,7 +163,11 @@ def _collapsed(approximation: Approximation, run: Run, rng: np.random.Generator,
     ((g, peak),), centre = approximation.peaks.items(), approximation.centre
     block, (chains, draws) = approximation.quadratic.given(g, centre), run.shape
     log_density = marginal(block, centre.theta, np.arange(len(peak.at)))
-    if not (found := _independently(log_density, peak, run, rng, lambda done: progress(done / 2))):
+    if not (
+        found := _independently(
+            block.quadratic.regression, log_density, peak, run, rng, lambda done: progress(done / 2)
+        )
+    ):
         return None
 
     def complete(job: tuple[int, np.random.Generator]) -> None:
@@ -167,7 +181,13 @@ def _collapsed(approximation: Approximation, run: Run, rng: np.random.Generator,
     return found
 
 
-def _gibbs(approximation: Approximation, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
+def _gibbs(
+    approximation: Approximation,
+    watched: Callable[[Run], Draws],
+    run: Run,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Run | None:
     """Chains that have not mixed run for as long again, and drop every other draw, so memory stays the same."""
     sweeper, (chains, draws) = Sweeper(approximation), run.shape
     regression, start = sweeper.regression, spread(approximation, rng, chains)
@@ -202,7 +222,7 @@ def _gibbs(approximation: Approximation, run: Run, rng: np.random.Generator, pro
     while True:
         for part in chunks(draws - filled, 1, 50):
             everyone(part.stop - part.start, thinning, filled + part.start)
-        shortfall = _shortfall(run)
+        shortfall = _shortfall(watched(run), chains, draws)
         hopeless = thinning * max(shortfall, 2) > MOST_THINNING
         if shortfall <= 1 or (hopeless and len(regression.data) > NUTS_ROWS):
             thinned = f" One sweep in {thinning} was kept." if thinning > 1 else ""
@@ -215,21 +235,21 @@ def _gibbs(approximation: Approximation, run: Run, rng: np.random.Generator, pro
                 chain[:filled] = chain[draws % 2 + 1 :: 2]
 
 
-def _shortfall(run: Run) -> float:
+def _shortfall(watched: Draws, chains: int, draws: int) -> float:
     """Roughly how many times longer the chains need to be. ArviZ judges those quantities that look worst."""
-    chains, draws = run.shape
     if draws < 50:
         return 1.0
-    watched = [u[:, :, :: watched_stride(u.shape[2])].reshape(chains, draws, -1) for u in run.u]
-    x = np.moveaxis(np.concatenate([run.theta, run.x, *watched], axis=2), 2, 0)
-    ess, r_hat = mixing(x[np.unique(np.concatenate([np.argsort(-each)[:5] for each in _symptoms(x)]))])
+    x = np.hstack([each.reshape(chains * draws, -1) for each in watched.values()]).T.reshape(-1, chains, draws)
+    x = x[np.ptp(x, axis=(1, 2)) > 0]
+    ess, r_hat = mixing(x[np.unique(np.concatenate([np.argsort(-each)[:3] for each in _symptoms(x)]))])
     short = min(ENOUGH_ESS, chains * draws / 4) / ess if ess > 0 else np.inf
     return max(short, 1.5) if chains * draws >= 1000 and not r_hat < ENOUGH_R_HAT else short
 
 
 def _symptoms(x: Array) -> Iterator[Array]:
-    """For each quantity, in its location and in its spread: how alike neighbours are, and how unlike half-chains."""
-    for values in (x, np.abs(x - np.median(x, axis=(1, 2), keepdims=True))):
+    """For each quantity, its spread and its tails: how alike neighbouring draws are, and how unlike half-chains."""
+    low, middle, high = np.quantile(x, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
+    for values in (x, np.abs(x - middle), x < low, x > high):
         z = values - values.mean(axis=(1, 2), keepdims=True)
         z /= z.std(axis=(1, 2), keepdims=True) + 1e-300
         yield (z[..., 1:] * z[..., :-1]).mean(axis=(1, 2))

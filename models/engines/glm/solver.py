@@ -1,6 +1,6 @@
 """A regression with its mode, its approximation and its sampler, each worked out at first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,10 @@ from ...core.sample import Note, Progress, Sample, in_chains
 from ...core.threads import one_blas_thread
 from . import sampler
 from .approximation import Approximation, approximate
-from .newton import Mode, posterior_mode
+from .newton import Mode, posterior_modes
 from .regression import Regression
+
+LEAST_MISSED = 0.02  # the share of the posterior that counts
 
 type Naming = Callable[[Array, Array, list[Array]], Draws]
 """From flat draws of θ, x and each u to the model's variables."""
@@ -22,10 +24,14 @@ class Solver:
         self.regression = regression
 
     @cached_property
-    def mode(self) -> Mode:
+    def modes(self) -> list[tuple[Mode, float]]:
         """Of the regression without its effects."""
         with np.errstate(all="ignore"), one_blas_thread():
-            return posterior_mode(self.regression.without_effects)
+            return posterior_modes(self.regression.without_effects)
+
+    @property
+    def mode(self) -> Mode:
+        return self.modes[0][0]
 
     @cached_property
     def approximation(self) -> Approximation:
@@ -33,12 +39,46 @@ class Solver:
             return approximate(self.regression, self.mode)
 
     def sample(
-        self, named: Naming, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress
+        self,
+        named: Naming,
+        monitored: Callable[[Draws], Draws],
+        rng: np.random.Generator,
+        chains: int,
+        draws: int | None,
+        progress: Progress,
     ) -> Sample | Note:
+        def flat(run: sampler.Run) -> Draws:
+            theta, x, *u = (
+                each.reshape(chains * each.shape[1], *each.shape[2:]) for each in (run.theta, run.x, *run.u)
+            )
+            return named(theta, x, u)
+
         with np.errstate(all="ignore"), one_blas_thread():
-            run = sampler.sample(self.regression, self.mode, lambda: self.approximation, rng, chains, draws, progress)
+            run = sampler.sample(
+                self.regression,
+                self.mode,
+                lambda: self.approximation,
+                lambda run: monitored(flat(run)),
+                rng,
+                chains,
+                draws,
+                progress,
+            )
         if run is None:
             return Note("This posterior is too far from Gaussian for the fast samplers, so NUTS took over.")
-        theta, x, *u = (each.reshape(len(each) * each.shape[1], *each.shape[2:]) for each in (run.theta, run.x, *run.u))
-        notes = (Note(run.note),) if run.note else ()
-        return Sample(in_chains(named(theta, x, u), chains), run.sampler, run.stats, not run.note, notes)
+        notes = (Note(run.note), *self._missed_modes(run)) if run.note else ()
+        return Sample(in_chains(flat(run), chains), run.sampler, run.stats, not run.note, notes)
+
+    def _missed_modes(self, run: sampler.Run) -> Iterator[Note]:
+        """Chains that start at one mode may never find another, and would still agree."""
+        beta = run.x[..., : len(self.mode.beta.at)].reshape(-1, len(self.mode.beta.at))
+        for mode, share in self.modes[1:] if not self.regression.has_effects else ():
+            towards = np.linalg.lstsq(
+                self.mode.beta.root, np.vstack([mode.beta.at, beta]).T - self.mode.beta.at[:, None]
+            )[0]
+            reached = np.mean(towards[:, 0] @ towards[:, 1:] > 0.75 * towards[:, 0] @ towards[:, 0])
+            if share > LEAST_MISSED and reached < share / 10:
+                text = f"The draws miss another mode, which holds about {share:.0%} of the posterior"
+                yield Note(
+                    f"{text}: it takes other rows for the outliers. Look at the rows that lie far out in x.", "fail"
+                )

@@ -56,11 +56,13 @@ class Sweeper:
         self.regression = regression = quadratic.regression
         self.places = {g: quadratic.places(g) for g in quadratic.steps}
         self.dispersion = regression.places(*regression.family.parameters)
-        peaks: dict[Move, Peak] = {("sds", g): peak for g, peak in approximation.peaks.items()}
+        rooted, size = regression.may_vanish, len(quadratic.b)
+        first = {("sds", g): Proposal.around(peak, rooted[self.places[g]]) for g, peak in approximation.peaks.items()}
         if not regression.is_conjugate:
-            peaks |= {("dense", g): Peak(0 * quadratic.b, np.eye(len(quadratic.b))) for g in quadratic.steps}
-            peaks["dispersion", quadratic.steps[0]] = approximation.dispersion
-        self.proposals = {move: Proposal.around(peak) for move, peak in peaks.items() if len(peak.at)}
+            standard = Proposal.around(Peak(np.zeros(size), np.eye(size)), np.zeros(size, dtype=bool))
+            first |= {("dense", g): standard for g in quadratic.steps}
+            first["dispersion", quadratic.steps[0]] = Proposal.around(approximation.dispersion, rooted[self.dispersion])
+        self.proposals = {move: proposal for move, proposal in first.items() if len(proposal.centre)}
         self.sizes: dict[Move, float] = defaultdict(lambda: 1.5)
         self.nestings = list(nestings(regression, quadratic.large))
 

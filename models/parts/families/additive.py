@@ -59,7 +59,7 @@ class Gaussian(AdditiveNoise):
 class Student(AdditiveNoise):
     """y = η + s·T(df)"""
 
-    name, parameters = "student", ("sigma", "df")
+    name, parameters, log_concave = "student", ("sigma", "df"), False
 
     def distribution(
         self, eta: Tensor, h: Mapping[str, Tensor], rows: Mapping[str, Tensor]

@@ -23,6 +23,7 @@ class Family(ABC):
     parameters: ClassVar[tuple[str, ...]] = ()  # what the distribution has beside its mean
     accepts: ClassVar[tuple[str, ...]] = ("weights", "offset")  # of `Observations.extras`
     discrete: ClassVar[bool] = False
+    log_concave: ClassVar[bool] = True  # in η, or nearly, so that a linear model has one mode
     # As in R, a weight either multiplies the row's precision, or counts the row that many times.
     weights_count: ClassVar[bool] = True
 
