@@ -104,6 +104,7 @@ from .core.spec import Spec as Spec, require as require, require_count as requir
 from .parts.durations import days as days
 from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
 from .parts.families.family import Family as Family
+from .parts.families.linked import Linked as Linked
 from .parts.linear import LinearMethod as LinearMethod
 from .parts.scaling import Scaling as Scaling
 from .referees.quadrature import Quadrature as Quadrature

@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections import defaultdict
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from zoo.inference import fitting
-from zoo.models import Array, Method, as_method
+from zoo.models import Array, HasFamily, Method, as_method
 from zoo.tables import Data
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils import check_random_state
+    from sklearn.utils import check_array, check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("zoo.Regressor needs scikit-learn: pip install 'bayes-zoo[sklearn]'") from error
@@ -22,8 +22,11 @@ class Regressor(RegressorMixin, BaseEstimator):
     """`model` is a method, its short name or its text; the other arguments are those of `zoo.fit`.
 
     The model's own fields can be searched as `model__penalty` or `model__basis__degree`. After `fit`, `fit_` is the
-    `zoo.Fit`. As elsewhere in scikit-learn, the inputs are numbers with no gaps.
+    `zoo.Fit`. As elsewhere in scikit-learn, the inputs are numbers with no gaps. A target of 0s and 1s is Gaussian
+    like any other, unless the model names its family.
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,
@@ -42,15 +45,24 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.chains = chains
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Takes `sample_weight`, as the `weights` of `zoo.Data`.
+
+        It is not in the signature, by which scikit-learn would take it to repeat rows. In most families it does not.
+        """
+        weights, model = params.pop("sample_weight", None), as_method(self.model)
+        for name in params:
+            raise TypeError(f"fit takes no {name!r}")
+        if isinstance(model, HasFamily) and model.family is None:
+            model = model.replaced(family="gaussian")
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        data = Data(X, y)
+        data = Data(X, y, weights=None if weights is None else check_array(weights, ensure_2d=False))
         if hasattr(self, "feature_names_in_"):
             data = data.labelled(self.feature_names_in_)
         state = self.random_state
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
         settings = {name: getattr(self, name) for name in ("sampler", "form", "draws", "chains")}
-        self.fit_ = fitting.fit(self.model, data, seed=int(seed), **settings)
+        self.fit_ = fitting.fit(model, data, seed=int(seed), **settings)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:

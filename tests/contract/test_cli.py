@@ -58,6 +58,34 @@ def test_fit_save_predict_and_report(run, sine, tmp_path):
     assert (tmp_path / "reports/fit.html").exists()
 
 
+def test_counts_in_groups_from_fit_to_prediction(run, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": np.resize(["007", "b", "c"], 30), "n": rng.integers(5, 20, 30), "days": 2})
+    table.assign(sold=rng.binomial(table.n, 0.3)).to_csv("sold.csv", index=False)
+    formula = "sold ~ (1 | shop) + offset(log(days))"
+    status, out, _ = run("fit sold.csv --trials n --seed 1 --save fit.nc --json --formula", formula)
+    assert (status, json.loads(out)["family"]) == (0, "binomial") and "u_shop[007" in out
+    (tmp_path / "new.csv").write_text("shop,days,n\n007,1,10\nnew,3,4\n")
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv")[1]), dtype={"shop": str})
+    expected = zoo.load("fit.nc").predict({"shop": ["007", "new"], "days": [1, 3], "n": [10, 4]})
+    np.testing.assert_allclose(predicted[expected.columns], expected)
+    assert predicted.shop.tolist() == ["007", "new"]
+    assert "Family: poisson" in run("fit sold.csv --target sold --features n --family poisson")[1]
+    assert "not poisson; use" in run("validate sold.csv --target sold --model ols --family poisson")[2]
+
+
+def test_a_test_file_has_reading_options_of_its_own(run, tmp_path):
+    text = (tmp_path / "sine.csv").read_text()
+    (tmp_path / "colons.csv").write_text(text.replace(",", ":"))
+    lines = [
+        "sine.csv --test sine.csv",
+        "sine.csv --test colons.csv --test-sep :",
+        "colons.csv --sep : --test colons.csv",
+    ]
+    results = [json.loads(run(f"compare {line} --target y --model ols --json")[1]) for line in lines]
+    assert len({round(result["table"][0]["elpd"], 9) for result in results}) == 1
+
+
 def test_json_is_alone_on_standard_output_and_repeats_with_the_seed(run):
     first, second = (json.loads(run("fit sine.csv --target y --model ridge --seed 5 --json")[1]) for _ in range(2))
     assert first | {"seconds": 0} == second | {"seconds": 0}

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from zoo.diagnostics.scores import crps, stacking
-from zoo.models import Mixture
+from zoo.diagnostics.scores import crps, scores, stacking
+from zoo.models import FAMILIES, Mixture
+from zoo.tables import Data
 
 
 def folded_mean(mean, sd):
@@ -36,10 +37,54 @@ def test_crps_of_heavy_tails_and_of_a_logged_target(y):
     assert crps(Mixture(np.full((1, 1), mu), sd), np.array([y]), np.exp) == pytest.approx(lognormal, rel=1e-3)
 
 
+@pytest.mark.parametrize("components", [1, 400])
+@pytest.mark.parametrize(
+    ("family", "mean", "shape", "exact"),
+    [
+        ("bernoulli", 0.2, np.nan, lambda mean: stats.bernoulli(mean)),
+        ("poisson", 3.0, np.nan, stats.poisson),
+        ("poisson", 900.0, np.nan, stats.poisson),
+        ("negative-binomial", 20.0, 0.3, lambda mean: stats.nbinom(0.3, 0.3 / (0.3 + mean))),
+    ],
+)
+def test_crps_of_whole_numbers_is_the_sum_over_all_of_them(family, mean, shape, exact, components):
+    rng, y = np.random.default_rng(0), np.array([0, 1] if family == "bernoulli" else [0, mean, 2 * mean])
+    means, weight = mean * rng.lognormal(0, 0.05, (components, 1)), rng.dirichlet(np.ones(components))[:, None]
+    eta = np.tile(np.log(means / (1 - means) if family == "bernoulli" else means), len(y))
+    k = np.arange(2 * mean + 700)
+    expected = np.square((weight * exact(means).cdf(k)).sum(axis=0) - (k >= y[:, None])).sum(axis=1)
+    found = crps(FAMILIES[family].predictive(eta, {"shape": shape}).reweighted(weight), y)
+    np.testing.assert_allclose(found, expected, rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "exact"),
+    [
+        ("gamma", 0.5, stats.gamma(0.5, scale=2)),
+        ("gamma", 30, stats.gamma(30, scale=1 / 30)),
+        ("beta", 1, stats.beta(0.5, 0.5)),
+    ],
+)
+def test_crps_of_a_bounded_target(family, shape, exact):
+    y, end = np.array([0.02, 0.5, 0.97]), min(exact.support()[1], 60)
+    below, above = (lambda x: exact.cdf(x) ** 2), (lambda x: exact.sf(x) ** 2)
+    expected = [integrate.quad(below, 0, x)[0] + integrate.quad(above, x, end)[0] for x in y]
+    assert crps(FAMILIES[family].predictive(np.zeros((1, 3)), {"shape": shape}), y) == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_continuous_prediction_of_a_whole_number_has_a_mass_however_far_out():
+    y, uniform = np.array([0.0, 2, -30, 30]), np.full(4, 0.25)
+    found = scores(Mixture(np.zeros((1, 4)), 1.5), Data(y, y), np.arange(4), uniform)
+    outer, inner = stats.norm(0, 1.5).sf(np.abs(y) + 0.5), stats.norm(0, 1.5).sf(np.abs(y) - 0.5)
+    np.testing.assert_allclose(found.whole_elpd, np.log(inner - outer))
+    assert found.whole_pit[1] == pytest.approx(1 - inner[1] + 0.25 * (inner - outer)[1])
+
+
 def test_stacking_by_hand():
     """Two models that each explain only their own rows get those rows' shares; one that is worse on all gets none."""
     elpd = np.array([[0, -1e4, -5]] * 3 + [[-1e4, 0, -5]]) - 1e6
     np.testing.assert_allclose(stacking(elpd), [0.75, 0.25, 0], atol=1e-6)
+    np.testing.assert_allclose(stacking(elpd, np.array([1, 1, 2, 6])), [0.4, 0.6, 0], atol=1e-6)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 12), st.floats(0.01, 100))

@@ -14,6 +14,7 @@ from .options import (
     CHAINS,
     COLUMNS,
     DIALECT,
+    FAMILY,
     FORM,
     JSON,
     MODEL,
@@ -25,6 +26,7 @@ from .options import (
     SPEC,
     STUDY,
     TABLE,
+    TEST_DIALECT,
     Command,
     sampler_named,
     several,
@@ -67,14 +69,15 @@ def list_(as_json: bool) -> None:
 
 
 @cli.command()
-@several(TABLE, MODEL, SAMPLER, FORM, CHAINS)
+@several(TABLE, MODEL, FAMILY, SAMPLER, FORM, CHAINS)
 @click.option("--save", metavar="FIT.nc", type=Path, help="Keep the fit, for `zoo predict` and `zoo report`.")
 @several(SEED, OUT, JSON)
 def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: bool, **options: Any) -> int:
     """Fit a model to a table, and diagnose the fit."""
     from zoo.runtime.files import require_writable
+    from zoo.studies.lineup import in_family
 
-    method = zoo.models.as_method(model)
+    method = in_family(zoo.models.as_method(model), options.pop("family"))
     for path in filter(None, (save, out)):
         require_writable(path, file)
     if save and out and save.resolve() == out.resolve():
@@ -114,7 +117,7 @@ def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **op
 
 
 @cli.command()
-@several(TABLE, MODELS, SAMPLER, CHAINS, STUDY)
+@several(TABLE, MODELS, FAMILY, SAMPLER, CHAINS, STUDY)
 def validate(models: tuple[str, ...], **options: Any) -> int:
     """Test the PyMC model against its closed form, and the default fit against that model."""
     from zoo.studies.batch import batch
@@ -123,7 +126,7 @@ def validate(models: tuple[str, ...], **options: Any) -> int:
 
 
 @cli.command()
-@several(TABLE, MODELS, SAMPLER, FORM, CHAINS, click.option("--simulations", type=int), STUDY)
+@several(TABLE, MODELS, FAMILY, SAMPLER, FORM, CHAINS, click.option("--simulations", type=int), STUDY)
 def calibrate(models: tuple[str, ...], **options: Any) -> int:
     """Test a model and its sampler by simulation-based calibration.
 
@@ -134,7 +137,7 @@ def calibrate(models: tuple[str, ...], **options: Any) -> int:
 
     if not scripts.in_script(options["file"]):
         return _study(functools.partial(batch, zoo.calibrate, _methods(models)), **options)
-    _without_table(options, model=models or None)
+    _without_table(options, model=models or None, family=options.pop("family"))
     file = options.pop("file")
     return _run(functools.partial(zoo.calibrate, _pymc(file)), [file], **options)
 
@@ -156,19 +159,36 @@ def check(subject: str, reference: str | None, **options: Any) -> int:
 
 @cli.command()
 @several(TABLE, MODELS)
-@click.option("--test", metavar="FILE", help="Score on these held-out rows, not by leave-one-out.")
+@click.option(
+    "--test",
+    metavar="FILE",
+    help="Score on these held-out rows, not by leave-one-out. --test-sheet, --test-sep and so on say how to read it.",
+)
+@several(*TEST_DIALECT.values())
 @click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation.")
 @click.option("--budget", type=float, help="Seconds for each fit; a slower model is left unranked.")
 @STUDY
 def compare(models: tuple[str, ...], **options: Any) -> int:
     """Find which model predicts best."""
+    from zoo.tables import read_test
+
+    reading = _given({name: options.pop(f"test_{name}") for name in TEST_DIALECT})
+    if reading and options["test"] is None:
+        raise ValueError(f"--test-{next(iter(reading)).replace('_', '-')} is for the file that --test names")
+
+    def run(data: Any, test: str | None = None, **settings: Any) -> object:
+        return zoo.compare(list(models) or None, data, test=test and read_test(test, data, **reading), **settings)
+
     _methods(models)
-    return _study(functools.partial(zoo.compare, list(models) or None), **options)
+    return _study(run, **options)
 
 
 @cli.command()
 @several(
-    click.argument("files", nargs=-1, metavar="[FILE]..."), READING, click.option("--model", metavar="SPEC", help=SPEC)
+    click.argument("files", nargs=-1, metavar="[FILE]..."),
+    READING,
+    click.option("--model", metavar="SPEC", help=SPEC),
+    FAMILY,
 )
 @click.option("--problem", "problems", multiple=True, help="In place of FILE: all, or one that `zoo list` names.")
 @click.option("--reference", help="The right answer: a trace.nc, or FILE.py:NAME as for `zoo check`.")
@@ -185,16 +205,17 @@ def race(files: tuple[str, ...], problems: tuple[str, ...], model: str | None, *
     FILE is a table, for the method that --model names; or one or more PyMC models, each as model.py:NAME.
     """
     from zoo.runtime import scripts
+    from zoo.studies.lineup import in_family
 
-    reference, samplers = options.pop("reference"), options.pop("samplers")
+    reference, samplers, family = options.pop("reference"), options.pop("samplers"), options.pop("family")
     run = functools.partial(zoo.race, samplers=_samplers(samplers), reference=_trace_or_object(reference))
     if bool(files) == bool(problems):
         raise ValueError("give a table, PyMC models as model.py:NAME, or --problem, and only one of these")
     if files and not all(map(scripts.in_script, files)):
         if len(files) > 1 or model is None:
             raise ValueError("give one table with --model, or PyMC models as model.py:NAME")
-        return _study(functools.partial(run, *_methods((model,))), files[0], **options)
-    _without_table(options, model=model)
+        return _study(functools.partial(run, in_family(zoo.models.as_method(model), family)), files[0], **options)
+    _without_table(options, model=model, family=family)
     if problems:
         return _run(
             functools.partial(run, _problems(problems)),

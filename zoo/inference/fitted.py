@@ -50,20 +50,25 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
     given = as_method(model)
     require(isinstance(data, Data | Frames), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     if isinstance(data, Data):
+        _require_plain_target(given, data)
         try:
             posterior = given.for_inputs(data.described()).condition(data.X, data.y, **data.extras)
         except RowError as error:
             raise data.complaint(error.position, error.problem) from None
-        if data.transformed and (family := FAMILIES[posterior.model.family_name]).discrete:
-            raise ValueError(
-                f"the {family.name} family is for {data.target_column} as it stands, not for {data.target}; "
-                'drop the transform, or name family="gaussian"'
-            )
+        _require_plain_target(posterior.model, data)  # it may have chosen its own family
         return given, data, posterior
     kept = data.first(STREAM_KEPT)
     posterior = given.for_inputs(kept.described()).absorb(data, kept.X, kept.y)
     kept.notes = data.notes
     return given, kept, posterior
+
+
+def _require_plain_target(model: Method, data: Data) -> None:
+    if data.transformed and FAMILIES[model.family_name].discrete:
+        raise ValueError(
+            f"the {model.family_name} family is for {data.target_column} as it stands, not for {data.target}; "
+            'drop the transform, or name family="gaussian"'
+        )
 
 
 def whole_rows(X: Array, extras: Extras) -> Array:

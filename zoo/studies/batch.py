@@ -13,6 +13,7 @@ from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.tables import Data
 
+from .lineup import in_family
 from .validate.study import validate
 
 if TYPE_CHECKING:
@@ -20,17 +21,23 @@ if TYPE_CHECKING:
 
 
 def batch(
-    study: Callable[..., Any], models: Sequence[Method], data: Data, *, seed: int | None, **options: Any
+    study: Callable[..., Any],
+    models: Sequence[Method],
+    data: Data,
+    *,
+    seed: int | None,
+    family: str | None = None,
+    **options: Any,
 ) -> Result:
     """`validate` or `calibrate` for each model. With no models, for every method that does not refuse these data."""
     if len(models) == 1:
-        return study(models[0], data, seed=seed, **options)
-    chosen = list(models) or [cls() for cls in methods().values()]
+        return study(in_family(models[0], family), data, seed=seed, **options)
+    chosen = [in_family(model, family) for model in models] or [cls() for cls in methods().values()]
     options["seed"] = jobs.study_seed(seed, options.get("resume"))
     # A validation is one job, and a calibration many: on a cluster it spreads them itself.
     spreads = study is not validate and options.get("scheduler") is not None
     where = {name: options.pop(name, None) for name in ("scheduler", "resume") if study is validate}
-    arguments = [(study, model, data, options, not models) for model in chosen]
+    arguments = [(study, model, family, data, options, not models) for model in chosen]
     with task(f"Running {study.__name__} on {len(chosen)} models") as progress:
         if spreads:
             results = [_one(*each) for each in arguments]
@@ -42,9 +49,11 @@ def batch(
     return Batch(study.__name__, data, dict(zip(names, results, strict=True)), options["seed"])
 
 
-def _one(study: Callable[..., Any], model: Method, data: Data, options: dict[str, Any], may_refuse: bool) -> Any:
+def _one(
+    study: Callable[..., Any], model: Method, family: str | None, data: Data, options: dict[str, Any], may_refuse: bool
+) -> Any:
     try:
-        return study(model, data, **options)
+        return study(in_family(model, family), data, **options)
     except ValueError as refusal:
         if may_refuse:
             return str(refusal)
@@ -63,6 +72,10 @@ class Batch(Result):
         return {name: each for name, each in self.outcomes.items() if not isinstance(each, str)}
 
     @property
+    def skipped(self) -> dict[str, str]:
+        return {name: why for name, why in self.outcomes.items() if isinstance(why, str)}
+
+    @property
     def verdict(self) -> Verdict:
         return worst(result.verdict for result in self.results.values())
 
@@ -75,15 +88,15 @@ class Batch(Result):
         return pd.DataFrame(rows, pd.Index(self.outcomes, name="model"), ["verdict", "scope"])
 
     def to_dict(self) -> dict[str, Any]:
-        skipped = {name: why for name, why in self.outcomes.items() if name not in self.results}
         results = {name: result.to_dict() for name, result in self.results.items()}
-        return {"verdict": self.verdict, "seed": self.seed, "results": results, "skipped": skipped}
+        return {"verdict": self.verdict, "seed": self.seed, "results": results, "skipped": self.skipped}
 
     def __str__(self) -> str:
         width = max(map(len, self.outcomes))
         lines = [f"{name:<{width}}  {verdict}: {scope}" for name, verdict, scope in self.table.itertuples()]
         doubtful = [f"\n{result}" for result in self.results.values() if result.verdict != "pass"]
-        return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed})"])
+        but = f", leaving out {', '.join(self.skipped)}" if self.skipped else ""
+        return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed}){but}"])
 
     def page(self) -> "Page":
         from zoo.reporting.pages.batch import page

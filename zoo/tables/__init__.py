@@ -4,9 +4,21 @@ from .containers import Encoded
 from .data import Data
 from .encoding import Encoding
 from .learning import Learnt
-from .new_rows import read_new, read_test
+from .new_rows import READING, read_new, read_test
 from .reading import read
 from .streaming import Frames, frames
 from .writing import write_csv
 
-__all__ = ["Data", "Encoded", "Encoding", "Frames", "Learnt", "frames", "read", "read_new", "read_test", "write_csv"]
+__all__ = [
+    "READING",
+    "Data",
+    "Encoded",
+    "Encoding",
+    "Frames",
+    "Learnt",
+    "frames",
+    "read",
+    "read_new",
+    "read_test",
+    "write_csv",
+]

@@ -86,6 +86,7 @@ class Data:
     def complaint(self, position: int, problem: str) -> ValueError:
         """The error about a row's target, with the row as the user knows it."""
         where = f"column {self.target_column!r:.60}, {place(self.places, position)}"
+        problem = f"{self.target} = {problem}" if self.transformed else problem
         return ValueError(f"{self.source}: {where}: {problem}" if self.source else f"{where}: {problem}")
 
     # The inputs

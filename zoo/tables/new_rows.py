@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -22,26 +22,29 @@ from .opening import about, as_path, as_words, dialect_of, open_sheet, table_row
 from .source import Source
 
 
+class Reading(TypedDict, total=False):
+    """The options of `read` that say how a file is written."""
+
+    missing: Sequence[str] | None
+    decimal: str | None
+    dayfirst: bool | None
+    date_format: str | None
+    sep: str | None
+    sheet: str | int | None
+    skip_rows: int | None
+    encoding: str | None
+
+
+READING = tuple(Reading.__annotations__)
+
+
 class NewRows(NamedTuple):
     table: pd.DataFrame  # the file's rows: inputs as numbers, dates and labels, and other columns as they stand
     X: Encoded  # a row for each of those, NaN if it cannot be predicted
     notes: list[str]
 
 
-def read_new(
-    path: str | Path,
-    data: Data,
-    *,
-    allow_unseen: bool = False,
-    missing: Sequence[str] | None = None,
-    decimal: str | None = None,
-    dayfirst: bool | None = None,
-    date_format: str | None = None,
-    sep: str | None = None,
-    sheet: str | int | None = None,
-    skip_rows: int | None = None,
-    encoding: str | None = None,
-) -> NewRows:
+def read_new(path: str | Path, data: Data, *, allow_unseen: bool = False, **options: Unpack[Reading]) -> NewRows:
     """Rows to predict from a model fitted on `data`. Each keeps its place, even a total or one with gaps.
 
     The options are those of `read`; whatever they and the file leave open is read as it was in training.
@@ -49,10 +52,9 @@ def read_new(
 
     >>> predictions = fit.predict(read_new("new.csv", fit.data).X)
     """
-    given, fitted = Dialect(decimal, dayfirst, date_format, as_words(missing)), data.encoding
+    fitted = data.encoding
     with about(path):
-        source = Source(as_path(path), sep, sheet, skip_rows, encoding)
-        table, are_totals, notes, dialect = _as_trained(source, given, data, fitted.columns)
+        table, are_totals, notes, dialect = _as_trained(path, options, data, fitted.columns)
         rows, gaps = table[~are_totals], Gaps()
         values = fitted.values(rows, fitted.columns, dialect, allow_unseen)
         X = np.full((len(table), len(fitted.features)), np.nan)
@@ -75,35 +77,47 @@ def read_new(
     return NewRows(table.reset_index(drop=True), Encoded(X, extras), notes)
 
 
-def read_test(path: str | Path, data: Data) -> Data:
-    """The whole rows of a file that has the target too, encoded as `data` was.
+def read_test(path: str | Path, data: Data, **options: Unpack[Reading]) -> Data:
+    """The whole rows of a file that has the target too, encoded as `data` was. The options are as in `read_new`.
 
     >>> held_out = read_test("test.csv", data)
     """
     fitted = data.encoding
     with about(path):
         columns = (*fitted.columns, fitted.output)
-        table, are_totals, notes, dialect = _as_trained(Source(as_path(path)), Dialect(), data, columns)
+        table, are_totals, notes, dialect = _as_trained(path, options, data, columns)
         table, gaps = table[~are_totals], Gaps()
         fitted.require_trials(table)
         values = fitted.values(table, columns, dialect)
         whole = gaps.add(values, len(table))
         whole, dropped = informative(fitted.extras, values, table.index, whole, values[fitted.output.name])
         values, rows = {name: column[whole] for name, column in values.items()}, np.flatnonzero(~are_totals)[whole]
-        return Data.of(encoded(fitted, values, table.index[whole], rows, notes + gaps.notes() + dropped), str(path))
+        return Data.of(
+            encoded(fitted, values, table.index[whole], rows, notes + gaps.notes() + dropped), str(path), options
+        )
 
 
 def _as_trained(
-    source: Source, given: Dialect, data: Data, columns: Sequence[Column]
+    path: str | Path, options: Reading, data: Data, columns: Sequence[Column]
 ) -> tuple[pd.DataFrame, Array, list[str], Dialect]:
     """What `table_rows` gives, and the dialect, with training's word on what the file and the options leave open."""
     trained = data.encoding.dialect
     names = [column.name for column in columns if column.name not in data.encoding.optional]
-    missing = as_words(data.options.get("missing")) if given.missing is None else given.missing
-    given = dataclasses.replace(given, date_format=given.date_format or trained.date_format, missing=missing)
-    source = dataclasses.replace(source, encoding=source.encoding or data.options.get("encoding"))
+    for name in options.keys() - READING:
+        raise TypeError(f"there is no option {name!r}")
+    missing = data.options.get("missing") if options.get("missing") is None else options["missing"]
+    date_format = options.get("date_format") or trained.date_format
+    given = Dialect(options.get("decimal"), options.get("dayfirst"), date_format, as_words(missing))
+    layout = options.get("sep"), options.get("sheet"), options.get("skip_rows")
+    source = Source(as_path(path), *layout, options.get("encoding") or data.options.get("encoding"))
     mark = trained.decimal or trained.shown_decimal
-    found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+    try:
+        found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+    except ValueError:  # perhaps it needs the options that the training file did
+        same = {name: data.options.get(name) for name in ("sep", "sheet", "skip_rows") if options.get(name) is None}
+        if source.is_stdin or source == (source := dataclasses.replace(source, **same)):
+            raise
+        found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
     dialect = dialect_of(source, found, given)
     if dialect.shown_decimal is None:
         # A file that is laid out for the other mark than training's settles nothing, and doubt is refused.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.reporting.html.blocks import Block, badge, bullets, details, heading, join, table
 from zoo.reporting.html.page import Page, Section
 from zoo.runtime import jobs
+from zoo.studies.lineup import by_reason
 
 if TYPE_CHECKING:
     from zoo.studies.batch import Batch
@@ -19,7 +20,8 @@ def page(batch: "Batch") -> Page:
         kind=next(iter(pages.values())).kind,
         title=f"{len(pages)} models of {batch.data.target}",
         verdict=batch.verdict,
-        headline=f"{passed} of {len(pages)} pass",
+        headline=f"{passed} of {len(pages)} pass" + (f", with {len(batch.skipped)} left out" if batch.skipped else ""),
+        summary=by_reason(batch.skipped),
         advice=[
             join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
         ],

@@ -14,11 +14,12 @@ from zoo.models import Spec
 from zoo.reporting.html.blocks import Block, badge, bullets, figure
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import BLUE, GREY, PALETTE, legend, shortened, styled, subplots
+from zoo.studies.lineup import by_reason
 
 from .rankings import headed, repeating
 
 if TYPE_CHECKING:
-    from zoo.studies.compare.study import Comparison
+    from zoo.studies.compare.result import Comparison
 
 SHOWN = 4  # the best models, in figures that have a line for each
 HEADINGS = {
@@ -31,7 +32,12 @@ HEADINGS = {
     "coverage": ("Cover", ".0%"),
 }
 EVIDENCE = {"log_evidence": ("Log evidence", "z,.1f"), "evidence_kind": ("Found as", None)}
-METHODS = {"scoring": ("Scored by", None), "diagnosis": ("Fit", badge), "seconds": ("CPU s", ".2f")}
+METHODS = {
+    "family": ("Family", None),
+    "scoring": ("Scored by", None),
+    "diagnosis": ("Fit", badge),
+    "seconds": ("CPU s", ".2f"),
+}
 
 
 @styled
@@ -103,8 +109,8 @@ def plot_coverage(result: "Comparison") -> Figure:
     ax.fill_between(levels, -chance, chance, color="#eeeeee")
     for name, colour in zip(result.pointwise.columns[:SHOWN], PALETTE, strict=False):
         scored: Any = result.trials[name].rows
-        inside = np.searchsorted(np.sort(np.abs(2 * scored.pit - 1)), levels, side="right") / rows
-        ax.plot(levels, inside - levels, color=colour, label=shortened(name, 44))
+        inside = [np.average(np.abs(2 * scored.pit - 1) <= level, weights=result.copies) for level in levels]
+        ax.plot(levels, np.subtract(inside, levels), color=colour, label=shortened(name, 44))
     ax.set(xlabel="Central interval", ylabel="Rows inside, less those promised")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
@@ -140,8 +146,8 @@ def page(result: "Comparison") -> Page:
     return Page(
         kind="Comparison",
         title=f"Models for {result.data.target_column}",
-        headline=f"{result.winner} wins" if result.winner else tied,
-        summary=[result.conclusion[0], " ".join(result.conclusion[1:])],
+        headline=f"{result.winner} wins{result.among}" if result.winner else tied,
+        summary=[result.conclusion[0], " ".join(result.conclusion[1:]), *by_reason(result.left_out)],
         facts={
             "Models": len(result.models),
             "Training rows": len(result.data),

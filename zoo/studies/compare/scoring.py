@@ -1,8 +1,9 @@
 """One model's part in a comparison: fit it, and score it on rows that it has not seen."""
 
+import dataclasses
 import functools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from zoo.diagnostics.diagnosis import worst
 from zoo.diagnostics.scores import scores
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.loo import held_out_mixtures
-from zoo.models import Array, Evidence, Method, Note, Verdict
+from zoo.models import FAMILIES, Array, Evidence, Method, Note, Verdict
 from zoo.studies.terminal import reason
 from zoo.tables import Data
 
@@ -26,6 +27,7 @@ class Trial:
     evidence: Evidence | None = None
     notes: tuple[Note, ...] = ()  # only what casts doubt
     seconds: float = np.nan  # CPU
+    family: str = "gaussian"
 
     @property
     def verdict(self) -> Verdict:
@@ -42,7 +44,7 @@ def _guarded[**P](work: Callable[P, Trial]) -> Callable[P, Trial]:
             trial = work(*args, **kwargs)
         except Exception as error:
             trial = Trial(None, notes=(Note(reason(error), "fail"),))
-        return Trial(trial.rows, trial.scoring, trial.evidence, trial.notes, time.process_time() - start)
+        return dataclasses.replace(trial, seconds=time.process_time() - start)
 
     return guarded
 
@@ -57,19 +59,27 @@ def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -
     else:
         fitted = fit(model, data.take(np.delete(np.arange(len(data)), held)), seed=seed)
         test, positions = data.take(held), held
-    parts = (scores(mixture, test, rows) for rows, mixture in fitted.mixtures(test.X, test.extras))
+    uniform = _uniform(seed, len(held if isinstance(held, Data) else data))[positions]
+    parts = (scores(mixture, test, rows, uniform[rows]) for rows, mixture in fitted.mixtures(test.X, test.extras))
     rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
-    return Trial(rows, "test set", fitted.evidence if len(fitted.data) == len(data) else None, _doubts(fitted))
+    evidence = fitted.evidence if len(fitted.data) == len(data) else None
+    return Trial(rows, "test set", evidence, _doubts(fitted), family=fitted.model.family_name)
+
+
+def _uniform(seed: int, size: int) -> Array:
+    """What spreads out each row's PIT: the same for every model, and as in `Fit.held_out`."""
+    return np.random.default_rng(seed).random(size)
 
 
 def _leave_one_out(fitted: Fit) -> Trial:
+    uniform = _uniform(fitted.seed, len(fitted.data))
     rows = _checked(
-        scores(piece.mixture, fitted.data, piece.rows).assign(pareto_k=piece.pareto_k, refitted=piece.refitted)
-        for piece in held_out_mixtures(fitted)
+        scores(mixture, fitted.data, part, uniform[part]).assign(pareto_k=k, refitted=refitted)
+        for part, mixture, k, refitted in held_out_mixtures(fitted)
     )
     redone = "retuned" if fitted.tuned else f"{rows.refitted.sum():,} refitted" if rows.refitted.any() else ""
     scoring = ", ".join(filter(None, ["PSIS" if rows.pareto_k.notna().any() else "closed form", redone]))
-    return Trial(rows, scoring, fitted.evidence, _doubts(fitted))
+    return Trial(rows, scoring, fitted.evidence, _doubts(fitted), family=fitted.model.family_name)
 
 
 def _checked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -93,4 +103,23 @@ def joined(folds: Sequence[Trial]) -> Trial:
     parts = [fold.rows for fold in folds if fold.rows is not None and len(fold.rows)]
     evidence = next((fold.evidence for fold in folds if fold.evidence), None)
     doubts = max(folds, key=lambda fold: (fold.verdict == "fail", len(fold.notes))).notes
-    return Trial(pd.concat(parts).sort_index(), f"{len(parts)} folds", evidence, doubts, seconds)
+    return Trial(pd.concat(parts).sort_index(), f"{len(parts)} folds", evidence, doubts, seconds, folds[0].family)
+
+
+def comparable(trials: Mapping[str, Trial]) -> tuple[dict[str, Trial], list[str]]:
+    """The trials on one footing, and a note on each step that this took. Their rows gain the column `copies`.
+
+    A density cannot be set beside a probability, nor a sum in which rows count by their weights beside a plain one.
+    """
+    scored = {name: trial.rows for name, trial in trials.items() if trial.rows is not None}
+    families = [FAMILIES[trials[name].family] for name in scored]
+    discrete, counted = any(each.discrete for each in families), any(each.weights_count for each in families)
+    notes = []
+    if rounded := [name for name, rows in scored.items() if discrete and "whole_elpd" in rows]:
+        notes.append("Beside whole numbers, a continuous model is scored by its mass on the unit interval around each.")
+    if counted and any((rows.weight != 1).any() for rows in scored.values()):
+        notes.append("In every model's scores, each row counts as many times as its weight.")
+    for name, rows in scored.items():
+        rows = rows.assign(elpd=rows.whole_elpd, pit=rows.whole_pit) if name in rounded else rows
+        scored[name] = rows.assign(copies=rows.weight if counted else 1.0)
+    return {name: dataclasses.replace(trial, rows=scored.get(name)) for name, trial in trials.items()}, notes
