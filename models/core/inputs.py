@@ -119,8 +119,9 @@ class Grouping(Spec):
     @property
     def axis(self) -> str:
         """The name of the axis along its levels, which may not be that of another axis or variable."""
-        taken = "chain draw row term feature X y t w f intercept sigma df shape weights se trials offset"
-        return f"{self.name}_level" if self.name in taken.split() else self.name
+        taken = "chain draw row term feature sample X Phi y t w f intercept sigma df shape weights se trials offset"
+        name = self.name.replace("/", "_")
+        return f"{name}_level" if name in taken.split() else name
 
 
 class Smooth(Spec):

@@ -17,11 +17,15 @@ from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.protocols import Estimates, Evidence, Marginal, Whitening
 from ...core.sample import Progress, Sample, in_chains
+from ...parts.matrices import dense
 from ...parts.priors import prior
 from ...referees.gaussian import GaussianLinear
 from ...referees.quadrature import Quadrature, maximise
 from .posterior import LinearPosterior
 from .spectrum import Conditional, Spectrum
+
+MOST_CELLS = 2_000_000  # nodes × weights
+MOST_RETUNING = 3e9  # rows × the cost of a factorisation, past which leave-one-out retunes by folds
 
 
 def log_posterior(model: GaussianLinear, spectrum: Spectrum, U: Array) -> Array:
@@ -36,6 +40,8 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
     def __init__(self, model: GaussianLinear, data: Observations, spectrum: Spectrum) -> None:
         super().__init__(model, data, spectrum.design)
         self.spectrum = spectrum
+        if self.design.rows**2 * self.design.size * min(self.design.rows, self.design.size) > MOST_RETUNING:
+            self.exact_loo_rows = 0
         # A method of `self` would make a cycle with the grid that keeps it, and the rows would outlive the fit.
         self.log_posterior = partial(log_posterior, model, spectrum)
 
@@ -82,12 +88,13 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             return self.grid
         s = np.where(self.spectrum.s > 0, self.spectrum.s, self.spectrum.s.max(initial=1))
         far = np.unique(np.linspace(0, len(s) - 1, min(len(s), 4)).astype(int))
-        H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.rows), 3 * np.eye(len(s))[far] * s])
-        exact = self._mixture(self.grid, H, 0.0)
+        noise = self.design.rows / self.design.total  # that of a typical row
+        H = np.vstack([np.zeros(len(s)), s / np.sqrt(self.design.total), 3 * np.eye(len(s))[far] * s * noise**0.5])
+        exact = self._mixture(self.grid, H, 0.0, 1.0, noise)
         ys = [exact.mean() + k * exact.std() for k in (-4, 0, 2)]
         for orders in ((2, 4), (4, 4), (8, 4), (8, 6), (12, 8), (20, 14)):
             rule = self.mixed(self.quadrature.gauss(orders[-len(self.hypers) :]))
-            trial = self._mixture(rule, H, 0.0)
+            trial = self._mixture(rule, H, 0.0, 1.0, noise)
             if all(np.abs(trial.logpdf(y) - exact.logpdf(y)).max() < 1e-9 for y in ys):
                 return rule
         return self.grid
@@ -123,7 +130,7 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
     def require_explorable(self) -> None:
         """Refuse what only the closed form can do."""
         exact = self.spectrum.rss <= self.design.roundoff
-        if exact and self.design.rows * self.typical["sigma"] ** 2 < 100 * self.design.roundoff:
+        if exact and self.design.rows * self.model.noise_unit(self.typical["sigma"]) ** 2 < 100 * self.design.roundoff:
             raise ValueError("the fit is exact to rounding, so no chain can explore it; only the closed form applies")
         if self.model.flat_weights and not self.design.independent.all():
             raise ValueError("some terms are aliased, so under a flat prior no chain can converge; leave them out")
@@ -137,44 +144,43 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         if "y" not in model:  # the collapsed model has no weights
             return ()
         self.require_explorable()
-        (alpha, beta), s, q = self.model.precisions(self.hypers_in(model)), self.spectrum.s, self.spectrum.q
+        spectrum = Spectrum.of(self.design, self.spectrum.prior, self.model.flat_weights, square=True)
+        (alpha, beta), s, q = self.model.precisions(self.hypers_in(model)), spectrum.s, spectrum.q
         precision = alpha + beta * s**2
-        return self.whitenings(self.typical, self.spectrum.W, beta * (s * q) / precision, precision**-0.5, beta**-0.5)
+        return self.whitenings(self.typical, spectrum.W, beta * (s * q) / precision, precision**-0.5, beta**-0.5)
 
     def collapsed(self) -> Model | None:
         if not self.hypers:
             return None
         spectrum, design, flat = self.spectrum, self.design, self.model.flat_weights
-        sd, size = design.scaling.y_scale, float(np.square(spectrum.s).sum() / design.rows) or 1.0
+        sd, size = design.scaling.noise_scale, float(np.square(spectrum.s).sum() / design.rows) or 1.0
         start = self.hypers.typical({"sigma": sd, "beta": sd**-2, "penalty": size, "alpha": size / sd**2})
         with pm.Model() as model:
             h = {name: prior(name, value, initval=start[name]) for name, value in self.hypers.settings.items()}
             alpha, beta = self.model.precisions(h)
             s, q = pm.Data("s", spectrum.s), pm.Data("q", spectrum.q)
-            rows, free = pm.Data("rows", float(design.rows)), pm.Data("free", float(design.rows - design.intercept))
+            total, free = pm.Data("total", design.total), pm.Data("free", float(design.rows - design.intercept))
             # The data, rotated: qⱼ ~ N(0, sⱼ²/α + 1/β) along the columns, and pure noise across them.
             precision = alpha + beta * s**2
             twice = free * (pt.log(beta) - LOG_2PI) - beta * pm.Data("rss", spectrum.rss)
             twice += pt.sum(pt.log((1 if flat else alpha) / precision) - alpha * beta * q**2 / precision)
             if design.intercept:
-                twice -= pt.log(rows)
+                twice -= pt.log(total)
             if spectrum.prior:
                 g = pm.Data("lever", spectrum.lever)
-                spread = pm.Data("level_sd", spectrum.prior[1]) ** 2 + 1 / (rows * beta) + pt.sum(g**2 / precision)
+                spread = pm.Data("level_sd", spectrum.prior[1]) ** 2 + 1 / (total * beta) + pt.sum(g**2 / precision)
                 surprise = pm.Data("gap", spectrum.gap) - pt.sum(g * beta * s * q / precision)
                 twice -= LOG_2PI + pt.log(spread) + surprise**2 / spread
-            pm.Potential("marginal_likelihood", twice / 2)
+            pm.Potential("marginal_likelihood", (twice + pm.Data("log_weights", design.log_weights)) / 2)
         return model
 
     # Prediction
 
-    def _mixture(
-        self, rule: tuple[Conditional, Array], H: Array, offset: float, level: float = 1.0, noisy: bool = True
-    ) -> Mixture:
-        """offset + level·(the mean of f) + Hz, with or without the noise."""
+    def _mixture(self, rule: tuple[Conditional, Array], H: Array, offset: float, level: float, noise: float) -> Mixture:
+        """offset + level·(the mean of f) + Hz, plus an error of variance noise/β."""
         conditional, weight = rule
         mean, variance = conditional.moments(H, level)
-        scale = np.sqrt(variance + noisy / conditional.beta[:, None])
+        scale = np.sqrt(variance + noise / conditional.beta[:, None])
         return Mixture(offset + mean, scale, np.sqrt(variance), weight=weight)
 
     def predictive(self, X_new: Array, draws: Draws | None) -> Mixture:
@@ -183,7 +189,8 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         return self.where_estimable(self.predicted(self.spectrum.rotated(X_new)), X_new)
 
     def predicted(self, H: Array) -> Mixture:
-        return self._mixture(self.nodes, H, self.design.scaling.y_centre)
+        noise = 0.0 if self.model.fixed_sigma == 0 else 1.0
+        return self._mixture(self.nodes, H, self.design.scaling.y_centre, 1.0, noise)
 
     def where_estimable(self, y: Mixture, X_new: Array) -> Mixture:
         """Under a flat prior, a row that depends on the weight of an aliased term could be anything."""
@@ -194,16 +201,19 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             y, scale=np.where(known, y.scale, np.inf), f_scale=np.where(known, y.f_scale, np.inf)
         )
 
+    def training_rows(self, rows: Array) -> tuple[Array, Array, Array | float]:
+        """H, the target less its offset and centre, and the weight."""
+        data = self.model.weighted(self.data.take(rows))
+        weights = 1.0 if data.weights is None else data.weights
+        return self.design.centred(data.X, self.spectrum.W), data.y - self.design.scaling.y_centre, weights
+
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
             return super().held_out(rows, draws)
-        H, y = self.spectrum.rotated(self.X[rows]), self.y[rows]
+        (H, t, row_weights), y = self.training_rows(rows), self.y[rows]
         for conditional, weight in (self.nodes, self.grid):
-            mean, variance = conditional.moments(H)
-            beta = conditional.beta[:, None]
-            free = 1 - beta * variance  # one minus the leverage
-            free[free < 1e-9] = np.nan  # lost to rounding: such a row is refitted
-            left = Mixture(y - (y - self.design.scaling.y_centre - mean) / free, (beta * free) ** -0.5, weight=weight)
+            residual, free = conditional.residuals(H, t, row_weights)  # a row with a NaN is refitted
+            left = Mixture(y - residual / free, (conditional.beta[:, None] * row_weights * free) ** -0.5, weight=weight)
             # The small rule serves only while leaving a row out barely moves the hyperparameters.
             if not np.ptp(left.component_logpdf(y), axis=0).max() > 0.5:
                 break
@@ -234,7 +244,16 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
 
     def functional(self, H: Array, offset: float, level: float) -> Mixture:
         """The exact posterior of offset + level·(the mean of f) + Hz."""
-        return self._mixture(self.grid, H, offset, level, noisy=False)
+        # Thousands of weights get every other node, which is good to `quadrature.error`: about five digits.
+        many = self.hypers and len(H) * len(self.grid[1]) > MOST_CELLS
+        rule = self.mixed(self.quadrature.rule(lost=1e-7, stride=2)) if many else self.grid
+        return self._mixture(rule, H, offset, level, noise=0.0)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """H for the intercept, to which the mean of f is added, and then for each weight."""
+        T, along = self.terms.raw_map, self.spectrum.along
+        return np.vstack([along(dense(T[:1, 1:]) - self.design.means[:-1]), along(T[1:, 1:])])
 
     def hyper_marginals(self) -> dict[str, Marginal]:
         found = self.quadrature.marginals(self.hypers) if self.hypers else {}
@@ -243,12 +262,11 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         return found
 
     def marginals(self) -> dict[str, Marginal]:
-        design, T, W = self.design, self.terms.to_raw, self.spectrum.W
-        found = self.hyper_marginals()
+        design, H, found = self.design, self.coefficients, self.hyper_marginals()
         if design.size:
-            w = self.functional(T[1:, 1:] @ W, 0.0, 0.0)
+            w = self.functional(H[1:], 0.0, 0.0)
             aliased = self.model.flat_weights & ~design.independent
             found["w"] = dataclasses.replace(w, loc=np.where(aliased, np.nan, w.loc))
         if design.intercept:
-            found["intercept"] = self.functional((T[:1, 1:] - design.means[:-1]) @ W, design.scaling.y_centre, 1.0)
+            found["intercept"] = self.functional(H[:1], design.scaling.y_centre, 1.0)
         return found

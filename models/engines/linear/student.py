@@ -116,11 +116,10 @@ class StudentPosterior(GaussianPosterior):
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         if draws is not None:
             return super().held_out(rows, draws)
-        mean, leverage = self.unit.moments(self.spectrum.rotated(self.X[rows]))
-        residual = self.y[rows] - self.design.scaling.y_centre - mean
-        free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)  # a row that alone fixes a term is refitted
-        left = (self.Q - residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
-        return Mixture(self.y[rows] - residual / free, np.sqrt(left / free), df=max(self.df - 1, 1))
+        H, t, weights = self.training_rows(rows)
+        residual, free = self.unit.residuals(H, t, weights)  # a row that alone fixes a term has a NaN, and is refitted
+        left = (self.Q - weights * residual**2 / free).clip(0) / (self.df - 1) if self.df > 1 else np.inf
+        return Mixture(self.y[rows] - residual / free, np.sqrt(left / (weights * free)), df=max(self.df - 1, 1))
 
     @cached_property
     def mode(self) -> tuple[Draws, Array]:
@@ -140,13 +139,11 @@ class LeastSquaresPosterior(StudentPosterior):
     def estimate(self) -> Estimates:
         """`sigma` divides by N; the standard errors divide by N − rank, and are infinite for a dropped term."""
         design = self.design
-        raw = self.terms.to_raw @ self.mode[1]
+        raw = self.terms.raw_map @ self.mode[1]
         raw[0] += design.scaling.y_centre
-        raw, rss = refined(self.spectrum, self.X, self.y, raw) or (raw, self.Q)
+        raw, rss = refined(self.spectrum, self.model.weighted(self.data), raw) or (raw, self.Q)
         rss = rss if self.Q else 0.0
-        T = self.terms.to_raw
-        H = np.vstack([T[:1, 1:] - design.means[:-1], T[1:, 1:]]) @ self.spectrum.W
-        unit = self.unit.moments(H, np.eye(1, len(raw))[0])[1][0]
+        unit = self.unit.moments(self.coefficients, np.eye(1, len(raw))[0])[1][0]
         se = np.sqrt(unit * rss / self.df) if self.df else np.full(len(raw), np.inf)
         found: Estimates = {"w": raw[1:], "w_se": np.where(design.independent, se[1:], np.inf)}
         if design.intercept:
