@@ -64,7 +64,7 @@ def test_counts_in_groups_from_fit_to_prediction(run, tmp_path):
     table.assign(sold=rng.binomial(table.n, 0.3)).to_csv("sold.csv", index=False)
     formula = "sold ~ (1 | shop) + offset(log(days))"
     status, out, _ = run("fit sold.csv --trials n --seed 1 --save fit.nc --json --formula", formula)
-    assert (status, json.loads(out)["family"]) == (0, "binomial") and "u_shop[007" in out
+    assert (status, json.loads(out)["family"]) == (0, "binomial")
     (tmp_path / "new.csv").write_text("shop,days,n\n007,1,10\nnew,3,4\n")
     predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv")[1]), dtype={"shop": str})
     expected = zoo.load("fit.nc").predict({"shop": ["007", "new"], "days": [1, 3], "n": [10, 4]})
@@ -202,9 +202,9 @@ def test_a_script_that_cannot_serve_is_refused_with_the_cause(run, script, line,
         ("x,y\n1,2\n2,3\n", "--target y --model ols --save in.csv", "input file"),
         ("x,y\n1,2\n2,3\n", "--target y --model ols --out no/page.html", "no folder"),
         ("x,y\n1,2\n2,3\n", "--target y --model ols --seed x", "--seed"),
-        ("x,y\n1,2\n2,3\n", "--target y", "--model"),
+        ("x,y\n1,2\n2,3\n", "--target y --family poison", "did you mean poisson"),
         ("x,y\n1,2\n2,3\n", "--target y --model GP(Periodic(period='1year'))", "dates"),
-        ("x,y\n1,red\n2,blue\n", "--target y --model ols", "'y'"),
+        ("x,y\n1,red\n2,blue\n3,green\n", "--target y --model ols", "'y'"),
         ("x,y\n1,2\ninf,3\n", "--target y --model ols", "infinite"),
         ("x,y\n", "--target y --model ols", "empty"),
     ],

@@ -1,5 +1,6 @@
 """Comparing across families, and saying what was left out."""
 
+import html
 import json
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 
 import zoo
-from zoo.models import GLM, GP, LeastSquares, methods
+from zoo.models import GLM, HasFamily, LeastSquares, methods
 from zoo.studies.batch import batch
 from zoo.studies.compare import study
 from zoo.studies.lineup import in_family, lineup
@@ -33,8 +34,9 @@ TABLE["y"] = rng.poisson(np.exp(TABLE.x))
 )
 def test_the_families_suit_the_target(y, options, linear, dear):
     models, _ = lineup(zoo.Data(TABLE.x, y, **options))
-    for kind, families in {GLM: linear, GP: dear}.items():
-        assert sorted(model.family_name for model in models if type(model) is kind) == sorted(families.split())
+    others = (kind for kind in methods().values() if issubclass(kind, HasFamily) and kind.family is None)
+    for kind, families in (dict.fromkeys(others, dear) | {GLM: linear}).items():
+        assert {model.family_name for model in models if type(model) is kind} == set(families.split())
 
 
 def test_every_method_is_tried_or_named():
@@ -54,7 +56,7 @@ def test_a_win_is_only_among_those_that_ran(monkeypatch, tmp_path):
     result = zoo.compare(zoo.Data(TABLE.x, TABLE.y), seed=1)
     assert json.loads(result.to_json())["left_out"] == {"<b>mine": "it cannot."}
     page = result.report(tmp_path / "page.html").read_text()
-    for text in (str(result), page.replace("&lt;", "<")):
+    for text in (str(result), html.unescape(page)):
         assert "wins among the 2 models that were scored" in text and "Left out <b>mine: it cannot." in text
     assert "<b>mine" not in page
 

@@ -16,6 +16,7 @@ from .data import Data
 from .dialect import Dialect
 from .extras import informative
 from .gaps import Gaps
+from .layout import Sheet
 from .learning import encoded
 from .names import as_label, complaint, counted
 from .opening import about, as_path, as_words, dialect_of, open_sheet, table_rows
@@ -111,20 +112,24 @@ def _as_trained(
     layout = options.get("sep"), options.get("sheet"), options.get("skip_rows")
     source = Source(as_path(path), *layout, options.get("encoding") or data.options.get("encoding"))
     mark = trained.decimal or trained.shown_decimal
+
+    def opened(source: Source) -> tuple[Sheet, dict[Column, int]]:
+        sheet = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+        return sheet, data.encoding.positions(sheet.table, columns)
+
     try:
-        found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+        found, present = opened(source)
     except ValueError:  # perhaps it needs the options that the training file did
         same = {name: data.options.get(name) for name in ("sep", "sheet", "skip_rows") if options.get(name) is None}
         if source.is_stdin or source == (source := dataclasses.replace(source, **same)):
             raise
-        found = open_sheet(source, names, given.decimal or mark, as_text=lambda name: True)
+        found, present = opened(source)
     dialect = dialect_of(source, found, given)
     if dialect.shown_decimal is None:
         # A file that is laid out for the other mark than training's settles nothing, and doubt is refused.
         clash = (mark, found.sep) == (",", ",") or ((mark, found.sep) == (".", ";") and trained.point_is_usual)
         usual = dialect.point_is_usual and not clash
         dialect = dataclasses.replace(dialect, shown_decimal=None if clash else mark, point_is_usual=usual)
-    present = data.encoding.positions(found.table, columns)
     for column, position in present.items():
         cells = found.table.iloc[:, position]
         # A workbook shows 10% for a cell that holds 0.1, and calamine does not tell how a cell is shown.
