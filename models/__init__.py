@@ -64,6 +64,7 @@ from .core.arrays import (
     spread_rows as spread_rows,
     thin as thin,
 )
+from .core.chains import ess_bulk as ess_bulk, ess_tail as ess_tail, mcse_mean as mcse_mean, r_hat as r_hat
 from .core.comparison import Comparison as Comparison
 from .core.inputs import Grouping as Grouping, Inputs as Inputs, Recoding as Recoding, Smooth as Smooth, Step as Step
 from .core.lazy import Model as Model, pm as pm

@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.chains import ess_bulk, ess_tail, r_hat
 
 
 def mixing(chains: Array) -> tuple[float, float]:
     """The least effective sample size, in the bulk or a tail, and the greatest R-hat of quantity × chain × draw."""
-    from arviz_stats.base import array_stats
-
+    if chains.shape[2] < 4 or np.isnan(chains).any():
+        return np.nan, np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
-        ess = np.min([array_stats.ess(chains), array_stats.ess(chains, method="tail", prob=(0.05, 0.95))])
-        return float(ess), float(array_stats.rhat(chains).max()) if chains.shape[1] > 1 else 1.0
+        ess = min(min(ess_bulk(x), ess_tail(x)) for x in chains)
+        return ess, float(np.max([r_hat(x) for x in chains])) if chains.shape[1] > 1 else 1.0

@@ -36,12 +36,12 @@ def test_list_names_every_method(run):
     assert all(name in run("list")[1] for name in methods())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"]])
-def test_help_and_list_load_no_heavy_library(arguments):
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["fit", "sine.csv", "--target", "y"]])
+def test_help_list_and_the_default_fit_load_no_heavy_library(run, arguments):
     code = f"import sys, zoo.cli; zoo.cli.cli.main({arguments}, standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "zoo.cli" in loaded
-    assert not {"pymc", "pytensor", "arviz", "matplotlib", "numba"} & set(loaded)
+    assert not {"pymc", "pytensor", "arviz", "arviz_stats", "matplotlib", "numba"} & set(loaded)
 
 
 def test_fit_save_predict_and_report(run, sine, tmp_path):

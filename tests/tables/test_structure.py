@@ -4,6 +4,7 @@ import json
 import time
 import tracemalloc
 
+import formulae
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +39,6 @@ def indicators_times_effects(data, grouping):
     "term", ["(1 | g)", "(x | g)", "(0 + x | g)", "(c | g)", "(0 + c | h)", "(np.log(z) | g) + (1 | h)"]
 )
 def test_group_effects_have_the_columns_that_bambi_gives_them(term):
-    formulae = pytest.importorskip("formulae")
     data = Data(TABLE, formula=f"y ~ x + {term}")
     theirs = formulae.design_matrices(f"y ~ x + {term}", TABLE)
     inputs = data.described()

@@ -1,4 +1,4 @@
-"""R-hat, effective sample size and Monte Carlo error, from ArviZ, for each scalar in a set of chains."""
+"""R-hat, effective sample size and Monte Carlo error, for each scalar in a set of chains."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Draws, Labels, axes_in
+from zoo.models import Array, Draws, Labels, axes_in, ess_bulk, ess_tail, mcse_mean, r_hat
 
 COLUMNS = ["r_hat", "ess_bulk", "ess_tail", "mcse_mean"]
 LEAST_DRAWS = 4  # in each chain: ArviZ's own floor
@@ -44,16 +44,13 @@ def convergence(draws: Draws, labels: Labels) -> pd.DataFrame:
 
 
 def _row(chains: Array) -> list[float]:
-    from arviz_stats.base import array_stats as stats
-
     x = np.asarray(chains, dtype=float)
     if x.shape[1] < LEAST_DRAWS or not np.isfinite(x).all() or still(x).all():
         return [np.nan] * len(COLUMNS)
     scale = np.ptp(x)
-    x = (x - x[0, 0]) / scale  # ArviZ takes a range under 1e-15 for a constant
+    x = (x - x[0, 0]) / scale  # so that squares neither underflow nor lose the spread
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = stats.rhat(x) if len(x) > 1 else np.nan
-        return [r_hat, stats.ess(x), stats.ess(x, method="tail", prob=(0.05, 0.95)), scale * stats.mcse(x)]
+        return [r_hat(x) if len(x) > 1 else np.nan, ess_bulk(x), ess_tail(x), scale * mcse_mean(x)]
 
 
 def still(chains: Array) -> Array:

@@ -188,11 +188,11 @@ def _divergences(
 
 def bfmi(stats: Draws) -> Array | None:
     """Each chain's Bayesian fraction of missing information; None for a sampler with no energy."""
-    from arviz_stats.base import array_stats
-
     energy = stats.get("energy")
     if energy is None or not np.isfinite(energy).all() or still(energy).any():
         return None
+    from arviz_stats.base import array_stats  # only now, since it is slow to import
+
     return array_stats.bfmi(energy)
 
 
