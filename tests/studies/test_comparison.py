@@ -95,6 +95,15 @@ def test_a_test_set_with_other_categories_is_refused():
         zoo.compare(["ols"], zoo.Data(train, "y"), test=zoo.Data(test, "y"))
 
 
+def test_test_rows_with_an_unseen_category_can_be_dropped(tmp_path):
+    train, test = (pd.DataFrame({"kind": list(kinds) * 3, "y": np.arange(9.0)}) for kinds in ("bcd", "acd"))
+    test.to_csv(tmp_path / "test.csv", index=False)
+    known = zoo.compare(["ols"], zoo.Data(train, "y"), test=test[test.kind != "a"])
+    for given in (test, tmp_path / "test.csv"):
+        result = zoo.compare(["ols"], zoo.Data(train, "y"), test=given, allow_unseen=True)
+        assert result.pointwise.equals(known.pointwise) and "3 of 9 rows for unseen categories" in str(result)
+
+
 def test_scores_are_in_the_targets_own_units(sine):
     frame = pd.DataFrame({"x": sine[0][:, 0], "t": np.exp(sine[1])})
     plain, scaled, logged, by_hand_logged = (

@@ -54,6 +54,7 @@ def test_new_rows_need_only_the_offset(data, file):
         "weights": [4],
         "trials": [7],
     }
+    assert "There is no column 'n', so it is taken as 1." in read_new(file("years,x\n2,1\n", "new.csv"), data).notes
     with pytest.raises(ValueError, match="no column 'years'"):
         data.encode_rows({"x": 1})
     with pytest.raises(ValueError, match="need their trials, in a column 'n'"):
@@ -93,6 +94,7 @@ def test_a_target_of_two_labels_is_0_and_1(file):
     assert data.y.tolist() == [1, 0, 1, 1] and "In 'ill', 'yes' is 1 and 'no' is 0." in data.notes
     assert data.encode_target(["no", "YES"])[0].tolist() == [0, 1]
     assert read_test(file("x,ill\n1,no\n2,no\n", "test.csv"), data).y.tolist() == [0, 0]
+    assert Data([1, 2, 3], pd.array([True, None, False], dtype="boolean")).y.tolist() == [1, 0]
     assert Data([1, 2, 3], [True, False, True]).y.tolist() == Data([1, 2, 3], ["b", "a", "b"]).y.tolist() == [1, 0, 1]
     with pytest.raises(ValueError, match="'maybe' is not among"):
         data.encode_target(["maybe"])

@@ -165,6 +165,7 @@ def check(subject: str, reference: str | None, **options: Any) -> int:
     help="Score on these held-out rows, not by leave-one-out. --test-sheet, --test-sep and so on say how to read it.",
 )
 @several(*TEST_DIALECT.values())
+@click.option("--allow-unseen", is_flag=True, help="Drop a test row if training did not see its category.")
 @click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation.")
 @click.option("--budget", type=float, help="Seconds for each fit; a slower model is left unranked.")
 @STUDY
@@ -177,7 +178,8 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
         raise ValueError(f"--test-{next(iter(reading)).replace('_', '-')} is for the file that --test names")
 
     def run(data: Any, test: str | None = None, **settings: Any) -> object:
-        return zoo.compare(list(models) or None, data, test=test and read_test(test, data, **reading), **settings)
+        rows = test and read_test(test, data, allow_unseen=settings["allow_unseen"], **reading)
+        return zoo.compare(list(models) or None, data, test=rows, **settings)
 
     _methods(models)
     return _study(run, **options)

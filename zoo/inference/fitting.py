@@ -157,7 +157,7 @@ class Fit(Fitted, Result):
 
     def update(self, X_new: Any, y_new: Any, **extras: object) -> "Fit":
         """The fit after more rows, under the same prior and scaling. `extras` are as in `predict`."""
-        return fit(self.model, self.data.extended(X_new, y_new, **extras), **vars(self.settings))
+        return fit(self.model, self.data.extended(X_new, y_new, False, **extras), **vars(self.settings))
 
     # Output
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def unwrapped(given: Any, name: str) -> pd.DataFrame | pd.Series | Array:
     """A pandas frame or series for what has labels, and an array for what has none."""
     if isinstance(given, pd.DataFrame | pd.Series):
         return given
-    if isinstance(given, pd.Index):
+    if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(given)
     if hasattr(given, "toarray"):
         raise ValueError(f"{name} is a sparse matrix, which is not supported; pass {name}.toarray()")
@@ -95,6 +96,11 @@ def paired(y: object, size: int, labels: pd.Index | None, name: str = "y") -> pd
     else:
         return column.take(positions)
     raise ValueError(f"{problem}; give both the same labels or, to pair them by position, pass {name}.to_numpy()")
+
+
+def for_each_row(given: Any, size: int, labels: pd.Index | None, name: str) -> pd.Series | Array:
+    """`paired`, or one number for all the rows."""
+    return np.full(size, given) if isinstance(given, Real) else paired(given, size, labels, name)
 
 
 def find_gaps(X: Array, names: tuple[str, ...]) -> tuple[Array, Array]:

@@ -12,11 +12,11 @@ import pandas as pd
 from zoo.models import Array, Extras, Inputs, at_rows
 
 from .columns import Column
-from .containers import Encoded, as_column, paired, row_labels
+from .containers import Encoded, as_column, for_each_row, paired, row_labels
 from .dates import as_datetimes
 from .encoding import Encoding
 from .expressions import invert
-from .extras import informative
+from .extras import PLAIN
 from .gaps import Gaps
 from .in_memory import learn_objects
 from .learning import Learnt
@@ -34,7 +34,7 @@ class Data:
     y: the target, or the name of its column in X. If X and y both have row labels, they are matched by them.
     formula: in place of y, such as "log(price) ~ carat + cut".
     categories: columns to take as categories, whatever they look like.
-    weights, se, trials: each row's weight, known standard error and number of trials: a column's name, or as y.
+    weights, se, trials: each row's weight, known standard error and number of trials: a column's name, or values.
 
     >>> Data({"cut": ["good", "fair", "good"], "price": [5, 3, 6]}, "price").features
     ('cut[good]',)
@@ -176,10 +176,14 @@ class Data:
         """A table that holds the new rows' extras."""
         table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(index=range(len(rows)))
         for name, column in given.items():
+            if name not in PLAIN:
+                raise TypeError(f"there is no keyword {name!r}; a row's extras are {', '.join(PLAIN)}")
+            if column is None:
+                continue
             if not isinstance(source := dict(self.encoding.extras).get(name), str) or source not in self.encoding.plain:
-                raise ValueError(f"{name} cannot be given apart, since the model was not fitted with a column of those")
-            each = np.full(len(table), column) if np.ndim(column) == 0 else column  # type: ignore[arg-type]
-            table = table.assign(**{source: pd.Series(paired(each, len(table), self.row_labels(X_new), name)).array})
+                raise ValueError(f"{name} cannot be given apart: the model was fitted without, or needs their column")
+            each = for_each_row(column, len(table), self.row_labels(X_new), name)
+            table = table.assign(**{source: pd.Series(each).array})
         if scored:
             self.encoding.require_trials(table)
         return table
@@ -245,16 +249,19 @@ class Data:
         named.encoding = dataclasses.replace(self.encoding, **fields)  # type: ignore[arg-type]
         return named
 
-    def extended(self, X_new: object, y_new: object, **given: object) -> Self:
-        """These rows and the whole ones among the new. A grouping's new levels follow its others."""
+    def extended(self, X_new: object, y_new: object, allow_unseen: bool = False, **given: object) -> Self:
+        """These rows and the whole ones among the new. A grouping's new levels follow its others.
+
+        With `allow_unseen`, a row with a category that training did not see is dropped, and is no error.
+        """
         encoding, gaps, rows = self.encoding, Gaps(), matched(X_new, self.encoding, self.X)
-        (X, values), table = self._design(rows), self._beside(X_new, rows, True, given)
+        (X, values), table = self._design(rows, allow_unseen), self._beside(X_new, rows, True, given)
         y = self._target_for(X_new, y_new, len(X))[0]
         if not len(X):
             raise ValueError("the table is empty: X has no rows")
         values = (values or {"the new inputs": X.sum(axis=1)}) | encoding.values(table, encoding.beside)
         whole = gaps.add(values | {self.target_column: y}, len(X))
-        kept, dropped = informative(encoding.extras, values, table.index, whole, y)
+        kept, dropped = encoding.usable(values, table.index, whole, y)
         values, new, both = at_rows(values, kept), np.flatnonzero(kept), copy.copy(self)
         both.notes, X = (*self.notes, *gaps.notes(), *dropped), X[new]
         if encoding.groupings:

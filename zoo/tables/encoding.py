@@ -14,10 +14,10 @@ from . import expressions
 from .columns import MAX_MAGNITUDE, UNSEEN, Column
 from .dialect import Dialect
 from .expressions import Expression, evaluate, invert
-from .extras import PLAIN, worked_out
+from .extras import PLAIN, informative, worked_out
 from .formula import Formula
 from .groups import Levels
-from .names import complaint, find, is_among, listed, place
+from .names import complaint, counted, find, is_among, listed, place
 
 MAX_CELLS = 1_000_000_000  # in X: 8 GB
 
@@ -125,7 +125,7 @@ class Encoding:
             if (unseen := unseen & ~np.isnan(list(values.values())).any(axis=0)).any():
                 problem = (
                     f"is not among the categories that the model was fitted on ({listed(column.levels)}); remove such "
-                    f"rows ({unseen.sum():,} here), or have predict leave them empty with allow_unseen (--allow-unseen)"
+                    f"rows ({unseen.sum():,} here), or have predict or compare skip them with allow_unseen (--allow-unseen)"
                 )
                 raise complaint(cells[column], unseen, problem)
         return values
@@ -149,9 +149,19 @@ class Encoding:
         """Which of `size` rows have a category that training did not see."""
         found = np.zeros(size, dtype=bool)
         for column in self.inputs:
-            if column.levels:
+            if column.levels and column.name in values:
                 found |= values[column.name] == UNSEEN
         return found
+
+    def usable(
+        self, values: Mapping[str, Array], index: pd.Index, whole: Array, target: Array
+    ) -> tuple[Array, list[str]]:
+        """Those of the `whole` new rows that can be fitted or scored, and notes on the others."""
+        unseen = whole & self.unseen(values, len(index))
+        kept, notes = informative(self.extras, values, index, whole & ~unseen, target)
+        if unseen.any():
+            notes.append(f"Dropped {unseen.sum():,} of {counted(len(index), 'row')} for unseen categories.")
+        return kept, notes
 
     def arrays(self, values: Mapping[str, Array], index: pd.Index) -> tuple[Array, Array]:
         """X and y, from the values of the input columns and the target column."""

@@ -9,7 +9,7 @@ import pandas as pd
 from zoo.models import Array
 
 from .columns import Column
-from .containers import find_gaps, has_names, is_numeric, paired, row_labels, unwrapped
+from .containers import find_gaps, for_each_row, has_names, is_numeric, paired, row_labels, unwrapped
 from .dialect import Dialect
 from .encoding import Encoding
 from .features import MAX_FEATURES
@@ -27,7 +27,7 @@ def learn_objects(
     """The arguments are those of `Data`."""
     labels, X = row_labels(X), unwrapped(X, "X")
     extras = {name: x for name, x in extras.items() if x is not None}
-    extras = {name: x if isinstance(x, str) else paired(x, len(X), labels, name) for name, x in extras.items()}
+    extras = {name: x if isinstance(x, str) else for_each_row(x, len(X), labels, name) for name, x in extras.items()}
     if formula is not None or isinstance(y, str) or y is None:
         if not isinstance(X, pd.DataFrame) or not (y is None or isinstance(y, str)):
             raise ValueError("give X and y, or a data frame and either its target's name or a formula")

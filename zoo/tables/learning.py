@@ -57,6 +57,9 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect, chosen:
     values[output.name] = target
     whole = gaps.add(values, len(table))
     notes += gaps.notes()
+    for name, source in request.extras:
+        if columns[source].kind == "date":
+            raise ValueError(f"column {source!r:.60} holds dates, so it cannot give the {name}")
     counting = [(name, frozen(recipe, columns, values)) for name, recipe in request.extras]
     kept, dropped = informative(counting, values, index, whole, target)
     rows = np.flatnonzero(kept)

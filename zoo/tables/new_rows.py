@@ -14,7 +14,6 @@ from .columns import Column
 from .containers import Encoded
 from .data import Data
 from .dialect import Dialect
-from .extras import informative
 from .gaps import Gaps
 from .layout import Sheet
 from .learning import encoded
@@ -78,7 +77,7 @@ def read_new(path: str | Path, data: Data, *, allow_unseen: bool = False, **opti
     return NewRows(table.reset_index(drop=True), Encoded(X, extras), notes)
 
 
-def read_test(path: str | Path, data: Data, **options: Unpack[Reading]) -> Data:
+def read_test(path: str | Path, data: Data, *, allow_unseen: bool = False, **options: Unpack[Reading]) -> Data:
     """The whole rows of a file that has the target too, encoded as `data` was. The options are as in `read_new`.
 
     >>> held_out = read_test("test.csv", data)
@@ -89,9 +88,9 @@ def read_test(path: str | Path, data: Data, **options: Unpack[Reading]) -> Data:
         table, are_totals, notes, dialect = _as_trained(path, options, data, columns)
         table, gaps = table[~are_totals], Gaps()
         fitted.require_trials(table)
-        values = fitted.values(table, columns, dialect)
+        values = fitted.values(table, columns, dialect, allow_unseen)
         whole = gaps.add(values, len(table))
-        whole, dropped = informative(fitted.extras, values, table.index, whole, values[fitted.output.name])
+        whole, dropped = fitted.usable(values, table.index, whole, values[fitted.output.name])
         values, rows = {name: column[whole] for name, column in values.items()}, np.flatnonzero(~are_totals)[whole]
         return Data.of(
             encoded(fitted, values, table.index[whole], rows, notes + gaps.notes() + dropped), str(path), options
@@ -137,4 +136,9 @@ def _as_trained(
             problem = "could be a fraction or a percentage, and training read 10% as 10; save the sheet as CSV"
             raise complaint(cells, bare, problem)
     levels = {column.name: () if column.kind == "group" else column.levels for column in present if column.levels}
-    return *table_rows(source, found, dialect, levels), dialect
+    table, are_totals, notes = table_rows(source, found, dialect, levels)
+    for column in (column for column in columns if column not in present):
+        plain = data.encoding.plain.get(column.name)
+        meaning = "each row is of a new level" if plain is None else f"it is taken as {plain:g}"
+        notes.append(f"There is no column {column.name!r}, so {meaning}.")
+    return table, are_totals, notes, dialect

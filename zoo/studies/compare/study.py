@@ -25,6 +25,7 @@ def compare(
     *,
     seed: int | None = None,
     test: Any = None,
+    allow_unseen: bool = False,
     folds: int | None = None,
     budget: float | None = None,
     scheduler: Any = None,
@@ -32,7 +33,8 @@ def compare(
 ) -> Comparison:
     """Score models on the same held-out rows: each row in turn, or `folds` random folds, or a `test` table.
 
-    `test` is a file, a data frame, a `Data` or (X, y).
+    `test` is a file, a data frame, a `Data` or (X, y). With `allow_unseen`, its rows with a category that training
+    did not see are dropped.
     `models` is a list, or a dict that names them; left out, it is the whole zoo, in the families that suit the
     target. A model that takes over `budget` seconds for a fit and its scores is stopped and left unranked.
     """
@@ -50,7 +52,7 @@ def compare(
     require(positive, "budget", budget, "a positive number of seconds")
     chosen, left_out = lineup(data) if models is None else (models, {})
     named, seed = _named(chosen), jobs.study_seed(seed, resume)
-    splits: list[Any] = [None if test is None else _test_set(test, data)]
+    splits: list[Any] = [None if test is None else _test_set(test, data, allow_unseen)]
     if test is not None and len(splits[0]) < 2:
         raise ValueError("test needs at least 2 rows with no missing value")
     if folds is not None:
@@ -76,6 +78,7 @@ def compare(
         "models": None if models is None else [repr(model) for model in named.values()],
         "test": None if test is None else splits[0].source or ...,
         **({} if test is None or data.source is None else _reading(splits[0])),
+        "allow_unseen": allow_unseen or None,
         "folds": folds,
         "budget": budget,
         "seed": seed,
@@ -103,20 +106,20 @@ def _named(models: Iterable[Model] | Mapping[str, Model] | Model) -> dict[str, M
     return named
 
 
-def _test_set(test: Any, data: Data) -> Data:
+def _test_set(test: Any, data: Data, allow_unseen: bool) -> Data:
     """The test rows under the training rows' encoding."""
     if isinstance(test, Data):
         if not data.encoding.matches(test.encoding):
             raise ValueError("test has other inputs, categories or target than data; give it as a file or a data frame")
         return test
     if isinstance(test, str | Path):
-        return read_test(test, data)
+        return read_test(test, data, allow_unseen=allow_unseen)
     if isinstance(test, pd.DataFrame):
         if data.target_column not in test:
             raise ValueError(f"the test rows have no column {data.target_column!r}")
         test = test, test[data.target_column]
     require(isinstance(test, tuple) and len(test) == 2, "test", type(test), "a file, a data frame, a Data or (X, y)")
-    both = data.extended(*test)
+    both = data.extended(test[0], test[1], allow_unseen)
     held = both.take(np.arange(len(data), len(both)))
     held.notes = both.notes[len(data.notes) :]
     return held
