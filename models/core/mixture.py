@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,7 @@ from .arrays import LOG_2PI, Array, chunks
 from .threads import in_threads
 
 BLOCK = 50_000  # components × rows, so that temporary arrays stay in the processor's cache
+TAIL_COMPONENTS = 10  # that a quantile's search keeps beyond it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,11 @@ class Mixture:
     def discrete(self) -> bool:
         """Whether y is a whole number, so that `logpdf` and `pdf` are of its mass."""
         return False
+
+    @property
+    def dear(self) -> bool:
+        """Whether each component's CDF is an incomplete beta or gamma function, or costs as much."""
+        return self.df is not None
 
     def given(
         self,
@@ -113,13 +119,32 @@ class Mixture:
         return (self.cdf(y) - uniform * self.pdf(y)).clip(0, 1) if self.discrete else self.cdf(y)
 
     def ppf(self, q: float) -> Array:
+        """Where the CDFs are `dear`, the search uses fewer draws that stand for them all."""
+        if self.weight is not None or not self.dear:
+            return self._quantile(q)
+        return self.stratified(max(int(TAIL_COMPONENTS / min(q, 1 - q)), 100))._quantile(q)
+
+    def stratified(self, size: int) -> Self:
+        """At each row, the middle component of each of `size` equally likely strata of the components' means."""
+        if len(self.loc) < 2 * size:
+            return self
+        order, middles = np.argsort(self.loc, axis=0), (np.arange(size) + 0.5) / size
+        if self.weight is None:
+            index = order[(middles * len(order)).astype(int)]
+        else:
+            ranks = [np.searchsorted(column, middles) for column in self._pick(self.weight, order).cumsum(axis=0).T]
+            index = np.take_along_axis(order, np.transpose(ranks).clip(max=len(order) - 1), axis=0)
+        picked: dict[str, Any] = {name: self._pick(x, index) for name, x in vars(self).items() if np.ndim(x) == 2}
+        return dataclasses.replace(self, **picked | {"weight": None})
+
+    def _quantile(self, q: float) -> Array:
         """Newton's method on the probit of the cdf, which is nearly a line, kept inside a shrinking bracket."""
         each = self.component_ppf(q)
         low, high = each.min(axis=0), each.max(axis=0)
         if np.array_equal(low, high, equal_nan=True):
             return low
         if not (finite := np.isfinite(low + high)).all():  # of infinite or unknown width
-            low[finite] = self.take(finite).ppf(q)
+            low[finite] = self.take(finite)._quantile(q)
             return low
         # The components' average quantile, pushed out by the spread between them: all but exact where they are alike.
         mean, within = self.mean(), self.average(np.square(self.scale))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 from zoo.diagnostics.scores import crps, scores, stacking
 from zoo.models import FAMILIES, Mixture
@@ -70,6 +70,16 @@ def test_crps_of_a_bounded_target(family, shape, exact):
     below, above = (lambda x: exact.cdf(x) ** 2), (lambda x: exact.sf(x) ** 2)
     expected = [integrate.quad(below, 0, x)[0] + integrate.quad(above, x, end)[0] for x in y]
     assert crps(FAMILIES[family].predictive(np.zeros((1, 3)), {"shape": shape}), y) == pytest.approx(expected, rel=2e-3)
+
+
+def test_strata_of_many_draws_have_nearly_their_quantiles_and_crps():
+    rng = np.random.default_rng(0)
+    loc, scale, y = rng.normal(size=(1000, 3)), rng.lognormal(0, 0.03, (1000, 1)), np.array([-3.0, 0, 1])
+    mixture, x = Mixture(loc, scale, df=5.0), np.linspace(-30, 30, 601)[:, None, None] + y
+    np.testing.assert_allclose(special.stdtr(5, (mixture.ppf(0.95) - loc) / scale).mean(axis=0), 0.95, atol=1e-3)
+    cdf = special.stdtr(5, ((x[1:] + x[:-1]) / 2 - loc) / scale).mean(axis=1)
+    exact = 0.1 * np.square(cdf - (np.arange(600) >= 300)[:, None]).sum(axis=0)
+    np.testing.assert_allclose(crps(mixture, y), exact, rtol=0.01)
 
 
 def test_a_continuous_prediction_of_a_whole_number_has_a_mass_however_far_out():

@@ -1,8 +1,6 @@
 """How well predictive distributions did on rows that they had not seen, in the target's own units."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,12 +55,14 @@ def _rounded(predicted: Mixture, y: Array, uniform: Array) -> tuple[Array, Array
 
 def crps(predicted: Mixture, y: Array, decode: Callable[[Array], Array] | None = None) -> Array:
     """∫ (F(x) − [x ≥ y])² d decode(x). The closed form of a mixture costs K² a row, and a transform has none."""
+    if predicted.dear:
+        predicted = predicted.stratified(STRATA)
     if predicted.discrete:
-        return _sum(predicted if np.max(predicted.scale) <= 0.5 else _fewer(predicted), y)  # 0 or 1 takes one term
+        return _sum(predicted, y)
     if isinstance(predicted, Linked):
-        return _integral(_fewer(predicted), y, decode, (0, 1 if predicted.family.link == "logit" else np.inf))
+        return _integral(predicted, y, decode, (0, 1 if predicted.family.link == "logit" else np.inf))
     if type(predicted) is not Mixture or predicted.df is not None or len(predicted.loc) == 1:
-        return _integral(_fewer(predicted) if type(predicted) is Mixture else predicted, y, decode)
+        return _integral(predicted, y, decode)
     # With many rows the components are nearly the same, and one Gaussian with their moments stands in for them.
     mean, sd = predicted.mean(), predicted.std()
     total = _integral(Mixture(mean[None], sd[None]), y, decode)
@@ -70,21 +70,6 @@ def crps(predicted: Mixture, y: Array, decode: Callable[[Array], Array] | None =
     if apart.any():
         total[apart] = _integral(predicted.take(apart), y[apart], decode)
     return total
-
-
-def _fewer(predicted: Mixture) -> Mixture:
-    """At each row, the middle component of each of `STRATA` equally likely strata of the components' means."""
-    shape = count, rows = predicted.loc.shape
-    if count < 2 * STRATA:
-        return predicted
-    order, middles = np.argsort(predicted.loc, axis=0), (np.arange(STRATA) + 0.5) / STRATA
-    weight = np.broadcast_to(1 / count if predicted.weight is None else predicted.weight, shape)
-    cumulative = np.take_along_axis(weight, order, axis=0).cumsum(axis=0)
-    ranks = np.column_stack([np.searchsorted(cumulative[:, n], middles) for n in range(rows)]).clip(max=count - 1)
-    index = np.take_along_axis(order, ranks, axis=0)
-    varying = {name: np.broadcast_to(x, shape) for name, x in vars(predicted).items() if np.ndim(x) == 2}
-    picked: dict[str, Any] = {name: np.take_along_axis(x, index, axis=0) for name, x in varying.items()}
-    return dataclasses.replace(predicted, **picked | {"weight": None})
 
 
 def _sum(predicted: Mixture, y: Array) -> Array:

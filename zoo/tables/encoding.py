@@ -125,7 +125,7 @@ class Encoding:
             if (unseen := unseen & ~np.isnan(list(values.values())).any(axis=0)).any():
                 problem = (
                     f"is not among the categories that the model was fitted on ({listed(column.levels)}); remove such "
-                    f"rows ({unseen.sum():,} here), or have predict or compare skip them with allow_unseen (--allow-unseen)"
+                    f"rows ({unseen.sum():,} here), or have them skipped with allow_unseen (--allow-unseen)"
                 )
                 raise complaint(cells[column], unseen, problem)
         return values

@@ -14,7 +14,6 @@ from ...core.observations import Observations
 from .family import Family, Parameters
 
 MOST_ETA = 300.0  # exp(η), and its square, stay finite
-TAIL_COMPONENTS = 10  # that a quantile's search keeps beyond it
 
 
 def softplus(x: Array, out: Array | None = None) -> Array:
@@ -88,6 +87,10 @@ class Linked(Mixture):
     def discrete(self) -> bool:
         return self.family.discrete
 
+    @property
+    def dear(self) -> bool:
+        return self.family.name != "bernoulli"
+
     def given(
         self,
         weights: Array | None = None,
@@ -120,23 +123,16 @@ class Linked(Mixture):
         chosen = self.of(self.family, *(self._pick(x, index) for x in (self.eta, self.shape, self.trials)))
         return self.family.draw(rng, chosen).astype(float)
 
-    def ppf(self, q: float) -> Array:
-        fewer = self._stratified(int(TAIL_COMPONENTS / min(q, 1 - q)))
-        return fewer._least_count(q) if self.discrete else Mixture.ppf(fewer, q)
-
-    def _stratified(self, size: int) -> Self:
-        """These CDFs are dear, so a search uses the middle component of each of `size` equal strata of η."""
-        count, size = len(self.eta), max(size, 100)
-        if self.weight is not None or count < 2 * size:
-            return self
-        index = np.argsort(self.eta, axis=0)[((np.arange(size) + 0.5) * count / size).astype(int)]
-        return self.of(self.family, self._pick(self.eta, index), self._pick(self.shape, index), self.trials)
+    def _quantile(self, q: float) -> Array:
+        return self._least_count(q) if self.discrete else super()._quantile(q)
 
     def _least_count(self, q: float) -> Array:
-        """The least whole y whose CDF reaches q: strides that double from a Gaussian guess, and then bisection."""
-        sd = self.std()
-        probe = np.floor(self.mean() + special.ndtri(q) * sd).clip(0, 1e15)
-        low, high, stride = np.full(len(sd), -1.0), np.full(len(sd), np.inf), np.ceil(sd / 8).clip(1, 1e15)
+        """The least whole y whose CDF reaches q: strides that double from a gamma's quantile, and then bisection."""
+        mean, sd = self.mean(), self.std()
+        with np.errstate(all="ignore"):
+            guess = special.gammaincinv((mean / sd) ** 2, q) * sd**2 / mean
+        probe = np.round(np.where(np.isfinite(guess), guess, mean)).clip(0, 1e15)
+        low, high, stride = np.full(len(sd), -1.0), np.full(len(sd), np.inf), np.ceil(sd / 100).clip(1, 1e15)
         left = np.flatnonzero(~np.isnan(probe))
         while len(left):
             reached = self.take(left).cdf(probe[left]) >= q
