@@ -41,8 +41,11 @@ def edited(saved, folder, change):
     return folder / "edited.nc"
 
 
-@pytest.mark.parametrize("name", [name for name, cls in methods().items() if cls.__module__.startswith("zoo.")])
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("v1", path.stem) for path in sorted((ROOT / "tests/fixtures/v1").glob("*.nc"))]
+    + [("v2", name) for name, cls in methods().items() if cls.__module__.startswith("zoo.")],
+)
 def test_a_file_of_any_version_still_predicts_what_it_did(name, version):
     path = ROOT / "tests" / "fixtures" / version / f"{name}.nc"
     assert path.exists(), "run python tests/fixtures/write_fits.py"
@@ -51,6 +54,13 @@ def test_a_file_of_any_version_still_predicts_what_it_did(name, version):
     found = fit.predict(expected["inputs"])
     assert np.isfinite(fit.idata["log_likelihood"]["y"]).all() and np.isfinite(fit.summary()["mean"]).all()
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected["predictions"]), rtol=1e-5)
+
+
+def test_a_fit_of_0s_and_1s_from_before_families_stays_gaussian():
+    fit = zoo.load(ROOT / "tests/fixtures/v1/zeros-and-ones.nc")
+    assert set(fit.data.y) == {0, 1}
+    for model in (fit.given, fit.model):  # as a refit does
+        assert model.resolve(fit.data.X, fit.data.y).family_name == "gaussian"
 
 
 def test_one_flipped_bit_in_the_description_is_refused(saved, tmp_path):

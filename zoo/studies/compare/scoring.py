@@ -68,7 +68,7 @@ def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -
 
 def _uniform(seed: int, size: int) -> Array:
     """What spreads out each row's PIT: the same for every model, and as in `Fit.held_out`."""
-    return np.random.default_rng(seed).random(size)
+    return np.random.default_rng(seed).spawn(1)[0].random(size)
 
 
 def _leave_one_out(fitted: Fit) -> Trial:
