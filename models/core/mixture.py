@@ -135,7 +135,8 @@ class Mixture:
             ranks = [np.searchsorted(column, middles) for column in self._pick(self.weight, order).cumsum(axis=0).T]
             index = np.take_along_axis(order, np.transpose(ranks).clip(max=len(order) - 1), axis=0)
         picked: dict[str, Any] = {name: self._pick(x, index) for name, x in vars(self).items() if np.ndim(x) == 2}
-        return dataclasses.replace(self, **picked | {"weight": None})
+        picked["weight"] = None
+        return dataclasses.replace(self, **picked)
 
     def _quantile(self, q: float) -> Array:
         """Newton's method on the probit of the cdf, which is nearly a line, kept inside a shrinking bracket."""

@@ -12,7 +12,6 @@ import zoo
 
 from .options import (
     CHAINS,
-    COLUMNS,
     DIALECT,
     FAMILY,
     FORM,
@@ -27,12 +26,22 @@ from .options import (
     STUDY,
     TABLE,
     TEST_DIALECT,
-    Command,
-    sampler_named,
     several,
 )
-
-EXIT = {"pass": 0, "fail": 1, "inconclusive": 3}
+from .steps import (
+    as_methods,
+    as_problems,
+    as_samplers,
+    default_page,
+    finish,
+    given,
+    pymc_model,
+    read_table,
+    run_study,
+    study_table,
+    trace_or_object,
+    without_table,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -82,11 +91,11 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
         require_writable(path, file)
     if save and out and save.resolve() == out.resolve():
         raise ValueError("--save and --out name the same file")
-    data = _read(file, options)
-    result = zoo.fit(method, data, **_given(options))
+    data = read_table(file, options)
+    result = zoo.fit(method, data, **given(options))
     if save:
         click.echo(f"Saved {result.save(save)}", err=True)
-    return _finish(result, out, as_json, result.diagnosis.verdict)
+    return finish(result, out, as_json, result.diagnosis.verdict)
 
 
 @cli.command()
@@ -122,7 +131,7 @@ def validate(models: tuple[str, ...], **options: Any) -> int:
     """Test the PyMC model against its closed form, and the default fit against that model."""
     from zoo.studies.batch import batch
 
-    return _study(functools.partial(batch, zoo.validate, _methods(models)), **options)
+    return study_table(functools.partial(batch, zoo.validate, as_methods(models)), **options)
 
 
 @cli.command()
@@ -136,10 +145,10 @@ def calibrate(models: tuple[str, ...], **options: Any) -> int:
     from zoo.studies.batch import batch
 
     if not scripts.in_script(options["file"]):
-        return _study(functools.partial(batch, zoo.calibrate, _methods(models)), **options)
-    _without_table(options, model=models or None, family=options.pop("family"))
+        return study_table(functools.partial(batch, zoo.calibrate, as_methods(models)), **options)
+    without_table(options, model=models or None, family=options.pop("family"))
     file = options.pop("file")
-    return _run(functools.partial(zoo.calibrate, _pymc(file)), [file], **options)
+    return run_study(functools.partial(zoo.calibrate, pymc_model(file)), [file], **options)
 
 
 @cli.command()
@@ -153,8 +162,8 @@ def check(subject: str, reference: str | None, **options: Any) -> int:
     SUBJECT is a trace.nc, or a model as model.py:NAME. REFERENCE is a model, a trace.nc, or a dict of distributions
     as formulas.py:NAME.
     """
-    run = functools.partial(zoo.check, _trace_or_object(subject), _trace_or_object(reference))
-    return _run(run, [subject, reference], **options)
+    run = functools.partial(zoo.check, trace_or_object(subject), trace_or_object(reference))
+    return run_study(run, [subject, reference], **options)
 
 
 @cli.command()
@@ -173,7 +182,7 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
     """Find which model predicts best."""
     from zoo.tables import read_test
 
-    reading = _given({name: options.pop(f"test_{name}") for name in TEST_DIALECT})
+    reading = given({name: options.pop(f"test_{name}") for name in TEST_DIALECT})
     if reading and options["test"] is None:
         raise ValueError(f"--test-{next(iter(reading)).replace('_', '-')} is for the file that --test names")
 
@@ -181,8 +190,8 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
         rows = test and read_test(test, data, allow_unseen=settings["allow_unseen"], **reading)
         return zoo.compare(list(models) or None, data, test=rows, **settings)
 
-    _methods(models)
-    return _study(run, **options)
+    as_methods(models)
+    return study_table(run, **options)
 
 
 @cli.command()
@@ -210,24 +219,24 @@ def race(files: tuple[str, ...], problems: tuple[str, ...], model: str | None, *
     from zoo.studies.lineup import in_family
 
     reference, samplers, family = options.pop("reference"), options.pop("samplers"), options.pop("family")
-    run = functools.partial(zoo.race, samplers=_samplers(samplers), reference=_trace_or_object(reference))
+    run = functools.partial(zoo.race, samplers=as_samplers(samplers), reference=trace_or_object(reference))
     if bool(files) == bool(problems):
         raise ValueError("give a table, PyMC models as model.py:NAME, or --problem, and only one of these")
     if files and not all(map(scripts.in_script, files)):
         if len(files) > 1 or model is None:
             raise ValueError("give one table with --model, or PyMC models as model.py:NAME")
-        return _study(functools.partial(run, in_family(zoo.models.as_method(model), family)), files[0], **options)
-    _without_table(options, model=model, family=family)
+        return study_table(functools.partial(run, in_family(zoo.models.as_method(model), family)), files[0], **options)
+    without_table(options, model=model, family=family)
     if problems:
-        return _run(
-            functools.partial(run, _problems(problems)),
+        return run_study(
+            functools.partial(run, as_problems(problems)),
             ["problems" if problems[1:] or "all" in problems else problems[0]],
             **options,
         )
     names = [scripts.place(file)[1] for file in files]
-    several_models = dict(zip(names if len(set(names)) == len(names) else files, map(_pymc, files), strict=True))
+    several_models = dict(zip(names if len(set(names)) == len(names) else files, map(pymc_model, files), strict=True))
     subject = several_models if len(files) > 1 else next(iter(several_models.values()))
-    return _run(functools.partial(run, subject), [*files, reference], **options)
+    return run_study(functools.partial(run, subject), [*files, reference], **options)
 
 
 @cli.command()
@@ -235,7 +244,7 @@ def race(files: tuple[str, ...], problems: tuple[str, ...], model: str | None, *
 @OUT
 def report(file: str, out: Path | None) -> None:
     """Write the report of a saved fit, or of any PyMC trace."""
-    click.echo(f"Report: {zoo.report(file, out or _default_page(Path(file).stem))}", err=True)
+    click.echo(f"Report: {zoo.report(file, out or default_page(Path(file).stem))}", err=True)
 
 
 @cli.command()
@@ -247,7 +256,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
     if out:
         require_writable(out)
     result = zoo.formulas(seed=seed)
-    return _finish(result, out or (None if as_json else _default_page("formulas")), as_json, result.verdict)
+    return finish(result, out or (None if as_json else default_page("formulas")), as_json, result.verdict)
 
 
 @cli.command()
@@ -260,89 +269,4 @@ def demo(out: Path, seed: int, as_json: bool) -> int:
     from zoo.runtime.results import seeded
 
     result = run(out, seeded(seed))
-    return _finish(result, None, as_json, result.verdict)
-
-
-def _methods(models: tuple[str, ...]) -> list[Any]:
-    return [zoo.models.as_method(model) for model in models]
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _read(file: str, options: dict[str, Any]) -> Any:
-    """Takes the table's own options out of `options`."""
-    return zoo.read(file, **_given({name: options.pop(name) for name in COLUMNS | DIALECT}))
-
-
-def _without_table(options: dict[str, Any], **others: object) -> None:
-    """Takes the table's options out of `options`, and refuses any that was given."""
-    for name in _given({name: options.pop(name) for name in COLUMNS | DIALECT} | others):
-        raise ValueError(f"--{name.replace('_', '-')} is for a table, and a PyMC model holds its own data")
-
-
-def _pymc(text: str) -> Any:
-    from zoo.runtime import scripts
-    from zoo.studies.check.standards import is_model
-
-    found = scripts.built(text)
-    if not (is_model(found) or isinstance(found, dict)):
-        raise ValueError(f"{text} must be a pm.Model or a function that returns one, not {type(found).__name__}")
-    return found
-
-
-def _trace_or_object(text: str | None) -> Any:
-    from zoo.runtime import scripts
-
-    return scripts.built(text) if text and scripts.in_script(text) else text
-
-
-def _samplers(texts: tuple[str, ...]) -> list[object] | None:
-    return [sampler_named(text) for text in texts] or None
-
-
-def _problems(names: tuple[str, ...]) -> Any:
-    """One problem, or a dict of several."""
-    for name in set(names) - {"all", *zoo.problems}:
-        raise ValueError(f"there is no problem {name!r}; {zoo.models.suggestion(name, ['all', *zoo.problems])}")
-    if "all" in names:
-        return zoo.problems
-    return {name: zoo.problems[name] for name in names} if len(names) > 1 else zoo.problems[names[0]]
-
-
-def _study(run: Command, file: str, **options: Any) -> int:
-    data = _read(file, options)
-    return _run(functools.partial(run, data), [file, options.get("test")], **options)
-
-
-def _run(
-    run: Command, inputs: list[str | None], seed: int | None, out: Path | None, as_json: bool, **options: Any
-) -> int:
-    """The page is named after the first of the `inputs`, and may overwrite none of them."""
-    from zoo.runtime import scripts
-    from zoo.runtime.files import require_writable
-
-    files = [scripts.place(text)[0] if scripts.in_script(text) else Path(text) for text in inputs if text]
-    if out is None and not as_json:
-        stem = "stdin" if inputs[0] == "-" else files[0].stem
-        out = _default_page(f"{stem}-{click.get_current_context().command.name}")
-    if out:
-        require_writable(out, *files)
-    result = run(seed=seed, **_given(options))
-    return _finish(result, out, as_json, getattr(result, "verdict", "pass"))
-
-
-def _default_page(stem: str) -> Path:
-    try:
-        Path("reports").mkdir(exist_ok=True)
-    except OSError as error:
-        raise ValueError(f"cannot make the folder reports ({error.strerror}); name the page with --out") from None
-    return Path("reports", f"{stem}.html")
-
-
-def _finish(result: Any, out: Path | None, as_json: bool, verdict: str) -> int:
-    click.echo(result.to_json() if as_json else str(result))
-    if out:
-        click.echo(f"Report: {result.report(out)}", err=True)
-    return EXIT[verdict]
+    return finish(result, None, as_json, result.verdict)

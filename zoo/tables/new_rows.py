@@ -35,6 +35,7 @@ class Reading(TypedDict, total=False):
     encoding: str | None
 
 
+LAYOUT = ("sep", "sheet", "skip_rows")
 READING = tuple(Reading.__annotations__)
 
 
@@ -119,7 +120,7 @@ def _as_trained(
     try:
         found, present = opened(source)
     except ValueError:  # perhaps it needs the options that the training file did
-        same = {name: data.options.get(name) for name in ("sep", "sheet", "skip_rows") if options.get(name) is None}
+        same = {name: x for name, x in data.options.items() if name in LAYOUT and options.get(name) is None}
         if source.is_stdin or source == (source := dataclasses.replace(source, **same)):
             raise
         found, present = opened(source)
