@@ -36,12 +36,12 @@ def test_list_names_every_method(run):
     assert all(name in run("list")[1] for name in methods())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"]])
-def test_help_and_list_load_no_heavy_library(arguments):
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["fit", "sine.csv", "--target", "y"]])
+def test_help_list_and_the_default_fit_load_no_heavy_library(run, arguments):
     code = f"import sys, zoo.cli; zoo.cli.cli.main({arguments}, standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "zoo.cli" in loaded
-    assert not {"pymc", "pytensor", "arviz", "matplotlib", "numba"} & set(loaded)
+    assert not {"pymc", "pytensor", "arviz", "arviz_stats", "matplotlib", "numba"} & set(loaded)
 
 
 def test_fit_save_predict_and_report(run, sine, tmp_path):
@@ -56,6 +56,34 @@ def test_fit_save_predict_and_report(run, sine, tmp_path):
     assert run("predict fit.nc new.csv")[1].splitlines()[1].startswith("'=1+1,0.25,")
     assert run("report fit.nc")[0] == 0
     assert (tmp_path / "reports/fit.html").exists()
+
+
+def test_counts_in_groups_from_fit_to_prediction(run, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": np.resize(["007", "b", "c"], 30), "n": rng.integers(5, 20, 30), "days": 2})
+    table.assign(sold=rng.binomial(table.n, 0.3)).to_csv("sold.csv", index=False)
+    formula = "sold ~ (1 | shop) + offset(log(days))"
+    status, out, _ = run("fit sold.csv --trials n --seed 1 --save fit.nc --json --formula", formula)
+    assert (status, json.loads(out)["family"]) == (0, "binomial")
+    (tmp_path / "new.csv").write_text("shop,days,n\n007,1,10\nnew,3,4\n")
+    predicted = pd.read_csv(io.StringIO(run("predict fit.nc new.csv")[1]), dtype={"shop": str})
+    expected = zoo.load("fit.nc").predict({"shop": ["007", "new"], "days": [1, 3], "n": [10, 4]})
+    np.testing.assert_allclose(predicted[expected.columns], expected)
+    assert predicted.shop.tolist() == ["007", "new"]
+    assert "Family: poisson" in run("fit sold.csv --target sold --features n --family poisson")[1]
+    assert "not poisson; use" in run("validate sold.csv --target sold --model ols --family poisson")[2]
+
+
+def test_a_test_file_has_reading_options_of_its_own(run, tmp_path):
+    text = (tmp_path / "sine.csv").read_text()
+    (tmp_path / "colons.csv").write_text(text.replace(",", ":"))
+    lines = [
+        "sine.csv --test sine.csv",
+        "sine.csv --test colons.csv --test-sep :",
+        "colons.csv --sep : --test colons.csv",
+    ]
+    results = [json.loads(run(f"compare {line} --target y --model ols --json")[1]) for line in lines]
+    assert len({round(result["table"][0]["elpd"], 9) for result in results}) == 1
 
 
 def test_json_is_alone_on_standard_output_and_repeats_with_the_seed(run):
@@ -174,9 +202,9 @@ def test_a_script_that_cannot_serve_is_refused_with_the_cause(run, script, line,
         ("x,y\n1,2\n2,3\n", "--target y --model ols --save in.csv", "input file"),
         ("x,y\n1,2\n2,3\n", "--target y --model ols --out no/page.html", "no folder"),
         ("x,y\n1,2\n2,3\n", "--target y --model ols --seed x", "--seed"),
-        ("x,y\n1,2\n2,3\n", "--target y", "--model"),
+        ("x,y\n1,2\n2,3\n", "--target y --family poison", "did you mean poisson"),
         ("x,y\n1,2\n2,3\n", "--target y --model GP(Periodic(period='1year'))", "dates"),
-        ("x,y\n1,red\n2,blue\n", "--target y --model ols", "'y'"),
+        ("x,y\n1,red\n2,blue\n3,green\n", "--target y --model ols", "'y'"),
         ("x,y\n1,2\ninf,3\n", "--target y --model ols", "infinite"),
         ("x,y\n", "--target y --model ols", "empty"),
     ],
