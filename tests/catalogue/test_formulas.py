@@ -2,10 +2,12 @@ import dataclasses
 import json
 import re
 
+import numpy as np
 import pytest
+from scipy import integrate
 
 import zoo
-from zoo.catalogue import checking, weights
+from zoo.catalogue import checking, logistic, weights
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +35,12 @@ def test_a_slightly_wrong_formula_fails(monkeypatch):
     result = zoo.formulas(seed=0)
     assert result.verdict == "fail"
     assert list(result.table["check"]) == ["fail", "fail"]
+
+
+def test_the_grid_that_measures_laplaces_error_is_exact():
+    example = logistic.Example.of(logistic.ROWS)
+    found = integrate.cubature(lambda w: np.exp(example.log_joint(w)), [-10, -10], [10, 10], rtol=1e-8)
+    assert example.grid[2] == pytest.approx(np.log(found.estimate), abs=1e-7)
 
 
 def test_the_page_shows_every_figure_and_misprint(result, tmp_path):

@@ -16,8 +16,8 @@ from zoo.runtime.results import Result, seeded
 from zoo.studies.check.agreement import REFERENCE_DRAWS, Reference, agree
 from zoo.studies.check.verdict import BUDGET, Trial, settle
 
-from . import functions, lecture, weights
-from .entries import Distribution, Entry, Identity, Misprint
+from . import functions, lecture, logistic, weights
+from .entries import Approximation, Distribution, Entry, Identity, Misprint
 from .sampling import Claim, stories
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ TOPICS: dict[str, Callable[[], Iterator[Entry]]] = {
     "Least squares": weights.least_squares,
     "Penalties": weights.penalties,
     "Bayesian regression": weights.bayes,
+    logistic.TOPIC: logistic.laplace,
     "The dual form": functions.duality,
     "Kernels": functions.kernels,
     "Gaussian processes": functions.processes,
@@ -82,8 +83,10 @@ def _compared(entry: Identity, value: Any) -> Outcome:
     if stated.shape != found.shape:
         return Outcome("fail", {}, {}, f"its shape is {stated.shape}, not {found.shape}")
     gap = np.abs(stated - found).max()
-    verdict: Verdict = "pass" if gap <= TOLERANCE * max(np.abs(found).max(), 1) else "fail"
-    return Outcome(verdict, {"": stated}, {"": found}, f"the routes differ by {gap:.2g}")
+    allowed, detail = TOLERANCE * max(np.abs(found).max(), 1), f"the routes differ by {gap:.2g}"
+    if isinstance(entry, Approximation):
+        allowed, detail = entry.within, f"its error is {gap:.2g}, where {entry.within:.2g} is allowed"
+    return Outcome("pass" if gap <= allowed else "fail", {"": stated}, {"": found}, detail)
 
 
 def _sampled(entry: Distribution, claim: Claim, trial: Trial, tests: pd.DataFrame | None = None) -> Outcome:

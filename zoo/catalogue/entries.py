@@ -1,7 +1,7 @@
 """What an entry of the catalogue is, and the small example that all are evaluated on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,13 @@ class Identity:
     route: str
     found: Any
     misprints: Sequence[Misprint] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation(Identity):
+    """A formula that is not exact. Its error is measured, and must be `within` what makes it fit for use."""
+
+    within: float = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ from zoo.models import (
     Ridge,
 )
 
+from . import logistic
 from .entries import CENTRE, JOINT, SEEN
 from .functions import PRODUCTS, SIMPLE
 
@@ -66,8 +67,23 @@ def slides(seed: int) -> Iterator[Slide]:
     data = zoo.Data(x, np.sin(2 * np.pi * x) + 0.25 * np.random.default_rng(2).normal(size=10))
     yield from _least_squares(data)
     yield from _weights(data, seed)
+    yield _laplace()
     yield from _kernels(seed)
     yield from _processes(data, seed)
+
+
+def _laplace() -> Slide:
+    x, panels, errors = np.linspace(-5, 5, 60), [], []
+    for rows in (10, logistic.ROWS, 160):
+        example = logistic.Example.of(rows)
+        mean, variance = example.activation(x)
+        exact, approximate = example.exact_predictive(x), logistic.moderated(mean, variance)
+        curves = {"exact": exact, "Laplace": approximate, "mode": logistic.sigmoid(mean)}
+        panels.append(Panel(f"N = {rows}", x, named=curves, points=(example.x, example.t), axes=("x", "p(t = 1)")))
+        errors.append(f"{np.abs(approximate - exact).max():.3f} with {rows} points")
+    caption = "The predictive probability by quadrature, by Laplace's and the probit approximations, and from the mode"
+    caption += f" alone. The approximation's largest error is {', '.join(errors)}."
+    return Slide(logistic.TOPIC, "How good the approximation is", caption, panels)
 
 
 def _on(data: Any, title: str, curves: Any, band: Any = None, bells: Any = ()) -> Panel:

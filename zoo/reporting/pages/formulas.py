@@ -21,6 +21,8 @@ OPENINGS = {
     "Least squares": "Choose basis functions φ, and the weights that bring Φw nearest to the targets t.",
     "Penalties": "A flexible basis fits the noise too. A price on the size of the weights holds it back.",
     "Bayesian regression": "Read the penalty as a prior, and keep every w that the data allow instead of the best one.",
+    "Logistic regression": "With yes/no targets the posterior has no closed form, so put a Gaussian at its mode. The"
+    " example is 40 points with p(t = 1) = σ(0.5 + 1.5x), where σ is the logistic function, and α = 1/4.",
     "The dual form": "The solution needs the features only through inner products, so solve for a weight per row.",
     "Kernels": "A kernel gives those inner products without the features, and says which functions are likely.",
     "Gaussian processes": "Put the prior on the function itself. Prediction is then conditioning a Gaussian.",
