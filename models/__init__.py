@@ -1,6 +1,7 @@
 """The mathematics: one file for each method, and the parts that they are made of. Installed as `zoo.models`."""
 
 # ruff: noqa: I001 (the methods stand in the order that `zoo list` shows)
+from .glm import GLM as GLM
 from .least_squares import LeastSquares as LeastSquares
 from .ridge import Ridge as Ridge
 from .lasso import Lasso as Lasso
@@ -101,6 +102,7 @@ from .core.sample import (
     in_chains as in_chains,
 )
 from .core.spec import Spec as Spec, require as require, require_count as require_count, suggestion as suggestion
+from .parts.durations import days as days
 from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
 from .parts.families.family import Family as Family
 from .parts.linear import LinearMethod as LinearMethod
