@@ -83,7 +83,7 @@ def approximate(regression: Regression, mode: Mode) -> Approximation:
             if g not in noise:
                 z, level_z = block.noise(rng, pairs)
                 noise[g] = np.vstack([z, -z]), np.concatenate([level_z, -level_z], axis=1)
-            state = block.effects(block.factor(theta[None]), *noise[g], state)
+            state = block.effects(block.factor(np.tile(theta, (2 * pairs, 1))), *noise[g], state)
         if conjugate and done >= 3 * (len(quadratic.steps) > 1):
             break
         if not conjugate:
@@ -105,6 +105,8 @@ def _averaged(regression: Regression, theta: Array, mean: Array, sd: Array, last
     h = {name: x[0] for name, x in regression.values(theta[None]).items()}
     each = [share * np.array(regression.family.derivatives(mean + z * sd, h, regression.data)) for z, share in HERMITE]
     slope, weight = np.sum(each, axis=0)
+    if (observed := regression.family.observed_curvature(mean, h, regression.data)) is not None:
+        weight = np.maximum(observed, weight / 20)  # or an outlier would count as if it pinned its η
     linear = slope + weight * mean
     if last is not None:
         weight, linear = 0.7 * weight + 0.3 * last.weight, 0.7 * linear + 0.3 * last.linear

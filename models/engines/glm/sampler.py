@@ -22,7 +22,7 @@ from ...referees.quadrature import LogDensity
 from ..convergence import mixing
 from . import independence
 from .approximation import Approximation, batches, exact_quadratic, marginal, spread
-from .newton import Mode, Peak, summit
+from .newton import Mode, Peak, joint_peak, summit
 from .regression import Regression, State
 from .sweeps import Record, Sweeper
 
@@ -108,11 +108,10 @@ def _independently(
 
 
 def _joint(regression: Regression, mode: Mode, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
-    k, size = len(mode.theta.at), len(mode.beta.at)
-    root = np.block([[mode.theta.root, np.zeros((k, size))], [np.zeros((size, k)), mode.beta.root]])
+    k = len(mode.theta.at)
     chains = independence.sample(
         lambda points: regression.log_posterior(points[:, :k], points[:, k:]),
-        Peak(np.append(mode.theta.at, mode.beta.at), root),
+        joint_peak(regression, mode),
         rng,
         run.shape,
         progress,
@@ -234,4 +233,4 @@ def _symptoms(x: Array) -> Iterator[Array]:
         z = values - values.mean(axis=(1, 2), keepdims=True)
         z /= z.std(axis=(1, 2), keepdims=True) + 1e-300
         yield (z[..., 1:] * z[..., :-1]).mean(axis=(1, 2))
-        yield sum(np.square(half.mean(axis=2)).mean(axis=1) for half in np.array_split(z, 2, axis=2)) + 0 * z[:, 0, 0]
+        yield np.square([half.mean(axis=2) for half in np.array_split(z, 2, axis=2)]).mean(axis=(0, 2))
