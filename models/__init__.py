@@ -102,7 +102,10 @@ from .core.sample import (
     in_chains as in_chains,
 )
 from .core.spec import Spec as Spec, require as require, require_count as require_count, suggestion as suggestion
+from .parts.additive_model import AdditiveModel as AdditiveModel
 from .parts.durations import days as days
+from .parts.effects.groups import Group as Group
+from .parts.effects.smooths import Curve as Curve
 from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
 from .parts.families.family import Family as Family
 from .parts.linear import LinearMethod as LinearMethod

@@ -36,8 +36,10 @@ The result's own `report(path)` is then `page(self).write(path)`.
 
 from .figures.chains import plot_energy, plot_ranks, plot_trace
 from .figures.curves import plot_effects, plot_fit, plot_parts
+from .figures.groups import plot_groups
 from .figures.marginals import plot_marginals, plot_pairs
 from .figures.residuals import plot_relevance, plot_residuals
+from .figures.smooths import plot_smooths, plot_surface
 from .html.blocks import (
     Block,
     badge,
@@ -57,7 +59,15 @@ from .html.blocks import (
 )
 from .html.page import Page, Section
 from .pages.index import Entry, index
-from .sources import plot_calibration, plot_pareto_k, plot_predictive, plot_sensitivity, report
+from .sources import (
+    plot_calibration,
+    plot_pareto_k,
+    plot_predictive,
+    plot_reliability,
+    plot_rootogram,
+    plot_sensitivity,
+    report,
+)
 
 __all__ = [
     "Block",
@@ -82,6 +92,7 @@ __all__ = [
     "plot_effects",
     "plot_energy",
     "plot_fit",
+    "plot_groups",
     "plot_marginals",
     "plot_pairs",
     "plot_pareto_k",
@@ -89,8 +100,12 @@ __all__ = [
     "plot_predictive",
     "plot_ranks",
     "plot_relevance",
+    "plot_reliability",
     "plot_residuals",
+    "plot_rootogram",
     "plot_sensitivity",
+    "plot_smooths",
+    "plot_surface",
     "plot_trace",
     "report",
     "table",

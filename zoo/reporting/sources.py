@@ -9,10 +9,11 @@ from zoo.inference.fitting import Fit, load
 from zoo.runtime.files import require_writable
 from zoo.runtime.results import Result
 
+from .figures.discrete import draw_reliability, draw_rootogram
 from .figures.predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
 from .figures.run import as_run
 from .figures.sensitivity import draw_sensitivity
-from .figures.view import View
+from .figures.view import View, as_view
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -68,6 +69,22 @@ def plot_predictive(source: "Fit | xr.DataTree", name: str | None = None) -> Fig
 def plot_calibration(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
     """LOO-PIT, and the coverage of central intervals at every level."""
     return draw_calibration(_checks(source, name))
+
+
+def plot_reliability(fit: Fit) -> Figure:
+    """How often the outcome is yes, against its probability as predicted from the other rows."""
+    checks = as_view(fit).checks
+    if checks.chances is None or checks.y is None:
+        raise ValueError("a reliability diagram needs leave-one-out predictions of a yes/no target")
+    return draw_reliability(checks.target, checks.y, checks.chances)
+
+
+def plot_rootogram(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
+    """How many rows have each count, in the data and in data sets simulated from the posterior."""
+    checks = _checks(source, name)
+    if not checks.discrete or checks.binary or checks.y is None or isinstance(checks.posterior, str):
+        raise ValueError("a rootogram needs counts, both observed and simulated from the posterior")
+    return draw_rootogram(checks.target, checks.y, checks.posterior)
 
 
 def plot_pareto_k(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:

@@ -9,18 +9,22 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
-from zoo.models import Additive, Array, spaced, thin
+from zoo.models import Additive, Array, Mixture, centre_and_scale, spaced, thin
 from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, INK, SKY, few_ticks, legend, shortened, styled, subplots
-from zoo.reporting.words import rounded, share_of
+from zoo.reporting.words import rounded
 
-from .sweeps import ENDS, LEVEL, Sweep, function_band, split, sweeps, turns, uneven
+from .predictive import MOST_ROWS
+from .run import some_rows
+from .sweeps import ENDS, LEVEL, Sweep, Sweeper, function_band, split, turns, uneven
+from .target import conditions, has_common_noise, mean_name, on_link_scale, plain_targets
 from .view import View, as_view
 
 ZOOMS = (8, 64, 512)  # a close-up shows this fraction of the range, at its end
 MOST_TURNS = 40  # of a curve that can still be read across a panel
 BEYOND = 0.06  # of the range, at each end
 MOST_EFFECTS, MOST_SWEPT, MOST_PARTS = 9, 60, 6
+MOST_SCREENED, SHORTLIST = 300, 100  # inputs: a screen of them all costs their square
 FUNCTIONS = 8
 PALE = "#dcedf8"
 
@@ -29,19 +33,38 @@ PALE = "#dcedf8"
 class Panel:
     title: str
     sweep: Sweep
-    bands: Array  # rows: the mean, the function's interval and, for the whole fit, a new row's
+    bands: (
+        Array  # rows: the mean, the function's interval and, for the whole fit, a new row's if all rows have the same
+    )
 
 
 def _windows(view: View) -> list[Sweep]:
     """The whole of the only input's range, then close-ups for as long as they hold enough rows."""
-    size, (name,) = len(view.fit.data), view.inputs.columns
+    size = len(view.fit.data)
     shares = [uneven(-BEYOND, 1 + BEYOND, 200 if size < 300 else 600)]
     shares += [np.linspace(1 - 1 / zoom, 1 + 0.4 / zoom, 200) for zoom in ZOOMS if size > 12 * zoom]
-    return [sweeps(view.fit.data, view.inputs, [name], share)[0] for share in shares]
+    return [view.sweeper.sweeps(view.inputs, share)[0] for share in shares]
 
 
 def _legible(panels: list[Panel]) -> Panel:
     return next((panel for panel in panels if turns(panel.bands[0]) <= MOST_TURNS), panels[-1])
+
+
+def _new_rows(view: View, grid: Sweep, typical: Mixture) -> list[Array]:
+    """The ends of a new row's interval; none where that depends on more than the input."""
+    if not has_common_noise(view.fit):
+        return []
+    return [*map((view.in_new_groups(grid.X) if view.groups else typical).ppf, ENDS)]
+
+
+def _points(view: View, start: float | None = None) -> tuple[Array, Array]:
+    """The only input and the target, perhaps from `start` on. A close-up needs more rows than the sample has there."""
+    data, (name,), rows = view.fit.data, view.inputs, view.rows
+    if start is not None:
+        rows = some_rows(len(data), 50 * MOST_ROWS)
+        rows = rows[Sweeper(data, rows).shown(name) >= start]
+        rows = rows[some_rows(len(rows), MOST_ROWS)]
+    return Sweeper(data, rows).shown(name), plain_targets(view.fit, rows)
 
 
 def curve_panels(view: View) -> list[Panel]:
@@ -50,15 +73,15 @@ def curve_panels(view: View) -> list[Panel]:
         raise ValueError("a curve needs one input, of numbers or dates; use plot_effects")
     panels: list[Panel] = []
     for grid in _windows(view):
-        y = view.predictive(grid.X)
+        y = view.typical(grid.X)
         with np.errstate(invalid="ignore"):  # the bands are infinite where no degrees of freedom are left
-            panels.append(Panel("", grid, np.array([*function_band(y), *map(y.ppf, ENDS)])))
+            panels.append(Panel("", grid, np.array([*function_band(y), *_new_rows(view, grid, y)])))
         if turns(panels[-1].bands[0]) <= MOST_TURNS:
             break
     return [panels[0], *panels[1:][-1:]]
 
 
-def _draw_function(ax: Axes, panel: Panel) -> None:
+def draw_function(ax: Axes, panel: Panel) -> None:
     x, (mean, low, high) = panel.sweep.x, panel.bands[:3]
     if panel.sweep.levels:
         place = np.arange(len(x))
@@ -78,23 +101,27 @@ def _draw_function(ax: Axes, panel: Panel) -> None:
 def plot_fit(fit: Fit | View) -> Figure:
     """The data, the posterior mean, bands for the function and for new rows, and functions from the posterior."""
     view = as_view(fit)
-    panels, data = view.once(curve_panels), view.fit.data
+    panels = view.once(curve_panels)
     fig, axes = subplots(len(panels), columns=1, height=3.6 if len(panels) == 1 else 2.5)
     for panel, ax in zip(panels, axes, strict=True):
         grid, close_up = panel.sweep, panel is not panels[0]
-        ax.fill_between(grid.x, *panel.bands[3:], color=PALE, linewidth=0, label=f"{LEVEL:.0%}, new rows")
-        _draw_function(ax, panel)
-        x, y = view.near_end(grid.x[0]) if close_up else (view.inputs.iloc[:, 0].to_numpy(), view.y)
+        if len(panel.bands) > 3:
+            ax.fill_between(grid.x, *panel.bands[3:], color=PALE, linewidth=0, label=f"{LEVEL:.0%}, new rows")
+        draw_function(ax, panel)
+        x, y = _points(view, grid.x[0] if close_up else None)
         size, shade = (6.5, 0.85) if len(x) < 250 else (3.5, 0.55)
         ax.plot(x, y, ".", color=INK, markersize=size, alpha=shade, markeredgewidth=0, label="data", zorder=5)
         if panel is panels[-1] and view.fit.sample.draws:
-            draws = thin(view.fit.sample.flat, FUNCTIONS)
+            draws = view.without_groups(thin(view.fit.sample.flat, FUNCTIONS))
             functions = view.fit.posterior.functions(grid.X, draws, np.random.default_rng(view.fit.seed))
             ax.plot(grid.x, functions.T, color=BLUE, linewidth=0.5, alpha=0.5)
         if not close_up:  # a polynomial's flight beyond the data must not flatten the rest
             (low, high), reach = ax.get_ylim(), 0.35 * np.ptp(y)
             ax.set_ylim((max(low, y.min() - reach), min(high, y.max() + reach)) if reach else None)
-        ax.set(title="The end of the data and beyond, close up" if close_up else "", ylabel=shortened(data.target, 36))
+        ax.set(
+            title="The end of the data and beyond, close up" if close_up else "",
+            ylabel=shortened(mean_name(view.fit), 36),
+        )
     axes[-1].set_xlabel(shortened(panels[0].sweep.name, 80))
     axes[0].plot([], [], color=BLUE, linewidth=0.5, label="draws" if view.fit.sample.draws else "")
     legend(axes[0], columns=5)
@@ -102,32 +129,37 @@ def plot_fit(fit: Fit | View) -> Figure:
 
 
 def curve_figure(view: View) -> Markup:
-    panel, data = view.once(curve_panels)[0], view.fit.data
-    x, observed = panel.sweep.x, view.inputs.iloc[:, 0]
-    _, f_low, f_high, low, high = panel.bands[:, (x >= observed.min()) & (x <= observed.max())]
-    caption = f"{data.target} against {panel.sweep.name}, with {share_of(len(view.rows), len(data))}."
-    if view.fit.sample.draws and len(low):
+    panel, target = view.once(curve_panels)[0], mean_name(view.fit)
+    x, observed = panel.sweep.x, view.sweeper.shown(panel.sweep.name)
+    _, f_low, f_high, *new = panel.bands[:, (x >= observed.min()) & (x <= observed.max())]
+    caption = f"{target} against {panel.sweep.name}, with {view.scope}.{conditions(view.fit)}"
+    if view.fit.sample.draws and len(f_low):
         caption += f" Among the data, the function is typically known to ±{rounded(np.median(f_high - f_low) / 2)}"
-        caption += f" and a new row to ±{rounded(np.median(high - low) / 2)}, with {LEVEL:.0%} probability."
-        caption += " Thin lines are functions drawn from the posterior."
+        if new:
+            row = "a row of a new group" if view.groups else "a new row"
+            caption += f" and {row} to ±{rounded(np.median(new[1] - new[0]) / 2)}"
+        caption += f", with {LEVEL:.0%} probability. Thin lines are functions drawn from the posterior."
     else:
         caption += " These data leave the size of the noise unknown or zero, so there are no bands."
-    return figure(plot_fit(view), caption, f"{data.target} against {panel.sweep.name}: data, fitted curve and bands")
+    return figure(plot_fit(view), caption, f"{target} against {panel.sweep.name}: data, fitted curve and bands")
 
 
 def effect_panels(view: View) -> list[Panel]:
     """The inputs that move the function most, first."""
-    names = list(view.inputs.columns)
+    names = view.inputs
+    if not names:
+        raise ValueError("this fit has no input to draw the function along")
+    if len(names) > MOST_SCREENED:
+        inputs, f = np.array([view.sweeper.values[name] for name in names]).T, view.fitted.mean()
+        centre, scale = centre_and_scale(inputs)
+        names = [names[d] for d in np.argsort(-np.abs((f - f.mean()) @ (inputs - centre) / scale))[:SHORTLIST]]
     if len(names) > MOST_SWEPT:  # screen by the ends and the middle of each range
-        rough = _effects(view, names, 3)
-        names = [panel.title for panel in rough[:MOST_EFFECTS]]
-    return _effects(view, names, 40 if len(names) < 20 else 20)
-
-
-def _effects(view: View, names: list[str], points: int) -> list[Panel]:
-    grids = sweeps(view.fit.data, view.inputs, names, np.linspace(0, 1, points))
+        grids = view.sweeper.sweeps(names, np.linspace(0, 1, 3))
+        spans = np.array([*map(np.ptp, split(view.typical(np.vstack([grid.X for grid in grids])).mean(), grids))])
+        names = [names[d] for d in np.argsort(-spans, kind="stable")[:MOST_EFFECTS]]
+    grids = view.sweeper.sweeps(names, np.linspace(0, 1, 40 if len(names) < 20 else 20))
     with np.errstate(invalid="ignore"):
-        bands = function_band(view.predictive(np.vstack([grid.X for grid in grids])))
+        bands = function_band(view.typical(np.vstack([grid.X for grid in grids])))
     panels = [Panel(grid.name, grid, band) for grid, band in zip(grids, split(bands, grids), strict=True)]
     return sorted(panels, key=lambda panel: -np.ptp(panel.bands[0]))
 
@@ -141,23 +173,28 @@ def plot_effects(fit: Fit | View) -> Figure:
         len(panels), columns=2 if len(panels) == 4 else 3, height=2.4 if len(panels) < 4 else 1.8, sharey=True
     )
     for panel, ax in zip(panels, axes, strict=True):
-        _draw_function(ax, panel)
+        draw_function(ax, panel)
         ax.set_title(shortened(panel.title))
         few_ticks(ax.yaxis, *([] if panel.sweep.levels else [ax.xaxis]))
-    fig.supylabel(shortened(view.fit.data.target, 30), fontsize="medium")
+    fig.supylabel(shortened(mean_name(view.fit), 30), fontsize="medium")
     return fig
 
 
 def effects_figure(view: View) -> Markup:
-    panels, total, target = view.once(effect_panels), view.inputs.shape[1], view.fit.data.target
+    panels, total, target = view.once(effect_panels), len(view.inputs), mean_name(view.fit)
     caption = f"The effect of each input on {target}" + (
         f", with its {LEVEL:.0%} band" if view.fit.sample.draws else ""
     )
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
+    caption += conditions(view.fit)
     caption += f" Over its range, {panels[0].title} moves it most, by {rounded(np.ptp(panels[0].bands[0]))}."
     if 1 < len(panels) == total:
         caption += f" The least effect is that of {panels[-1].title}, {rounded(np.ptp(panels[-1].bands[0]))}."
-    if total > MOST_EFFECTS:
+    if total > MOST_SCREENED:
+        caption += (
+            f" These are the largest effects among the {SHORTLIST} inputs, of {total:,}, that go most with the fit."
+        )
+    elif total > MOST_EFFECTS:
         caption += f" These are the {MOST_EFFECTS} largest effects of {total:,}."
     names = listed([panel.title for panel in panels[:MOST_EFFECTS]], MOST_EFFECTS)
     return figure(plot_effects(view), caption, f"The fitted {target} along each of {names}")
@@ -175,7 +212,7 @@ def part_panels(view: View) -> list[Panel]:
     periods = {name: period for name, period in posterior.periods(draws).items() if period < span}
     windows, found = _windows(view), list[Panel]()
     cycles = {
-        name: sweeps(data, view.inputs, list(view.inputs), np.linspace(1 - period / span, 1, 366))[0]
+        name: view.sweeper.sweeps(view.inputs, np.linspace(1 - period / span, 1, 366))[0]
         for name, period in periods.items()
         if period > np.ptp(windows[-1].X[:, 0])
     }
@@ -197,7 +234,7 @@ def plot_parts(fit: Fit | View) -> Figure:
         raise ValueError("this fit is not a sum of several parts along one input")
     fig, axes = subplots(len(panels), columns=2, height=2.2 if len(panels) < 3 else 1.9)
     for panel, ax in zip(panels, axes, strict=True):
-        _draw_function(ax, panel)
+        draw_function(ax, panel)
         ax.set_title(shortened(panel.title, 44))
         few_ticks(ax.xaxis, ax.yaxis)
     fig.supxlabel(shortened(panels[0].sweep.name, 80), fontsize="medium")
@@ -209,9 +246,10 @@ def parts_figure(view: View) -> Markup:
     if not panels:
         return Markup()
     spans = [f"{panel.title} spans {rounded(np.ptp(panel.bands[0]))}" for panel in panels]
-    caption = f"The parts that add up to the function, with {LEVEL:.0%} bands: {listed(spans, MOST_PARTS)}."
+    caption = f"The parts that add up to the function{on_link_scale(view.fit)}, with {LEVEL:.0%} bands:"
+    caption += f" {listed(spans, MOST_PARTS)}."
     caption += " Their bands are wider than that of the sum, since what one part takes another can give back."
-    if any(panel.sweep.x[0] > view.inputs.iloc[:, 0].min() for panel in panels):
+    if any(panel.sweep.x[0] > view.sweeper.shown(view.inputs[0]).min() for panel in panels):
         caption += " A part that turns quickly is drawn over the end of the range only."
     return figure(
         plot_parts(view), caption, f"The additive parts {listed([panel.title for panel in panels], MOST_PARTS)}"
@@ -225,11 +263,14 @@ def plot_thumbnail(fit: Fit) -> Figure:
     ax, shown = fig.add_axes((0, 0, 1, 1)), spaced(len(view.rows), 300)
     ax.set_axis_off()
     if view.is_curve:
-        (grid,) = sweeps(fit.data, view.inputs, list(view.inputs.columns), uneven(0, 1, 300))
-        y = view.predictive(grid.X)
+        (grid,) = view.sweeper.sweeps(view.inputs, uneven(0, 1, 300))
+        typical = view.typical(grid.X)
         with np.errstate(invalid="ignore"):
-            ax.fill_between(grid.x, y.ppf(ENDS[0]), y.ppf(ENDS[1]), color=PALE, linewidth=0)
-        ax.plot(grid.x, y.mean(), color=BLUE, linewidth=1, zorder=3)
-    x = view.inputs.iloc[shown, 0] if view.is_curve else view.predictive(fit.data.X[view.rows[shown]]).mean()
-    ax.plot(x, view.y[shown], ".", color=INK, markersize=4 if len(shown) < 100 else 2, markeredgewidth=0)
+            band = _new_rows(view, grid, typical) or function_band(typical)[1:]
+        ax.fill_between(grid.x, *band, color=PALE, linewidth=0)
+        ax.plot(grid.x, typical.mean(), color=BLUE, linewidth=1, zorder=3)
+        x, y = (values[shown] for values in _points(view))
+    else:
+        x, y = view.at(view.rows[shown]).mean(), view.y[shown]
+    ax.plot(x, y, ".", color=INK, markersize=4 if len(shown) < 100 else 2, markeredgewidth=0)
     return fig

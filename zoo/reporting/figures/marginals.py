@@ -1,6 +1,6 @@
 """The posterior of the parameters: a table, marginals with the analytic curve on top, and pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, Draws, Marginal, spaced
+from zoo.models import Array, Draws, Marginal, Mixture, spaced
 from zoo.reporting.html.blocks import Block, figure, notice, table
 from zoo.reporting.html.page import Section
 from zoo.reporting.style import BLUE, INK, RED, SKY, few_ticks, legend, shortened, styled, subplots
@@ -38,7 +38,7 @@ def posterior_section(run: Run) -> Section:
 
 def posterior_table(run: Run) -> Markup:
     names = list(run.scalars) if len(run.scalars) <= MOST_ROWS else run.leading(MOST_ROWS)
-    exact = _exact_summaries(run) if run.sample.sampler == "exact" else {}
+    exact = _exact_summaries(run, names) if run.sample.sampler == "exact" else {}
     rows = {}
     for name in names:
         x = run.scalars[name].astype(float)
@@ -57,17 +57,22 @@ def posterior_table(run: Run) -> Markup:
     return table(frame.rename_axis("parameter"), caption, numeric=frame.columns)
 
 
-def _marginals(run: Run) -> Iterator[tuple[Marginal, Array, list[str]]]:
-    """Each analytic marginal, with its variable's draws (chains joined) and its elements' names."""
+def _marginals(run: Run, wanted: Collection[str]) -> Iterator[tuple[Marginal, Array, list[str]]]:
+    """Each analytic marginal, with its draws (chains joined) and its elements' names: perhaps only those `wanted`."""
     for variable, x in run.draws.items():
         if variable in run.exact:
             flat = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
-            yield run.exact[variable], flat, element_names(variable, x.shape[2:], run.labels)
+            marginal, names = run.exact[variable], element_names(variable, x.shape[2:], run.labels)
+            kept = np.flatnonzero([name in wanted for name in names])
+            if isinstance(marginal, Mixture) and flat.ndim == 2:
+                marginal, flat, names = marginal.take(kept), flat[:, kept], [names[k] for k in kept]
+            if len(kept):
+                yield marginal, flat, names
 
 
-def _exact_summaries(run: Run) -> Draws:
+def _exact_summaries(run: Run, wanted: Collection[str]) -> Draws:
     found: Draws = {}
-    for marginal, _, names in _marginals(run):
+    for marginal, _, names in _marginals(run, wanted):
         columns = [marginal.mean(), marginal.std(), *map(marginal.ppf, QUANTILES)]
         found |= zip(names, np.column_stack([np.ravel(column) for column in columns]), strict=True)
     return found
@@ -136,12 +141,11 @@ def _histogram(ax: Axes, x: Array) -> Array:
 def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
     """A marginal takes one value for each of its elements, so all of a variable's curves are traced together."""
     curves: Draws = {}
-    for marginal, draws, names in _marginals(run):
-        if any(name in grids for name in names):
-            typical = draws[0]
-            points = np.column_stack([grids.get(n, np.full(60, x)) for n, x in zip(names, typical.flat, strict=True)])
-            density = np.array([np.ravel(marginal.pdf(x.reshape(typical.shape))) for x in points])
-            curves |= {name: density[:, column] for column, name in enumerate(names) if name in grids}
+    for marginal, draws, names in _marginals(run, grids):
+        typical = draws[0]
+        points = np.column_stack([grids.get(n, np.full(60, x)) for n, x in zip(names, typical.flat, strict=True)])
+        density = np.array([np.ravel(marginal.pdf(x.reshape(typical.shape))) for x in points])
+        curves |= {name: density[:, column] for column, name in enumerate(names) if name in grids}
     return curves
 
 
@@ -149,7 +153,7 @@ def marginals_figure(run: Run) -> Markup:
     names = run.leading(MOST_PANELS)
     caption = f"Marginal posteriors of {listed(names)}."
     gaps: dict[str, float] = {}
-    for marginal, draws, members in _marginals(run):
+    for marginal, draws, members in _marginals(run, names):
         gaps |= zip(members, np.ravel(marginal.cdf(np.median(draws, axis=0))), strict=True)
     gaps = {name: share for name, share in gaps.items() if name in names}
     if gaps:

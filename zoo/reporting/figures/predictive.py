@@ -1,7 +1,7 @@
 """Checks of prediction: replicated data, and what leave-one-out says of calibration and of single rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,10 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, good_k
 from zoo.reporting.html.blocks import Block, figure, heading, notice, table
 from zoo.reporting.style import BLUE, GREY, INK, RED, SKY, legend, shortened, styled, subplots
-from zoo.reporting.words import rounded, share_of
-from zoo.tables.names import counted
+from zoo.reporting.words import rounded
 
 from .arviz_axes import on_axes
+from .discrete import draw_shares, miscalibration, reliability_figure, rootogram_figure
 
 MOST_ROWS = 2000  # of more, a random sample is checked, so that a report's time and size have a bound
 REPLICATES = 200
@@ -30,6 +30,7 @@ class Checks:
 
     target: str
     total: int  # rows in all
+    scope: str  # those checked, in words
     rows: list[str]  # the names of those checked
     y: Array | None
     prior: Array | str  # replicates × rows
@@ -37,10 +38,14 @@ class Checks:
     held_out: pd.DataFrame | str  # elpd, pit, pareto_k and refitted, for each row checked
     method: str = ""
     draws: int = 1  # that importance sampling had
+    discrete: bool = field(default=False, kw_only=True)
+    chances: Array | None = field(default=None, kw_only=True)  # of a yes at each row, from the others
 
     @property
-    def scope(self) -> str:
-        return share_of(len(self.rows), self.total)
+    def binary(self) -> bool:
+        """Whether all that was observed and simulated is 0 or 1."""
+        known = [x for x in (self.y, self.posterior) if isinstance(x, np.ndarray)]
+        return self.discrete and all(x.min() >= 0 and x.max() <= 1 for x in known)
 
     def column(self, name: str) -> Array | None:
         """A leave-one-out column, unless it is missing or empty."""
@@ -53,6 +58,8 @@ def prediction_blocks(checks: Checks) -> list[Block]:
     blocks: list[Block] = [notice(part) for part in (checks.prior, checks.posterior) if isinstance(part, str)]
     if _replicated(checks):
         blocks.insert(0, _replicates_figure(checks))
+    if checks.discrete and not checks.binary and checks.y is not None and not isinstance(checks.posterior, str):
+        blocks.append(rootogram_figure(checks.target, checks.scope, checks.y, checks.posterior))
     if isinstance(checks.held_out, str):
         return [*blocks, notice(checks.held_out)]
     elpd = checks.held_out.elpd.to_numpy()
@@ -62,7 +69,10 @@ def prediction_blocks(checks: Checks) -> list[Block]:
         error = np.sqrt(checks.total**2 / len(elpd) * elpd.var())
     score = f"The expected log predictive density (elpd) is {rounded(elpd.mean() * checks.total, error)}"
     score += f" ± {rounded(error, error)}, from {checks.scope}. Method: {checks.method}."
-    return [*blocks, heading("Leaving each row out"), score, *_calibration(checks), *_influence(checks)]
+    blocks += [heading("Leaving each row out"), score]
+    if checks.chances is not None and checks.y is not None:
+        blocks.append(reliability_figure(checks.target, checks.y, checks.chances))
+    return [*blocks, *_calibration(checks), *_influence(checks)]
 
 
 def _replicated(checks: Checks) -> dict[str, Array]:
@@ -74,6 +84,8 @@ def _replicated(checks: Checks) -> dict[str, Array]:
 def draw_replicates(checks: Checks) -> Figure:
     if not (parts := _replicated(checks)):
         raise ValueError(f"{checks.prior} {checks.posterior}")
+    if checks.binary:
+        return draw_shares(checks.target, checks.y, parts)
     fig, axes = subplots(len(parts), columns=2, height=2.7, sharey=True)
     shares = np.linspace(0, 1, min(len(checks.rows), 100) + 2)[1:-1]
 
@@ -101,26 +113,27 @@ def draw_replicates(checks: Checks) -> Figure:
 
 def _replicates_figure(checks: Checks) -> Markup:
     caption = f"The distribution of {checks.target} over {checks.scope}, in data sets simulated from the model."
-    if checks.y is not None and not isinstance(checks.prior, str):
+    if checks.binary:
+        caption = f"The share of {checks.scope} at which {checks.target} is 1, in data sets simulated from the model."
+    elif checks.y is not None and not isinstance(checks.prior, str):
         low, high = np.quantile(checks.prior.astype(float), [0.05, 0.95])
         inside = np.mean((low <= checks.y) & (checks.y <= high))
         caption += f" The prior puts 90% of values between {rounded(low, high - low)} and {rounded(high, high - low)},"
         caption += f" which takes in {inside:.0%} of those observed."
     if checks.y is not None and not isinstance(checks.posterior, str):
-        statistics: dict[str, Callable[..., Array]] = {
-            "mean": np.mean,
-            "sd": np.std,
-            "least": np.min,
-            "greatest": np.max,
-        }
+        statistics: dict[str, Callable[..., Array]] = {"share": np.mean}
+        if not checks.binary:
+            statistics = {"mean": np.mean, "sd": np.std, "least value": np.min, "greatest value": np.max}
+            statistics |= {"share of zeros": lambda y, axis=None: np.mean(y == 0, axis)} if checks.discrete else {}
         odd = []
         for name, statistic in statistics.items():
             simulated, observed = statistic(checks.posterior.astype(float), axis=1), statistic(checks.y.astype(float))
             if min(np.mean(simulated <= observed), np.mean(simulated >= observed)) < 0.01:
-                odd.append(f"{name} value" if name in ("least", "greatest") else name)
-        missed = f" The posterior misses the observed {listed(odd)}: under 1% of its data sets go as far."
-        caption += missed if odd else " The posterior's data sets match the observed mean, sd and extremes."
-    alt = f"Cumulative distributions of {checks.target}, simulated from the {listed([*_replicated(checks)])}"
+                odd.append(name)
+        missed = f" The posterior misses the observed {listed(odd, 5)}: under 1% of its data sets go as far."
+        caption += missed if odd else f" The posterior's data sets match the observed {listed([*statistics], 5)}."
+    what = "Shares" if checks.binary else "Cumulative distributions"
+    alt = f"{what} of {checks.target}, simulated from the {listed([*_replicated(checks)])}"
     return figure(draw_replicates(checks), caption, alt)
 
 
@@ -143,7 +156,11 @@ def draw_calibration(checks: Checks) -> Figure:
     arviz_plots.plot_ecdf_pit(
         tree, group="posterior", plot_collection=collection, sample_dims=["row"], envelope_prob=0.99, visuals=visuals
     )
-    axes[0].set(title="LOO-PIT", xlabel="predictive quantile of the row", ylabel="excess share of rows")
+    axes[0].set(
+        title="LOO-PIT, randomised" if checks.discrete else "LOO-PIT",
+        xlabel="predictive quantile of the row",
+        ylabel="excess share of rows",
+    )
     axes[1].set(title="Coverage", xlabel="level of the central interval")
     return fig
 
@@ -160,11 +177,23 @@ def calibration_summary(checks: Checks) -> tuple[str, str]:
     pit = _pit(checks)
     if pit is None:
         return "", ""
-    text = f"With each row left out in turn, the 90% intervals hold {np.mean(np.abs(pit - 0.5) <= 0.45):.0%} of them"
+    if checks.chances is not None and checks.y is not None:
+        text = "With each row left out in turn, the predicted probabilities"
+        if miscalibration(checks.y, checks.chances) >= 0.01:
+            return f"{text} are within chance of how often the outcome occurs.", ""
+        return f"{text} do not match how often the outcome occurs.", "Try interactions or smooths, or another method."
+    covered = np.mean(np.abs(pit - 0.5) <= 0.45)
+    text = f"With each row left out in turn, the {_intervals(checks)} hold {covered:.0%} of them"
     if _p_value(pit) >= 0.01:
         return f"{text}, and the errors are spread as the model predicts.", ""
     advice = "Before relying on the intervals, try a transformed target or a model with other noise."
+    if checks.discrete:
+        advice = "Before relying on the intervals, try another family, or a group effect for whatever the rows share."
     return f"{text}, but the model does not describe the errors well: {_fault(pit)}.", advice
+
+
+def _intervals(checks: Checks) -> str:
+    return "randomised 90% intervals" if checks.discrete else "90% intervals"
 
 
 def _calibration(checks: Checks) -> list[Block]:
@@ -179,13 +208,16 @@ def _calibration(checks: Checks) -> list[Block]:
         caption += f"These are within chance of it (p = {p:.2f})."
     else:
         caption += f"These stray further than chance allows (p < 0.01), most at the crosses: {_fault(pit)}."
+    if checks.discrete:
+        caption += " A whole number covers a range of quantiles, so each row takes one of them at random. Intervals"
+        caption += " with whole-number ends hold at least as many rows as these randomised ones."
     errors = [np.sqrt(level * (1 - level) / len(pit)) for level in LEVELS]
     frame = pd.DataFrame([covered, errors], ["covered", "standard error"], [f"{level:.0%}" for level in LEVELS])
     return [
         figure(draw_calibration(checks), caption, "Departure from uniformity of the leave-one-out PIT and coverage"),
         table(
             frame.rename_axis("interval"),
-            f"The 90% intervals hold {covered[2]:.0%} of {counted(len(pit), 'row')}, each predicted without itself.",
+            f"The {_intervals(checks)} hold {covered[2]:.0%} of {checks.scope}, each predicted without itself.",
             formats=dict.fromkeys(frame.columns, ".1%"),
         ),
     ]
@@ -229,8 +261,12 @@ def _influence(checks: Checks) -> list[Block]:
     frame = pd.DataFrame({"observed": checks.y}, index=checks.rows).rename_axis("row")
     for column, title in {"mean": "predicted", "sd": "sd", "elpd": "log density", "pareto_k": "Pareto k̂"}.items():
         frame[title] = checks.column(column)
-    frame = frame.dropna(axis=1, how="all")
-    high = frame[:0] if k is None else frame[k > good_k(checks.draws)].sort_values("Pareto k̂", ascending=False)
+    frame = frame.dropna(axis=1, how="all")[~frame.index.duplicated()]
+    high = (
+        frame[:0]
+        if k is None
+        else frame[frame["Pareto k̂"] > good_k(checks.draws)].sort_values("Pareto k̂", ascending=False)
+    )
     if k is None:
         blocks.append(notice("Pareto k̂ does not apply: no importance sampling was needed to leave a row out."))
     else:
@@ -245,5 +281,6 @@ def _influence(checks: Checks) -> list[Block]:
     caption = f"The rows that the others predict worst{', after the most influential' if len(high) else ''}."
     spread = float(np.std(checks.y)) / 10 if checks.y is not None else None
     formats = dict.fromkeys(["observed", "predicted"], lambda value: rounded(value, spread))
+    formats |= {"observed": "{:,.0f}".format} if checks.discrete else {}
     formats |= {"sd": rounded, "log density": lambda value: rounded(value, 0.1), "Pareto k̂": lambda k: rounded(k, 0.1)}
     return [*blocks, table(worst[~worst.index.duplicated()], caption, formats=formats)]

@@ -5,14 +5,16 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import special
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
 from zoo.models import Array
 from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, ORANGE, SKY, few_ticks, shortened, styled, subplots
-from zoo.reporting.words import rounded, share_of
+from zoo.reporting.words import rounded
 
+from .target import target_name
 from .view import View, as_view
 
 GROUPS = 8  # of neighbouring rows, in which the residuals' mean and spread are compared
@@ -28,31 +30,51 @@ def _scatter(ax: Axes, x: Array, y: Array) -> None:
 
 def _against(view: View) -> tuple[Array, str]:
     if view.is_curve:
-        return view.inputs.iloc[:, 0].to_numpy(), str(view.inputs.columns[0])
-    return view.predicted[0], "the prediction"
+        return view.sweeper.shown(view.inputs[0]), view.inputs[0]
+    return view.pooled_mean, "the prediction"
+
+
+def _as_scores(view: View) -> bool:
+    """Whether the model itself expects plain residuals to be skewed, heavy-tailed or of unequal size."""
+    unequal = view.family.name != "gaussian" or view.fit.data.extras.keys() & {"weights", "se"}
+    return bool(unequal and view.fit.sample.draws and np.isfinite(view.predicted.pit).all())
+
+
+def _residuals(view: View) -> Array:
+    """y less its prediction, or else quantile residuals (Dunn and Smyth, 1996)."""
+    if _as_scores(view):
+        return special.ndtri(view.predicted.pit.clip(1e-9, 1 - 1e-9))
+    return view.y - view.predicted.mean
 
 
 @styled
 def plot_residuals(fit: Fit | View) -> Figure:
     """Observed against predicted, and the residuals against the only input or else the prediction."""
     view = as_view(fit)
-    predicted, (x, name) = view.predicted[0], _against(view)
+    predicted, (x, name) = view.predicted.mean, _against(view)
     fig, (left, right) = subplots(2, height=2.9)
     _scatter(left, predicted, view.y)
     ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
     left.plot(ends, ends, color=ORANGE, linewidth=1, zorder=1)
-    left.set(title=shortened(view.fit.data.target, 40), xlabel="predicted", ylabel="observed")
-    _scatter(right, x, view.y - predicted)
+    left.set(title=shortened(target_name(view.fit), 40), xlabel="predicted", ylabel="observed")
+    _scatter(right, x, _residuals(view))
     right.axhline(0, color=ORANGE, linewidth=1, zorder=1)
-    right.set(title="Residuals", xlabel=shortened(name, 40) if view.is_curve else "predicted")
+    right.set(
+        title="Quantile residuals" if _as_scores(view) else "Residuals",
+        xlabel=shortened(name, 40) if view.is_curve else "predicted",
+    )
     return fig
 
 
 def residuals_figure(view: View) -> Markup:
-    (predicted, how), (_, name) = view.predicted, _against(view)
+    (predicted, _, how), (_, name) = view.predicted, _against(view)
     error, found = np.sqrt(np.mean(np.square(view.y - predicted))), view.once(patterns)
-    caption = f"For {share_of(len(view.y), len(view.fit.data))}, {how}, the root mean square error is {rounded(error)}"
-    caption += f", against an sd of {rounded(view.y.std())} in {view.fit.data.target}."
+    caption = f"For {view.scope}, {how}, the root mean square error is {rounded(error)}"
+    caption += f", against an sd of {rounded(view.y.std())} in {target_name(view.fit)}."
+    if _as_scores(view):
+        caption += " A quantile residual is the row's place in its predictive distribution"
+        caption += ", randomised within a whole number's step," if view.family.discrete else ""
+        caption += " as a normal score: under the model they are all standard normal."
     if found is not None:
         caption += " " + (
             " ".join(found.values()) or f"Neither the residuals' mean nor their sd clearly moves with {name}."
@@ -67,8 +89,8 @@ def patterns(view: View) -> dict[str, str] | None:
     """
     from scipy import stats
 
-    (x, name), residuals = _against(view), view.y - view.predicted[0]
-    if len(x) < 20 or not 0 < 1e-9 * view.y.std() < residuals.std():
+    (x, name), residuals = _against(view), _residuals(view)
+    if len(x) < 20 or not 0 < 1e-9 * (1 if _as_scores(view) else view.y.std()) < residuals.std():
         return None
     # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
     order = np.lexsort([np.random.default_rng(0).random(len(x)), x])

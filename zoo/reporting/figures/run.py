@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zoo.diagnostics.convergence import elements
+from zoo.diagnostics.convergence import element_names, elements
 from zoo.diagnostics.diagnosis import LEAST_ESS, R_HAT_DOUBT, Diagnosis, diagnose
 from zoo.inference.fitting import Fit
 from zoo.models import Array, Draws, Labels, Marginal, Note, Sample
@@ -75,9 +75,13 @@ def by_interest(draws: Draws, labels: Labels) -> list[str]:
         flat = values.reshape(values.shape[0] * values.shape[1], -1)
         with np.errstate(all="ignore"):
             strength = np.nan_to_num(np.abs(flat.mean(axis=0)) / flat.std(axis=0))
-        turn = np.argsort(np.argsort(-strength, kind="stable"))
-        for place, (name, x) in zip(turn, elements({variable: values}, labels).items(), strict=True):
-            if varies(x):
+            low, high = flat.min(axis=0), flat.max(axis=0)
+        turn, varying = (
+            np.argsort(np.argsort(-strength, kind="stable")),
+            np.isfinite([low, high]).all(axis=0) & (low < high),
+        )
+        for place, name, shown in zip(turn, element_names(variable, values.shape[2:], labels), varying, strict=True):
+            if shown:
                 # A long vector is most often one value for each row, and the last thing to look at.
                 keys[name] = ((place + (values.ndim > 2)) * (10 if flat.shape[1] > 30 else 1), flat.shape[1])
     return sorted(keys, key=keys.__getitem__)
@@ -105,3 +109,10 @@ def _of_trace(tree: "xr.DataTree") -> Run:
 def some_rows(size: int, most: int) -> Array:
     """At most `most` of `size` rows, the same ones every time. Even spacing could beat against a period."""
     return np.arange(size) if size <= most else np.sort(np.random.default_rng(0).choice(size, most, replace=False))
+
+
+def counted_rows(copies: Array, most: int) -> Array:
+    """At most `most` rows, each about in proportion to its copies: exactly that often, if there is room for all."""
+    size = int(np.clip(round(copies.sum()), 1, most))
+    places = (np.arange(size) + np.random.default_rng(0).random(size)) * (copies.sum() / size)
+    return np.searchsorted(np.cumsum(copies), places).clip(max=len(copies) - 1)

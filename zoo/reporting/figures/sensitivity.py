@@ -24,12 +24,13 @@ MOST_SCALARS, MOST_SHOWN, LEAST_DRAWS = 40, 12, 100
 class Sensitivity:
     table: pd.DataFrame  # a row for each scalar; columns prior and, where it is known, likelihood
     scaled: str  # which priors, in words
+    lack: str = ""  # why there is no column for the likelihood
 
 
 def power_scale(
-    scalars: Draws, scaled: str, prior: Array, likelihood: Array | None, keep: Array | slice = slice(None)
+    scalars: Draws, scaled: str, prior: Array, likelihood: Array | str, keep: Array | slice = slice(None)
 ) -> Sensitivity | str:
-    """From flat draws and log densities; `likelihood` is at the draws `keep`. Text says why there is no answer."""
+    """From flat draws and log densities; `likelihood` is at the draws `keep`. Text says why a thing is missing."""
     from arviz_stats.base import array_stats
 
     if not scalars or len(prior) < LEAST_DRAWS:
@@ -47,9 +48,10 @@ def power_scale(
             return array_stats.power_scale_sense(x, low, high, *POWERS)
 
     table = pd.DataFrame({"prior": sensitivity(draws, prior)}, index=list(scalars))
-    if likelihood is not None and varies(likelihood):
+    lack = likelihood if isinstance(likelihood, str) else "as it does not vary"
+    if not isinstance(likelihood, str) and varies(likelihood):
         table["likelihood"] = sensitivity(draws[..., keep], likelihood)
-    return Sensitivity(table.sort_values("prior", ascending=False), scaled)
+    return Sensitivity(table.sort_values("prior", ascending=False), scaled, lack)
 
 
 @styled
@@ -87,7 +89,7 @@ def sensitivity_section(found: Sensitivity | str) -> Section:
         if not both.all():
             caption += f" The prior decides {listed(list(leaning.index[~both]))}, of which the data say little."
     if "likelihood" not in frame:
-        caption += " Sensitivity to the likelihood is not shown, for want of a log-likelihood."
+        caption += f" Sensitivity to the likelihood is not shown, {found.lack}."
     if len(frame) > MOST_SHOWN:
         caption += f" These are the {MOST_SHOWN} most sensitive of {len(frame)} tried."
     alt = "Each parameter's sensitivity to power-scaling the prior and the likelihood"

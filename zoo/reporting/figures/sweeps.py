@@ -1,6 +1,6 @@
 """Grids along one input at a time, as the user knows it: dates as dates, and a category as its levels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,38 +24,67 @@ class Sweep:
     levels: bool  # the values are separate, and not points on a line
 
 
-def continuous(values: pd.Series) -> bool:
-    return values.dtype.kind in "iufM"
+class Sweeper:
+    """Makes rows in which some inputs vary, and the rest are typical of a sample of the data.
+
+    It works on the inputs as a table holds them: numbers, days, and positions among a category's levels.
+    """
+
+    def __init__(self, data: Data, rows: Array) -> None:
+        self.encoding, raw = data.encoding, (data.X if data.raw is None else data.raw)[rows]
+        self.values = dict(zip(self.encoding.names, raw.T, strict=False))
+        medians = np.sort(raw, axis=0)[len(raw) // 2]
+        self.typical = {
+            column.name: _commonest(self.values[column.name])[0] if column.levels else median
+            for column, median in zip(self.encoding.inputs, medians, strict=False)
+        }
+        sources = zip(self.encoding.sources, self.encoding.kinds, strict=True)
+        used = {name for names, kind in sources if kind != "group" for name in names}
+        # A column that only labels groups is no input to draw along.
+        self.columns = {column.name: column for column in self.encoding.inputs if column.name in used}
+
+    def shown(self, name: str, values: Array | None = None) -> Array:
+        """An input's values, or else those of the sample, as the user knows them."""
+        return pd.Series(self.columns[name].shown(self.values[name] if values is None else values)).to_numpy()
+
+    def encoded(self, changed: Mapping[str, Array]) -> Array:
+        """X, at these values of some inputs. Every row is of a grouping's first level."""
+        size = len(next(iter(changed.values())))
+        values = {name: np.full(size, value) for name, value in self.typical.items()} | dict(changed)
+        X = self.encoding.design(values, pd.RangeIndex(size))
+        X[:, [grouping.column for grouping in self.encoding.groupings]] = 0
+        return X
+
+    def line(self, name: str, share: Array) -> Array:
+        """`share` places the points: 0 at the input's least value, and 1 at its greatest."""
+        return self.values[name].min() + np.ptp(self.values[name]) * share
+
+    def has_levels(self, name: str) -> bool:
+        return bool(self.columns[name].levels) or (len(self.columns) > 1 and len(np.unique(self.values[name])) <= 2)
+
+    def sweeps(self, names: Sequence[str], share: Array) -> list[Sweep]:
+        grids = {
+            name: np.sort(_commonest(self.values[name])) if self.has_levels(name) else self.line(name, share)
+            for name in names
+        }
+        which = np.repeat(np.arange(len(grids)), [len(x) for x in grids.values()])
+        every = np.concatenate(list(grids.values()))
+        try:
+            X = self.encoded({name: np.where(which == k, every, self.typical[name]) for k, name in enumerate(grids)})
+        except ValueError:
+            inside = share[(share >= 0) & (share <= 1)]
+            if len(inside) == len(share):
+                raise
+            return self.sweeps(names, inside)  # a term such as log(x) has no value beyond the data
+        return [
+            Sweep(name, self.shown(name, x), X[which == k], self.has_levels(name))
+            for k, (name, x) in enumerate(grids.items())
+        ]
 
 
-def sweeps(data: Data, inputs: pd.DataFrame, names: Sequence[str], share: Array) -> list[Sweep]:
-    """`share` places the points: 0 at an input's least value, and 1 at its greatest."""
-    levels = {n: not continuous(inputs[n]) or (inputs.shape[1] > 1 and inputs[n].nunique() <= 2) for n in names}
-    grids = {name: _grid(inputs[name], None if levels[name] else share) for name in names}
-    ends = np.cumsum([len(x) for x in grids.values()])
-    places = {name: slice(end - len(x), end) for (name, x), end in zip(grids.items(), ends, strict=True)}
-    columns = {}
-    for name in inputs.columns:
-        values = inputs[name]
-        typical = values.sort_values().iloc[len(values) // 2] if continuous(values) else values.mode()[0]
-        columns[name] = pd.Series([typical]).to_numpy().repeat(ends[-1])
-        if name in grids:
-            columns[name] = columns[name].astype(grids[name].dtype)
-            columns[name][places[name]] = grids[name]
-    try:
-        X = data.encode(pd.DataFrame(columns))
-    except ValueError:
-        inside = share[(share >= 0) & (share <= 1)]
-        if len(inside) == len(share):
-            raise
-        return sweeps(data, inputs, names, inside)  # a term such as log(x) has no value beyond the data
-    return [Sweep(name, x, X[places[name]], levels[name]) for name, x in grids.items()]
-
-
-def _grid(values: pd.Series, share: Array | None) -> Array:
-    if share is None:
-        return values.value_counts().index[:MOST_LEVELS].sort_values().to_numpy()
-    return (values.min() + (values.max() - values.min()) * pd.Series(share)).to_numpy()
+def _commonest(values: Array) -> Array:
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
 
 
 def uneven(start: float, stop: float, points: int) -> Array:

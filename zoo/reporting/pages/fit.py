@@ -11,10 +11,12 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
 from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.curves import curve_figure, effects_figure, parts_figure
+from zoo.reporting.figures.groups import MOST_GROUPINGS, group_blocks
 from zoo.reporting.figures.marginals import MOST_ROWS, posterior_section
 from zoo.reporting.figures.predictive import calibration_summary, prediction_blocks
 from zoo.reporting.figures.residuals import patterns, relevance_figure, residuals_figure
 from zoo.reporting.figures.sensitivity import sensitivity_section
+from zoo.reporting.figures.smooths import smooth_blocks
 from zoo.reporting.figures.view import View, as_view
 from zoo.reporting.html.blocks import notice, table
 from zoo.reporting.html.page import Page, Section
@@ -38,7 +40,9 @@ def page(fit: Fit) -> Page:
     found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
     found |= {
         "Rows": fit.posterior.total_rows,
-        "Inputs": view.inputs.shape[1],
+        "Inputs": len(view.inputs),
+        **{f"Levels of {group.grouping.name}": group.grouping.levels for group in view.groups[:MOST_GROUPINGS]},
+        "Family": f"{view.family.name}, {view.family.link} link",
         "Sampler": fit.sampler,
         "Seed": str(fit.seed),
     }
@@ -51,16 +55,18 @@ def title(fit: Fit | View) -> str:
     view = as_view(fit)
     model = repr(view.fit.given).removesuffix("()")
     name = model if len(model) <= LONG_TITLE else type(view.fit.given).__name__
-    return f"{view.fit.data.target} from {listed(list(view.inputs.columns)) or 'no input'}, by {name}"
+    return f"{view.fit.data.target} from {listed(view.fit.data.encoding.names) or 'no input'}, by {name}"
 
 
 def _fit_section(view: View) -> Section:
     drawers = [curve_figure, parts_figure] if view.is_curve else [effects_figure, relevance_figure]
-    main = [draw(view) for draw in drawers] if view.fit.data.features else []
+    main = [draw(view) for draw in drawers] if view.inputs else []
     notes = list(view.fit.data.notes)
     if view.fit.streamed:
         notes.append(f"All rows were fitted, but points, checks and fingerprint use the first {len(view.fit.data):,}.")
-    return Section("Fit", [*map(notice, notes), *main, residuals_figure(view)])
+    return Section(
+        "Fit", [*map(notice, notes), *main, *smooth_blocks(view), *group_blocks(view), residuals_figure(view)]
+    )
 
 
 def _posterior_section(view: View) -> Section:
@@ -68,6 +74,11 @@ def _posterior_section(view: View) -> Section:
     blocks = list(section.blocks)
     if "date" in fit.data.kinds:
         blocks.insert(0, notice("Dates count as days since 1970, so a length along one is in days, a slope per day."))
+    if view.family.link != "identity":
+        what = "mean" if view.family.link == "log" else "odds"
+        blocks.insert(
+            0, notice(f"The function is on the {view.family.link} scale: adding d multiplies the {what} by exp(d).")
+        )
     if not fit.sample.draws and fit.estimate:
         values = elements({name: np.asarray(x)[None, None] for name, x in fit.estimate.items()}, fit.labels)
         frame = pd.DataFrame({"estimate": {name: x.item() for name, x in values.items()}}).rename_axis("parameter")

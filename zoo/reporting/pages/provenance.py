@@ -8,7 +8,7 @@ import platform
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -19,12 +19,15 @@ from markupsafe import Markup
 from zoo.inference.fitting import Fit
 from zoo.inference.routes import Settings
 from zoo.inference.samplers import label
-from zoo.models import Prior, Spec
+from zoo.models import AdditiveModel, Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
 from zoo.reporting.html.page import Section
 
+from .likelihood import likelihood_blocks
+
 LIBRARIES = ("bayes-zoo", "pymc", "nutpie", "arviz", "numpy", "scipy")
 LONG_SPEC = 400  # characters
+MOST_SETTINGS = 30
 MOST_SHOWN = 8  # of a hyperparameter with a value for each input
 
 
@@ -47,14 +50,19 @@ def model_section(fit: Fit) -> Section:
     blocks: list[Block] = [f"{fit.model.title}." if fit.model.title else ""]
     if fit.model.equations:
         blocks.append(maths(*fit.model.equations))
+    blocks += likelihood_blocks(fit)
     if fit.model.in_zoo:
         blocks.append(details("The model in PyMC", [code(textwrap.dedent(inspect.getsource(fit.model.build)))]))
-    if settings := dict(_hyperparameters(fit.model)):
+    if settings := dict(
+        _additive_priors(fit.model, fit.data.features)
+        if isinstance(fit.model, AdditiveModel)
+        else _hyperparameters(fit.model)
+    ):
         caption = "What was left out of the model has been filled in from the data."
         if fit.tuned:
             caption += f" Tuned on these rows: {', '.join(fit.tuned)}."
         frame = pd.DataFrame({"prior or value": settings}, dtype=object).rename_axis("setting")
-        blocks.append(table(frame, caption if fit.given != fit.model else "", most=30))
+        blocks.append(table(frame, caption if fit.given != fit.model else "", most=MOST_SETTINGS))
     resolved = repr(fit.model)
     shown = [code(resolved)]
     blocks += [details("The resolved model", shown)] if len(resolved) > LONG_SPEC else ["Resolved, it reads:", *shown]
@@ -66,6 +74,24 @@ def model_section(fit: Fit) -> Section:
         "Report written with": versions(),
     }
     return Section("Model", [*blocks, heading("To repeat this run"), code(command(fit)), facts(record)])
+
+
+def _additive_priors(model: AdditiveModel, features: Sequence[str]) -> Iterator[tuple[str, Markup]]:
+    """Under the names of the summary, with the terms last, since they may be many."""
+    found: dict[str, object] = {
+        "η at the centre of the data" if any(model.centre or ()) else "intercept": model.intercept
+    }
+    found |= {**model.dispersion, **{curve.variable("sd"): curve.sd for curve in model.smooths}}
+    for group in model.groups:
+        found |= {
+            f"{group.variable('sd')}[{term}]": sd for term, sd in zip(group.terms(features), group.sd, strict=True)
+        }
+        found |= {group.variable("corr"): r"\text{LKJ}(1)"} if len(group.lkj_shapes) else {}
+    found |= {f"w[{term}]": setting for term, setting in zip(features, model.w or (), strict=False)}
+    for place, (name, setting) in enumerate(found.items()):
+        if setting is not False:  # typesetting is slow, so the rows that the table leaves out go without
+            latex = setting if isinstance(setting, str) else _latex(setting)
+            yield name, inline_maths(latex) if place <= MOST_SETTINGS else Markup()
 
 
 def _hyperparameters(spec: Spec, path: str = "") -> Iterator[tuple[str, Markup | str]]:

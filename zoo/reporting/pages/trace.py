@@ -16,6 +16,7 @@ from zoo.reporting.figures.run import Run, as_run, some_rows
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice
 from zoo.reporting.html.page import Page, Section
+from zoo.reporting.words import share_of
 from zoo.storage.axes import Axes, as_text, axes_of, positions
 from zoo.storage.traces import same_draws, variables
 from zoo.tables.names import counted
@@ -123,7 +124,9 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
         )
     draws = 1 if likelihood is None else likelihood.shape[0] * likelihood.shape[1]
     prior_draws, posterior_draws = replicates(prior, "prior"), replicates(posterior, "posterior")
-    return Checks(name, len(present), names, values, prior_draws, posterior_draws, held_out, "PSIS", draws)
+    discrete = posterior is not None and posterior.dtype.kind in "biu"
+    about = name, len(present), share_of(len(rows), len(present)), names
+    return Checks(*about, values, prior_draws, posterior_draws, held_out, "PSIS", draws, discrete=discrete)
 
 
 def _longer_than_one(axes: Axes) -> Axes:
@@ -168,7 +171,7 @@ def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
     prior = np.sum([_total(xr.DataArray(priors[name])) for name in top], axis=0)
     terms = variables(tree, "log_likelihood").values()
     paired = bool(terms) and all(same_draws(x, draws) for x in terms)
-    likelihood = np.sum([_total(x) for x in terms], axis=0) if paired else None
+    likelihood = np.sum([_total(x) for x in terms], axis=0) if paired else "for want of a log-likelihood"
     scalars = {name: run.scalars[name].ravel() for name in run.ranked[:MOST_SCALARS]}
     scaled = f"the prior on {listed(top, 6)}" if set(top) <= set(run.draws) else "the prior"
     return power_scale(scalars, scaled, prior, likelihood)
