@@ -81,14 +81,19 @@ def curve_panels(view: View) -> list[Panel]:
     return [panels[0], *panels[1:][-1:]]
 
 
+def _level_labels(sweep: Sweep) -> tuple[list[str], bool]:
+    """A sweep's levels as text, if it has any, and whether they must be slanted to fit."""
+    labels = [shortened(f"{x:g}" if isinstance(x, float) else str(x), 14) for x in sweep.x] if sweep.levels else []
+    return labels, len(labels) * max(map(len, labels), default=0) > 22
+
+
 def draw_function(ax: Axes, panel: Panel) -> None:
     x, (mean, low, high) = panel.sweep.x, panel.bands[:3]
     if panel.sweep.levels:
         place = np.arange(len(x))
         ax.vlines(place, low, high, color=SKY, linewidth=5)
         ax.plot(place, mean, "o", color=BLUE)
-        labels = [shortened(f"{level:g}" if isinstance(level, float) else str(level), 14) for level in x]
-        crowded = len(x) * max(map(len, labels)) > 22
+        labels, crowded = _level_labels(panel.sweep)
         ax.set_xticks(place, labels, rotation=45 * crowded, ha="right" if crowded else "center", rotation_mode="anchor")
         ax.set_xlim(-0.6, len(x) - 0.4)
         return
@@ -169,9 +174,8 @@ def plot_effects(fit: Fit | View) -> Figure:
     """The function along each input, with the others at their medians or commonest levels."""
     view = as_view(fit)
     panels = view.once(effect_panels)[:MOST_EFFECTS]
-    fig, axes = subplots(
-        len(panels), columns=2 if len(panels) == 4 else 3, height=2.4 if len(panels) < 4 else 1.8, sharey=True
-    )
+    height = (2.4 if len(panels) < 4 else 1.8) + 0.6 * any(_level_labels(panel.sweep)[1] for panel in panels)
+    fig, axes = subplots(len(panels), columns=2 if len(panels) == 4 else 3, height=height, sharey=True)
     for panel, ax in zip(panels, axes, strict=True):
         draw_function(ax, panel)
         ax.set_title(shortened(panel.title))

@@ -104,8 +104,13 @@ def draw_replicates(checks: Checks) -> Figure:
             ends += [observed[0, 0], observed[-1, 0]]
         margin = 0.05 * (np.ptp(ends) or max(abs(ends[0]), 1))
         ax.set(title=f"From the {name}", xlabel=shortened(checks.target, 36), ylim=(0, 1))
-        ax.set_xlim(min(ends) - margin, max(ends) + margin)
-        ax.locator_params(axis="x", nbins=4)
+        if checks.y is not None and min(ends) >= 0 and max(ends) > 30 * checks.y.max() > 0:  # as under a log link
+            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(np.median(checks.y[checks.y > 0]))))
+            ax.set_xlim(0, max(ends))
+            ax.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+        else:
+            ax.set_xlim(min(ends) - margin, max(ends) + margin)
+            ax.locator_params(axis="x", nbins=4)
     axes[0].set_ylabel("share of rows below")
     legend(axes[0])
     return fig
@@ -202,19 +207,21 @@ def _calibration(checks: Checks) -> list[Block]:
         return [notice("LOO-PIT and coverage need leave-one-out predictions of at least five observed rows.")]
     width = 2 * np.abs(pit - 0.5)
     covered = [np.mean(width <= level) for level in LEVELS]
-    p = _p_value(pit)
+    p, drawn = _p_value(pit), draw_calibration(checks)
     caption = "A calibrated model's lines stay near zero. "
     if p >= 0.01:
         caption += f"These are within chance of it (p = {p:.2f})."
     else:
-        caption += f"These stray further than chance allows (p < 0.01), most at the crosses: {_fault(pit)}."
+        crosses = any(np.ma.count(marks.get_offsets()) for ax in drawn.axes for marks in ax.collections)
+        caption += f"These stray further than chance allows (p < 0.01){', most at the crosses' if crosses else ''}:"
+        caption += f" {_fault(pit)}."
     if checks.discrete:
         caption += " A whole number covers a range of quantiles, so each row takes one of them at random. Intervals"
         caption += " with whole-number ends hold at least as many rows as these randomised ones."
     errors = [np.sqrt(level * (1 - level) / len(pit)) for level in LEVELS]
     frame = pd.DataFrame([covered, errors], ["covered", "standard error"], [f"{level:.0%}" for level in LEVELS])
     return [
-        figure(draw_calibration(checks), caption, "Departure from uniformity of the leave-one-out PIT and coverage"),
+        figure(drawn, caption, "Departure from uniformity of the leave-one-out PIT and coverage"),
         table(
             frame.rename_axis("interval"),
             f"The {_intervals(checks)} hold {covered[2]:.0%} of {checks.scope}, each predicted without itself.",

@@ -93,7 +93,7 @@ def patterns(view: View) -> dict[str, str] | None:
     if len(x) < 20 or not 0 < 1e-9 * (1 if _as_scores(view) else view.y.std()) < residuals.std():
         return None
     # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
-    order = np.lexsort([np.random.default_rng(0).random(len(x)), x])
+    order = np.lexsort([np.random.default_rng(0).permutation(len(x)), x])
     groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 5))
     sds, found = [group.std() * residuals.std() for group in groups], {}
     # A missed season cancels within each group, but makes each residual like the next.
@@ -101,7 +101,7 @@ def patterns(view: View) -> dict[str, str] | None:
     if serial or (min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01):
         found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."
     with np.errstate(divide="ignore", invalid="ignore"):
-        if stats.levene(*groups).pvalue < 0.01:
+        if view.family.name != "bernoulli" and stats.levene(*groups).pvalue < 0.01:
             found["sd"] = f"The residuals' sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}."
     return found
 

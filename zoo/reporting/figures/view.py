@@ -154,6 +154,11 @@ class View:
         return self.at(self.rows)
 
     @cached_property
+    def uniform(self) -> Array:
+        """For a randomised PIT, from a stream that data simulated with the fit's seed do not share."""
+        return np.random.default_rng(self.fit.seed).spawn(1)[0].random(len(self.rows))
+
+    @cached_property
     def held_out(self) -> HeldOut | str:
         if not self.fit.sample.draws:
             return "No leave-one-out checks: these data leave the noise unknown or zero."
@@ -164,11 +169,11 @@ class View:
         if self.copies is None:
             return found
         # Each copy of a row has its own share of the score, and its own place within the step of the CDF.
-        pit, uniform = np.empty(len(self.rows)), np.random.default_rng(self.fit.seed).random(len(self.rows))
+        pit = np.empty(len(self.rows))
         for piece in held_out_mixtures(self.fit, np.unique(self.rows), refit=False):
             own = np.isin(self.rows, piece.rows)
             mixture = piece.mixture.take(pd.Index(piece.rows).get_indexer(pd.Index(self.rows[own])))
-            pit[own] = mixture.pit(self.y[own], uniform[own])
+            pit[own] = mixture.pit(self.y[own], self.uniform[own])
         return HeldOut(found.table.assign(elpd=found.table["elpd"] / self.copies[self.rows], pit=pit), found.method)
 
     @cached_property
@@ -178,7 +183,7 @@ class View:
             mean, pit = self.held_out.table[["mean", "pit"]].to_numpy().T
             return Predicted(mean, pit, "each predicted from the other rows")
         with np.errstate(invalid="ignore"):
-            pit = self.fitted.pit(self.y, np.random.default_rng(self.fit.seed).random(len(self.y)))
+            pit = self.fitted.pit(self.y, self.uniform)
         return Predicted(self.fitted.mean(), pit, "predicted by a fit that saw them")
 
     @cached_property

@@ -33,6 +33,7 @@ def likelihood_blocks(fit: Fit) -> list[Block]:
     variances += [r"\text{se}_n^2"] if "se" in extras else []
     shape = r"(\text{weight}_n\ \text{shape})" if precise else r"\text{shape}"
     likelihood = LIKELIHOODS[family.name].replace("VARIANCE", " + ".join(variances)).replace("SHAPE", shape)
+    likelihood = likelihood.replace(r"\sqrt{\sigma^2}", r"\sigma")
     offset = r" + \text{offset}_n" if "offset" in extras else ""
     if extras:
         text += f" Each row has {listed([EXTRAS[name] for name in extras], 4)}."
