@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, chunks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -25,6 +25,17 @@ def compact(A: Array) -> Matrix:
 
 def dense(A: Matrix) -> Array:
     return A if isinstance(A, np.ndarray) else A.toarray()
+
+
+def applied(A: Matrix, stack: Array) -> Array:
+    """Ax for one x, or for each of a stack. A sparse product transposes the stack, so that is done in the cache."""
+    if isinstance(A, np.ndarray) or stack.ndim == 1:
+        return stack @ A.T
+    out = np.empty((*stack.shape[:-1], A.shape[0]))
+    rows, into = stack.reshape(-1, A.shape[1]), out.reshape(-1, A.shape[0])
+    for part in chunks(len(rows), A.shape[1], 50_000):
+        into[part] = (A @ rows[part].T).T
+    return out
 
 
 def affine(shift: Array, stretch: Array) -> Matrix:

@@ -16,13 +16,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale, chunks
+from ..core.arrays import ROUNDING, Array, Draws, as_inputs, centre_and_scale
 from ..core.inputs import Recoding
 from ..core.lazy import Tensor, pm, pt
 from ..core.method import Blocks
 from ..core.spec import Spec, is_number, require
 from .bases import Basis, Polynomial
-from .matrices import Matrix, affine, compact, dense, identity
+from .matrices import Matrix, affine, applied, compact, dense, identity
 
 CONSTANT = 1e-7
 """Terms are of order 1 before they are standardised, so one with a smaller sd than this varies by rounding alone."""
@@ -186,12 +186,9 @@ class Terms:
 
     def in_units(self, theta: Array) -> Draws:
         """`w` and `intercept` for one θ or for each of a stack."""
-        raw = np.empty(theta.shape)
-        stack, out = theta.reshape(-1, self.size + 1), raw.reshape(-1, self.size + 1)
-        for part in chunks(len(stack), self.size, 200_000):  # a sparse product transposes, so keep that in the cache
-            out[part] = stack[part] @ self.raw_map.T
-        named = {"w": raw[..., 1:]} if self.size else {}
-        return named | ({"intercept": self.scaling.y_centre + raw[..., 0]} if self.intercept else {})
+        T = self.raw_map
+        named = {"w": applied(T[1:], theta)} if self.size else {}
+        return named | ({"intercept": self.scaling.y_centre + theta @ dense(T[:1])[0]} if self.intercept else {})
 
     def prior(self, name: str, family: type["pm.Continuous"], scale: Tensor | float | None = None) -> Tensor:
         """Inside a `pm.Model`: weights w in the data's units, such that Sw ~ family(0, scale), or flat."""

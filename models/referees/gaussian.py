@@ -21,6 +21,7 @@ from ..core.mixture import Mixture
 from ..core.observations import Observations
 from ..core.protocols import Marginal
 from ..parts.linear import LinearMethod, on_columns, root_weights
+from ..parts.matrices import applied
 from .quadrature import Quadrature
 
 MOST_TERMS = 60  # each of the referee's draws costs their cube
@@ -47,7 +48,8 @@ class GaussianLinear(LinearMethod):
         if self.flat_weights or "w" not in draws or next(iter(self.hypers)) in self.hyperparameters.priors:
             return top
         alpha = self.precisions(self.hyperparameters.filled(draws, count(draws)))[0]
-        squares = np.square(draws["w"] @ self.terms.prior_map.T).sum(axis=1)
+        u = applied(self.terms.prior_map, draws["w"])
+        squares = np.einsum("km,km->k", u, u)
         return (self.terms.size * np.log(alpha) - alpha * squares) / 2 + (0 if top is None else top)
 
     def log_evidence(self, data: Observations) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from ...core.arrays import Array, chunks
 from ...core.method import Blocks
@@ -143,7 +143,8 @@ class Design:
     @cached_property
     def relation(self) -> Array:
         """Each aliased column as a combination of the independent ones."""
-        return np.linalg.lstsq(self.factor[:, self.independent], self.factor[:, ~self.independent])[0]
+        Q, R = np.linalg.qr(self.factor[:, self.independent])
+        return solve_triangular(R, Q.T) @ self.factor[:, ~self.independent]
 
     @cached_property
     def unidentified(self) -> Array:

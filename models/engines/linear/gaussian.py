@@ -262,6 +262,10 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
         return found
 
     def marginals(self) -> dict[str, Marginal]:
+        return dict(self._marginals)
+
+    @cached_property
+    def _marginals(self) -> dict[str, Marginal]:
         design, H, found = self.design, self.coefficients, self.hyper_marginals()
         if design.size:
             w = self.functional(H[1:], 0.0, 0.0)

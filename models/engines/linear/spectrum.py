@@ -52,7 +52,7 @@ class Spectrum:
                 )
         V = Vt.T
         if thin:
-            seen = (design.means[:-1] - prior[2]) @ B if prior else np.zeros(len(V))
+            seen = _lever(design, prior) @ B
             V = np.column_stack([V[:, :rank], _new_direction(V[:, :rank], seen), np.zeros(len(V))])
         q, blank = U[:, :rank].T @ design.target, np.zeros(V.shape[1] - rank)
         rss = max(float(np.square(design.target - U[:, :rank] @ q).sum()), design.roundoff)
@@ -61,7 +61,7 @@ class Spectrum:
     @cached_property
     def lever(self) -> Array:
         """g: the mean of f is the intercept, where its prior is stated, plus g·z."""
-        return (self.design.means[:-1] - self.prior[2]) @ self.W if self.prior else np.zeros_like(self.s)
+        return _lever(self.design, self.prior) @ self.W
 
     @property
     def gap(self) -> float:
@@ -175,6 +175,12 @@ class Conditional:
             from_prior = sd[part, None] * rng.standard_normal((len(z[part]), len(V)))
             theta[part] = self.spectrum.theta(level[part], z[part], from_prior)
         return theta
+
+
+def _lever(design: Design, prior: InterceptPrior | None) -> Array:
+    """From where the intercept's prior is stated to the centre of the data. As a rule that is rounding error alone."""
+    lever = design.means[:-1] - prior[2] if prior else np.zeros(design.size)
+    return np.where(np.abs(lever) < 1e-13, 0.0, lever)
 
 
 def _new_direction(V: Array, x: Array) -> Array:

@@ -94,6 +94,9 @@ def _prediction_section(view: View) -> Section:
     blocks, elpd = prediction_blocks(view.checks), view.checks.column("elpd")
     if elpd is not None and np.isfinite(elpd).all():
         blocks.append(notice("Rows are numbered from 1, in the order of the table given."))
+    if view.copies is not None:
+        counted = "Each row is checked as if it were as many independent observations as its weight."
+        blocks.insert(0, notice(f"{counted} Under weights of another kind, such as a survey's, chance allows more."))
     return Section("Prediction", blocks)
 
 
