@@ -87,6 +87,8 @@ def priors(name: str, values: Sequence[Hyper], dims: str) -> Tensor:
     if not any(isinstance(value, Prior) for value in values):
         return pt.constant(values, name, dtype="float64")
     if not isinstance(first, Prior) or not is_one_vector(values):
+        if dims not in (model := pm.modelcontext(None)).dim_lengths:
+            model.add_coord(dims, length=len(values))
         return pm.Deterministic(name, pt.stack([prior(f"{name}_{d}", x) for d, x in enumerate(values)]), dims=dims)
     if len(set(values)) == 1:
         return first.variable(name, shape=len(values), dims=dims)
