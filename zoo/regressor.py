@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from zoo.inference import fitting
-from zoo.models import Array, HasFamily, Method, as_method
+from zoo.models import Array, Method, as_method
+from zoo.storage.migrations import as_gaussian
 from zoo.tables import Data
 
 try:
@@ -53,9 +54,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         weights, model = params.pop("sample_weight", None), as_method(self.model)
         for name in params:
             raise TypeError(f"fit takes no {name!r}")
-        if isinstance(model, HasFamily) and model.family is None:
-            model = model.replaced(family="gaussian")
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        model = as_gaussian(model) if np.isin(y, (0, 1)).all() else model
         data = Data(X, y, weights=None if weights is None else check_array(weights, ensure_2d=False))
         if hasattr(self, "feature_names_in_"):
             data = data.labelled(self.feature_names_in_)

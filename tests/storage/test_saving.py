@@ -51,7 +51,7 @@ def test_a_file_of_any_version_still_predicts_what_it_did(name, version):
     assert path.exists(), "run python tests/fixtures/write_fits.py"
     expected = json.loads(path.with_suffix(".json").read_text())
     fit = zoo.load(path)
-    found = fit.predict(expected["inputs"])
+    found = fit.predict(expected["inputs"])[list(expected["predictions"])]
     assert np.isfinite(fit.idata["log_likelihood"]["y"]).all() and np.isfinite(fit.summary()["mean"]).all()
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected["predictions"]), rtol=1e-5)
 

@@ -26,6 +26,11 @@ def scores(predicted: Mixture, data: Data, rows: Array, uniform: Array) -> pd.Da
     return pd.concat(predicted.in_blocks(lambda part, at: _scores(part, data, rows[at], uniform[at])))
 
 
+def pit_uniforms(seed: int, size: int) -> Array:
+    """What spreads out each row's PIT. A stream of its own, since data simulated from `seed` share that seed's."""
+    return np.random.default_rng(seed).spawn(1)[0].random(size)
+
+
 def _scores(predicted: Mixture, data: Data, rows: Array, uniform: Array) -> pd.DataFrame:
     y, decode = data.y[rows], data.decode_target
     with np.errstate(invalid="ignore", over="ignore"):

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from zoo.diagnostics.scores import pit_uniforms
 from zoo.models import FAMILIES, Array, Draws, Method, Mixture, Posterior, Progress, at_rows, chunks, good_k, smoothed
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
@@ -77,8 +78,7 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     """Scores for these positions in `fit.data`, or for all. Without `refit` no sampler runs."""
     rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
     values, y = np.empty((len(fit.data), 6)), fit.data.y
-    # A stream of its own: data simulated from the fit's seed would otherwise share these very numbers.
-    uniform, log_jacobian = np.random.default_rng(fit.seed).spawn(1)[0].random(len(y)), fit.data.log_jacobian
+    uniform, log_jacobian = pit_uniforms(fit.seed, len(y)), fit.data.log_jacobian
     for part, mixture, k, refitted in held_out_mixtures(fit, rows, refit):
         elpd, *others = _scores(mixture, y[part], uniform[part])
         elpd = mixture.copies * (elpd + log_jacobian[part])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.diagnosis import worst
-from zoo.diagnostics.scores import scores
+from zoo.diagnostics.scores import pit_uniforms, scores
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.loo import held_out_mixtures
 from zoo.models import FAMILIES, Array, Evidence, Method, Note, Verdict
@@ -59,20 +59,15 @@ def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -
     else:
         fitted = fit(model, data.take(np.delete(np.arange(len(data)), held)), seed=seed)
         test, positions = data.take(held), held
-    uniform = _uniform(seed, len(held if isinstance(held, Data) else data))[positions]
+    uniform = pit_uniforms(seed, len(held if isinstance(held, Data) else data))[positions]
     parts = (scores(mixture, test, rows, uniform[rows]) for rows, mixture in fitted.mixtures(test.X, test.extras))
     rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
     evidence = fitted.evidence if len(fitted.data) == len(data) else None
     return Trial(rows, "test set", evidence, _doubts(fitted), family=fitted.model.family_name)
 
 
-def _uniform(seed: int, size: int) -> Array:
-    """What spreads out each row's PIT: the same for every model, and as in `Fit.held_out`."""
-    return np.random.default_rng(seed).spawn(1)[0].random(size)
-
-
 def _leave_one_out(fitted: Fit) -> Trial:
-    uniform = _uniform(fitted.seed, len(fitted.data))
+    uniform = pit_uniforms(fitted.seed, len(fitted.data))
     rows = _checked(
         scores(mixture, fitted.data, part, uniform[part]).assign(pareto_k=k, refitted=refitted)
         for part, mixture, k, refitted in held_out_mixtures(fitted)
