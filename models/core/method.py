@@ -244,6 +244,11 @@ class Posterior[M: Method]:
         """More than those of X, if the rest were streamed."""
         return len(self.y)
 
+    @property
+    def exact_width(self) -> int:
+        """How many numbers a prediction without draws needs for each row, which sets the size of its chunks."""
+        return self.components
+
     def textbook(self) -> Model:
         """The definition on these rows."""
         return self.model.build(self.X, self.y, **self.extras)

@@ -201,9 +201,10 @@ class Fitted:
         """The predictive distribution at encoded rows, as (row numbers, mixture), a chunk of whole rows at a time."""
         extras = extras or {}
         whole = whole_rows(X, extras)
+        width = self.posterior.components if self.components else self.posterior.exact_width
         with task("Predicting") as progress:
-            for part in chunks(len(whole), self.posterior.components):
+            for part in chunks(len(whole), width):
                 rows = whole[part]
-                mixture = self.posterior.predictive(X[rows], self.components)
+                mixture = self.posterior.predictive(X[part if len(whole) == len(X) else rows], self.components)
                 yield rows, mixture.given(**at_rows(extras, rows)) if extras else mixture
                 progress(part.stop / len(whole))

@@ -112,7 +112,7 @@ def _may_be_padded(sample: Sequence[str], numbers: pd.Series) -> bool:
 
 def _body(source: Source, start: int, plain: Sequence[int], options: dict[str, Any]) -> pd.DataFrame:
     """The rows after line `start`, blank ones included. A word among `plain` numbers leaves their column as text."""
-    text = [d for d in options["names"] if d not in plain]
+    text, missing = sorted(set(options["names"]).difference(plain)), NO_NUMBER | SPREADSHEET_ERRORS
     with _opened(source) as stream, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         for _ in range(start):
             next(stream)
@@ -126,7 +126,7 @@ def _body(source: Source, start: int, plain: Sequence[int], options: dict[str, A
                 header=None,
                 compression=None,
                 dtype=dict.fromkeys(text, TEXT),
-                na_values=dict.fromkeys(plain, NO_NUMBER | SPREADSHEET_ERRORS),
+                na_values=dict.fromkeys(plain, missing) if text else missing,  # pandas is slow over a set a column
                 keep_default_na=False,
                 skip_blank_lines=False,
                 **options,

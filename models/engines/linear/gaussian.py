@@ -188,6 +188,10 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             return self.where_estimable(super().predictive(X_new, draws), X_new)
         return self.where_estimable(self.predicted(self.spectrum.rotated(X_new)), X_new)
 
+    @property
+    def exact_width(self) -> int:
+        return max(len(self.nodes[1]), min(8 * self.design.size, 1000), 50)  # so that a chunk's terms stay in the cache
+
     def predicted(self, H: Array) -> Mixture:
         noise = 0.0 if self.model.fixed_sigma == 0 else 1.0
         return self._mixture(self.nodes, H, self.design.scaling.y_centre, 1.0, noise)

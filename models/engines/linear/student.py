@@ -110,6 +110,11 @@ class StudentPosterior(GaussianPosterior):
     def functional(self, H: Array, offset: float, level: float) -> Mixture:
         return self._student(H, offset, level, noisy=False)
 
+    @cached_property
+    def nodes(self) -> tuple[Conditional, Array]:
+        """One serves, since σ is integrated out exactly."""
+        return self.unit, np.ones((1, 1))
+
     def predicted(self, H: Array) -> Mixture:
         return self._student(H, self.design.scaling.y_centre, 1.0, noisy=True)
 
