@@ -64,6 +64,7 @@ from .core.arrays import (
     spread_rows as spread_rows,
     thin as thin,
 )
+from .core.chains import ess_bulk as ess_bulk, ess_tail as ess_tail, mcse_mean as mcse_mean, r_hat as r_hat
 from .core.comparison import Comparison as Comparison
 from .core.inputs import Grouping as Grouping, Inputs as Inputs, Recoding as Recoding, Smooth as Smooth, Step as Step
 from .core.lazy import Model as Model, pm as pm
@@ -108,6 +109,7 @@ from .parts.effects.groups import Group as Group
 from .parts.effects.smooths import Curve as Curve
 from .parts.families.choice import FAMILIES as FAMILIES, HasFamily as HasFamily
 from .parts.families.family import Family as Family
+from .parts.families.linked import Linked as Linked
 from .parts.linear import LinearMethod as LinearMethod
 from .parts.scaling import Scaling as Scaling
 from .referees.quadrature import Quadrature as Quadrature
