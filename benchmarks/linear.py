@@ -1,12 +1,14 @@
-"""Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with the rows.
+"""Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with rows and terms.
 
 ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
 `--warm` skips the runs that warm them.
 """
 
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -151,10 +153,26 @@ def ridge() -> Iterator[list[str]]:
         yield [f"N={N:,}, M={M}", f"{1e3 * seconds:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / seconds:.1f}×", "2×"]
 
 
+def wide(folder: Path) -> Iterator[list[str]]:
+    """The whole command, from a CSV file to a report."""
+    import pandas as pd
+
+    rng, file = np.random.default_rng(0), folder / "wide.csv"
+    X = rng.normal(size=(300, 5000)).round(5)
+    pd.DataFrame(X).add_prefix("x").assign(y=X[:, :10].sum(axis=1) + rng.normal(size=300)).to_csv(file, index=False)
+    for name in ("ols", "ridge", "bayes-linear", "full-bayes"):
+        options = ["--target", "y", "--model", name, "--out", str(folder / "wide.html")]
+        command = [sys.executable, "-m", "zoo", "fit", str(file), *options]
+        seconds, done = timed(partial(subprocess.run, command, capture_output=True, text=True))
+        assert "Report:" in done.stderr, done.stderr  # the exit code is the verdict, which for ols is inconclusive
+        yield [f"`{name}`", f"{seconds:.1f}", "10"]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         fresh(write_parquet, file := Path(folder, "million.parquet"))
         sizes = [fresh(growth, 100_000), fresh(growth, 1_000_000), fresh(streamed, file, 50)]
+        show(["300 × 5,000, fit and report", "Seconds", "Target"], wide(Path(folder)))
     show(["`full-bayes`", "Seconds", "Peak MB, whole process", "Data, MB"], sizes)
     show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())
     show(["`ridge`, tuned", "ms", "RidgeCV, 50 penalties, ms", "Ratio", "Target"], ridge())

@@ -1,10 +1,12 @@
 """The Gaussian linear methods on rows with weights, offsets and known errors, against statsmodels and dense algebra."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
 
+import zoo
 from zoo.models import BayesianLinear, FullBayes, Gamma, LeastSquares, LogNormal, Normal, Observations, Ridge
 
 RNG = np.random.default_rng(5)
@@ -108,6 +110,15 @@ def test_ridge_minimises_the_weighted_error_of_refits():
         return total
 
     assert error(tuned.penalty) < min(error(tuned.penalty * 1.3), error(tuned.penalty / 1.3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "extras"), [*CASES, (Ridge(), WEIGHTED), (BayesianLinear(), WEIGHTED)])
+def test_both_legs_of_a_validation_take_the_extras(model, extras):
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y, **extras})
+    data = zoo.Data(table, formula="y ~ a + b + offset(offset)", weights="weights", se="se" if "se" in extras else None)
+    result = zoo.validate(model, data, seed=1)
+    assert (result.verdict, result.scope) == ("pass", "")
 
 
 @pytest.mark.parametrize(

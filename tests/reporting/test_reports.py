@@ -239,6 +239,11 @@ def test_figures_are_public_and_leave_nothing_behind(fit):
         "plot_pareto_k": "no Pareto",
         "plot_parts": "parts",
         "plot_relevance": "no rel",
+        "plot_groups": "no grouping",
+        "plot_smooths": "no smooth",
+        "plot_surface": "no smooth",
+        "plot_reliability": "yes/no",
+        "plot_rootogram": "needs counts",
     }
     for name in (name for name in reporting.__all__ if name.startswith("plot_")):
         if name in refused:

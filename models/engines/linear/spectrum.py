@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...core.arrays import LOG_2PI, Array, chunks
+from ...core.threads import in_threads
 from ...parts.matrices import Matrix, dense, identity
 from .design import Design, InterceptPrior
 
@@ -171,9 +172,14 @@ class Conditional:
         if (V := self.spectrum.V) is None:
             return self.spectrum.theta(level, z)
         theta, sd = np.empty((len(z), len(V) + 1)), stretch / np.sqrt(self.alpha)
-        for part in chunks(len(z), len(V)):
-            from_prior = sd[part, None] * rng.standard_normal((len(z[part]), len(V)))
+
+        def fill(job: tuple[slice, np.random.Generator]) -> None:
+            part, own = job
+            from_prior = sd[part, None] * own.standard_normal((len(z[part]), len(V)))
             theta[part] = self.spectrum.theta(level[part], z[part], from_prior)
+
+        parts = list(chunks(len(z), len(V), 500_000))
+        list(in_threads(fill, list(zip(parts, rng.spawn(len(parts)), strict=True))))
         return theta
 
 
