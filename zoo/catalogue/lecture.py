@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import zoo
 from zoo.models import (
@@ -78,7 +79,7 @@ def _laplace() -> Slide:
         example = logistic.Example.of(rows)
         mean, variance = example.activation(x)
         exact, approximate = example.exact_predictive(x), logistic.moderated(mean, variance)
-        curves = {"exact": exact, "Laplace": approximate, "mode": logistic.sigmoid(mean)}
+        curves = {"exact": exact, "Laplace": approximate, "mode": expit(mean)}
         panels.append(Panel(f"N = {rows}", x, named=curves, points=(example.x, example.t), axes=("x", "p(t = 1)")))
         errors.append(f"{np.abs(approximate - exact).max():.3f} with {rows} points")
     caption = "The predictive probability by quadrature, by Laplace's and the probit approximations, and from the mode"

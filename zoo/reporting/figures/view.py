@@ -206,11 +206,8 @@ class View:
         found, draws = self.held_out, count(fit.components) if fit.components else 1
         scores = (found,) if isinstance(found, str) else (found.table, found.method, draws)
         chances = self.pooled_mean if self.family.name == "bernoulli" and not isinstance(found, str) else None
-        return Checks(
-            *(target_name(fit), self.total, self.scope, self.row_names, self.y, prior, posterior, *scores),
-            discrete=self.family.discrete,
-            chances=chances,
-        )
+        about = target_name(fit), self.total, self.scope, self.row_names, self.y
+        return Checks(*about, prior, posterior, *scores, discrete=self.family.discrete, chances=chances)
 
     @cached_property
     def sensitivity(self) -> Sensitivity | str:
