@@ -7,7 +7,6 @@
 The PyMC model is the definition. The default fit reaches the same posterior through a solver that suits the data.
 """
 
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -15,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from .core.arrays import Array, as_arrays, centre_and_scale, varying
 from .core.lazy import Model, pm, pt
-from .core.method import ENGINES, Method, Problem, Referee
+from .core.method import ENGINES, Problem, Referee
 from .core.observations import Observations
 from .core.spec import require
-from .parts.inducing import InducingPoints
+from .parts.inducing import Frozen, require_solver
 from .parts.kernels.composition import Kernel
 from .parts.kernels.covariance import Covariance
 from .parts.kernels.defaults import filled
@@ -27,9 +26,6 @@ from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
 from .referees import marginal_gp
 from .referees.process import KernelMethod
-
-SOLVERS = ("auto", "dense", "state-space", "low-rank")
-BLENDED_ROWS = 2000  # past this the solver is low-rank, and needs a smooth kernel
 
 
 class GP(KernelMethod):
@@ -43,7 +39,7 @@ class GP(KernelMethod):
     kernel: Kernel | None = None
     sigma: Hyper = None
     mean: MeanSetting = None
-    solver: str | InducingPoints = "auto"
+    solver: str | Frozen = "auto"
 
     name = "gp"
     title = "Gaussian process, with priors on its hyperparameters"
@@ -75,7 +71,7 @@ class GP(KernelMethod):
 
     def with_defaults(self, X: Array, y: Array) -> Self:
         """With a prior for all that was left out."""
-        kernel = self.kernel or (MaternBlend() if varying(X) > 1 and len(X) <= BLENDED_ROWS else Matern52())
+        kernel = self.kernel or (MaternBlend() if varying(X) > 1 else Matern52())
         level = self.mean if isinstance(self.mean, int | float) else None
         centre, sd = centre_and_scale(y)
         size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
@@ -95,8 +91,7 @@ class GP(KernelMethod):
         require(isinstance(self.kernel, Kernel | None), "kernel", self.kernel, "a kernel such as SE()")
         require_hyper("sigma", self.sigma, zero=True)
         require_mean(self.mean)
-        known = isinstance(self.solver, InducingPoints) or self.solver in SOLVERS
-        require(known, "solver", self.solver, f"one of {', '.join(SOLVERS)}")
+        require_solver(self.solver)
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
@@ -105,10 +100,6 @@ class GP(KernelMethod):
     @property
     def proper(self) -> bool:
         return not isinstance(self.mean, Flat)
-
-    @classmethod
-    def candidates(cls, X: Array) -> Sequence[Method]:
-        return [cls()] if len(X) <= 2000 or X.shape[1] == 1 else []
 
     # The closed form
 

@@ -6,7 +6,7 @@ That is a Gaussian process with noise λ, stretched by σ/√λ. The intercept b
 and the lengthscale minimise the exact leave-one-out squared error.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -16,9 +16,9 @@ from .core.arrays import Array, Draws, as_arrays
 from .core.comparison import NEARBY, Comparison, tuning
 from .core.inputs import Recoding
 from .core.lazy import Model, pm, pt
-from .core.method import Method
 from .core.observations import Observations
 from .core.spec import require
+from .parts.inducing import Frozen, require_solver
 from .parts.kernels.composition import Kernel
 from .parts.kernels.covariance import Covariance
 from .parts.kernels.defaults import filled
@@ -27,7 +27,7 @@ from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import LogFlat, Normal, Prior, prior, require_hyper
 from .referees.process import KernelMethod
 
-SEARCH_ROWS = 1000  # the lengthscale is chosen on at most this many; the penalty always on all
+SEARCH_ROWS, PENALTY_ROWS = 1000, 3000  # the lengthscale and the penalty are chosen on at most these many
 
 
 class KernelRidge(KernelMethod):
@@ -40,6 +40,7 @@ class KernelRidge(KernelMethod):
     penalty: float | None = None
     mean: MeanSetting = None
     sigma: float | None = None
+    solver: str | Frozen = "auto"
 
     name = "kernel-ridge"
     title = "Kernel ridge regression: ridge in its dual form"
@@ -85,6 +86,7 @@ class KernelRidge(KernelMethod):
         require_hyper("penalty", self.penalty)
         require_hyper("sigma", self.sigma)
         require_mean(self.mean)
+        require_solver(self.solver)
         require(not isinstance(self.mean, Normal), "kernel ridge's mean", self.mean, "a number or a basis")
         settings = [setting for leaf in self.kernel.leaves for setting in leaf.settings()]
         for name, value in (*settings, ("penalty", self.penalty), ("sigma", self.sigma)):
@@ -99,10 +101,6 @@ class KernelRidge(KernelMethod):
         settings = (setting for leaf in self.kernel.leaves for setting in (*leaf.settings(), ("penalty", self.penalty)))
         searched = ("lengthscale", "period", "penalty")
         return tuple(dict.fromkeys(name for name, value in settings if value is None and name in searched))
-
-    @classmethod
-    def candidates(cls, X: Array) -> Sequence[Method]:
-        return [cls()] if len(X) <= 2000 else []
 
     # The closed form
 

@@ -22,10 +22,12 @@ from ..core.method import Labels, Method, Posterior, Problem, Referee
 from ..core.mixture import Mixture
 from ..core.observations import Observations
 from ..core.spec import require
+from ..parts.inducing import Frozen
 from ..parts.kernels.composition import Kernel, Leaf
 from ..parts.kernels.covariance import Covariance, resolution
 from ..parts.kernels.library import Linear, Periodic
 from ..parts.means import Mean, MeanSetting, Trend
+from ..parts.noise import RowNoise
 
 MOST_ROWS = 10_000  # of the PyMC model, and inputs of a joint draw
 LATENT_ROWS = 1000  # up to here, a model whose kernel is fixed has f among its variables
@@ -44,6 +46,8 @@ class KernelMethod(Method):
         def kernel(self) -> Kernel | None: ...
         @property
         def mean(self) -> MeanSetting: ...
+        @property
+        def solver(self) -> str | Frozen: ...
 
     def without_intercept(self) -> Self:
         require(not self.mean, "with a formula that removes the intercept, the mean", self.mean, "0 or left out")
@@ -224,6 +228,10 @@ class ConditionalGaussian[M: KernelMethod](Posterior[M]):
     @cached_property
     def mean(self) -> Mean:
         return self.model.mean_for(self.y)
+
+    @cached_property
+    def noise(self) -> RowNoise:
+        return RowNoise.of(self.data.weights, self.data.se)
 
     def _each(self, draws: Draws | None) -> Iterator[tuple[_Given, Array]]:
         """The conditional at each distinct θ, and which of the draws share it."""

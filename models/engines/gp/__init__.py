@@ -1,27 +1,41 @@
 """The engines of the Gaussian process and kernel ridge."""
 
+from ...core.arrays import Array
 from ...core.method import ENGINES, Engine
 from ...core.observations import Observations
 from ...gp import GP
 from ...kernel_ridge import KernelRidge
-from .choice import require_size, settled
+from ...referees.process import KernelMethod
+from .choice import settled
 from .dual import DualPosterior
 from .fixed import FixedPosterior
 from .posterior import KernelPosterior
 from .sampled import SampledPosterior
-from .solvers.dense import require_dense
 from .tuning import tuned
+
+MAX_ROWS, MAX_INPUTS, MAX_RIDGE_INPUTS = 20_000_000, 200, 2000
+
+
+def _with_solver[M: KernelMethod](spec: M, data: Observations) -> M:
+    return spec.replaced(solver=settled(spec.solver, KernelPosterior(spec, data).system))
 
 
 def _gp(model: GP, data: Observations) -> KernelPosterior[GP]:
-    require_size(data.X)
-    if model.solver == "dense":
-        require_dense(data.X, 'use solver="auto"')
-    spec = model.with_defaults(data.X, data.y)
-    covariance = spec.covariance(data.X)
-    spec = spec.replaced(solver=settled(model.solver, covariance, spec.mean_for(data.y), data.X, data.y))
-    return SampledPosterior(spec, data, spec.solver) if covariance.hypers else FixedPosterior(spec, data, spec.solver)
+    require_size(data.X, MAX_INPUTS, "a GP")
+    spec = _with_solver(model.with_defaults(data.X, data.y), data)
+    return SampledPosterior(spec, data) if spec.covariance(data.X).hypers else FixedPosterior(spec, data)
+
+
+def _kernel_ridge(model: KernelRidge, data: Observations) -> DualPosterior:
+    require_size(data.X, MAX_RIDGE_INPUTS, "kernel ridge")
+    return DualPosterior(_with_solver(tuned(model, data), data), data)
+
+
+def require_size(X: Array, inputs: int, name: str) -> None:
+    for count, most, what in ((len(X), MAX_ROWS, "rows"), (X.shape[1], inputs, "inputs")):
+        if count > most:
+            raise ValueError(f"{name} is limited to {most:,} {what}, not {count:,}; use fewer, or a linear method")
 
 
 ENGINES[GP] = Engine(_gp)
-ENGINES[KernelRidge] = Engine(lambda model, data: DualPosterior(tuned(model, data), data, "dense"))
+ENGINES[KernelRidge] = Engine(_kernel_ridge)

@@ -1,132 +1,138 @@
-"""Which solver suits a kernel and its data, and how the low-rank one grows its basis."""
+"""Which solver suits a kernel and its data: an exact one where that is cheap, else the cheaper that is accurate.
+
+Inducing points suit a function that is smooth beside its noise, and neighbours one that is rough. Each approximation
+is grown until its error, which is measured on the data at hand, is small or its cost is too great.
+"""
 
 import dataclasses
 
 import numpy as np
 
-from ...core.arrays import Array, centre_and_scale
+from ...core.arrays import Array
 from ...core.threads import one_blas_thread
-from ...parts.inducing import MAX_SIZE, InducingPoints
+from ...parts.inducing import MAX_SIZE, InducingPoints, Neighbours, Points
 from ...parts.kernels.covariance import Covariance
-from ...parts.means import Mean
-from .modes import LogPosterior, Mode, find_modes
-from .process import Process
-from .solvers import state_space
-from .solvers.dense import Dense, most_rows
-from .solvers.low_rank import ACCEPTABLE, LowRank
-from .solvers.solver import Solver
+from .modes import LogPosterior, Mode, climb, find_modes
+from .process import Process, weights
+from .solvers.dense import most_rows, require_dense
+from .solvers.low_rank import LowRank
+from .solvers.neighbours import Vecchia
+from .system import Choice, System
+from .thinning import sketch
 
-type Choice = str | InducingPoints
-
-MAX_ROWS, MAX_INPUTS = 20_000_000, 200
-BEARABLE_ROWS = 4000  # up to here an exact dense fit is preferred to a doubtful low-rank one
-PILOT_ROWS, STATE_SPACE_PILOT_ROWS = 400, 20_000  # on which the modes are first sought
-GOAL = 0.05  # nats
-HOPELESS = 0.005  # nats a row: what the basis misses is then 1% of the noise variance
-
-
-def make_solver(choice: Choice, covariance: Covariance, X: Array, R: Array) -> Solver:
-    if isinstance(choice, InducingPoints):
-        with one_blas_thread():
-            return LowRank(covariance, X, R, choice)
-    if choice == "auto":
-        choice = _by_size(covariance, X)
-    return (state_space.StateSpace if choice == "state-space" else Dense)(covariance, X, R)
+MAX_NEIGHBOUR_ROWS = 3_000_000
+DENSE_ROWS, FIXED_DENSE_ROWS = 1000, 4000  # with fixed hyperparameters one factorisation is all
+PILOT_ROWS, GROWTH_ROWS, GROWTH_TERMS = 400, 30_000, 3000  # on which the modes are first sought, and solvers grown
+EXACT = 0.05  # nats in all, which a basis aims at for as long as it is small
+CLOSE = 0.01  # nats a row: as much as a mean that is off by a seventh of a predictive sd
+SIZES, REACHES = (16, 24, 32), (32, 64, 128, 256)  # the neighbours that are tried, in the likelihood and to predict
 
 
-def require_size(X: Array) -> None:
-    for count, most, what in ((len(X), MAX_ROWS, "rows"), (X.shape[1], MAX_INPUTS, "inputs")):
-        if count > most:
-            raise ValueError(f"a GP is limited to {most:,} {what}, not {count:,}; use fewer, or a linear method")
-
-
-def _by_size(covariance: Covariance, X: Array) -> str:
-    if state_space.suits(covariance, X) and len(X) > (300 if covariance.hypers else 1000):
-        return "state-space"
-    # With fixed hyperparameters one factorisation is all; with many inputs a small basis is unlikely to do.
-    most = BEARABLE_ROWS if not covariance.hypers else 1000 if X.shape[1] <= 2 else 2000
-    return "dense" if len(X) <= min(most, most_rows(X.shape[1])) else "low-rank"
-
-
-def settled(choice: Choice, covariance: Covariance, mean: Mean, X: Array, y: Array) -> Choice:
-    """The choice with any basis frozen. Refuses what the solver cannot do."""
-    if choice == "state-space" and not state_space.suits(covariance, X):
+def settled(choice: Choice, system: System) -> Choice:
+    """The choice with any approximation frozen. Refuses what the solver cannot do."""
+    rows, inputs = system.X.shape
+    if choice == "dense":
+        require_dense(system.X, 'use solver="auto"')
+    if choice == "state-space" and not system.is_markov:
         raise ValueError(
-            "the state-space solver takes one input and a sum of Exponential, Matern32 or Matern52 kernels"
+            "the state-space solver takes one input and a sum of Exponential, Matern32 or Matern52 kernels, "
+            "with no weights or known errors"
         )
-    if choice != "low-rank" and (choice != "auto" or _by_size(covariance, X) != "low-rank"):
+    small = rows <= min(DENSE_ROWS if system.covariance.hypers else FIXED_DENSE_ROWS, most_rows(inputs))
+    if choice not in ("auto", "low-rank", "neighbours") or (choice == "auto" and (small or system.is_markov)):
         return choice
-    rows, dense = len(y), most_rows(X.shape[1])
-    bearable = choice == "auto" and rows <= (min(BEARABLE_ROWS, dense) if covariance.hypers else dense)
     with one_blas_thread():
-        basis, error = _grown(
-            covariance,
-            mean,
-            X,
-            np.column_stack([mean.columns(X), y - mean.offset]),
-            most=min(MAX_SIZE, rows // 2) if bearable else MAX_SIZE,
-            give_up=np.inf if choice == "low-rank" else HOPELESS * rows,
-        )
-    if choice == "low-rank" or error <= (ACCEPTABLE if bearable else HOPELESS * rows):
-        return basis
-    if rows > dense:
-        raise ValueError(
-            f"no solver can hold this GP: the dense one is limited to {dense:,} rows, not {rows:,}, and the function "
-            f"is too rough for the low-rank one's {MAX_SIZE:,} points. Use fewer rows or inputs, a smoother kernel "
-            '(SE), a Matérn kernel on one input, or solver="low-rank" to accept a measured error'
-        )
-    return "dense"
+        modes = []
+        if system.covariance.hypers:
+            modes = find_modes(LogPosterior(system.pilot(PILOT_ROWS).process("dense")))
+        if choice == "low-rank":
+            return _basis(system, modes, MAX_SIZE, np.inf)[0]
+        return _neighbours(system, modes)[0] if choice == "neighbours" else _cheapest(system, modes)
 
 
-def _grown(
-    covariance: Covariance, mean: Mean, X: Array, R: Array, most: int, give_up: float
-) -> tuple[InducingPoints, float]:
-    """Make a basis for where the posterior is thought to be, find the posterior on it, and repeat until they agree."""
-    modes: list[Mode] = []
-    if covariance.hypers:
-        rows = _pilot_rows(X, PILOT_ROWS)
-        modes = find_modes(LogPosterior(Process(Dense(covariance, X[rows], R[rows]), mean)))
-    thetas, strictness = _probes(covariance, modes), 1.0
+def _cheapest(system: System, modes: list[Mode]) -> Choice:
+    """A draw costs about the same on a few hundred inducing points as on neighbours, and ten times that on 1,500."""
+    reducible = LowRank.takes(system.covariance, system.noise)
+    if reducible:
+        basis, error = _basis(system, modes, int(np.clip(6 * len(system) ** 0.5, 400, 800)), 5 * CLOSE)
+        if error <= CLOSE:
+            return basis
+    neighbours, least, modes = _neighbours(system, modes)
+    if reducible and least > CLOSE:
+        basis, error = _basis(system, modes, min(MAX_SIZE, len(system) // 2), least)
+        if error <= least / 2:
+            return basis
+    return neighbours
+
+
+def _basis(system: System, modes: list[Mode], most: int, give_up: float) -> tuple[InducingPoints, float]:
+    """Make a basis for where the posterior is thought to be, find the posterior on it, and repeat until they agree.
+
+    Gives its error too, in nats a row.
+    """
+    covariance, goal = system.covariance, EXACT / len(system)
+    system, thetas, strictness = system.pilot(GROWTH_ROWS), _probes(covariance, modes), 1.0
     for attempt in range(10):
-        tolerance = max(
-            strictness * GOAL * covariance.noise(thetas.T).min() / len(X), covariance.floor(thetas[0]) / len(X) / 10
-        )
-        basis = InducingPoints(tuple(map(tuple, thetas.tolist())), float(tolerance), most)
-        solver = LowRank(covariance, X, R, basis)
+        noise = system.noise.typical(covariance.noise(thetas.T).min())
+        tolerance = max(strictness * goal * noise, covariance.floor(thetas[0]) * goal / EXACT / 10)
+        basis = InducingPoints(_points(thetas), float(tolerance), most)
+        process = system.process(basis)
+        solver, before = process.solver, modes
+        assert isinstance(solver, LowRank)
         full = solver.size == most
         if full and (error := solver.errors(thetas[:1], 2000)[0]) > give_up:
             break
-        before = modes
         if modes:
-            modes = find_modes(LogPosterior(Process(solver, mean)), [mode.centre for mode in modes])
+            modes = find_modes(LogPosterior(process), modes)
             thetas = _probes(covariance, modes)
-        error = solver.errors(thetas).max()
-        still = not modes or min(mode.distance(modes[0].centre) for mode in before) < 2
+        error = solver.errors(thetas[:1] if full else thetas).max()
+        still = not modes or min(mode.distance(modes[0].centre) for mode in before) < 2 + len(modes[0].centre) ** 0.5
         # The first basis was made for a few rows' vague posterior. Remake it, unless it is too small to matter.
-        if (error < GOAL and (attempt or not modes or solver.size < 150)) or (full and still):
+        if (error < goal and (attempt or not modes or solver.size < 150)) or (full and (still or attempt > 1)):
             break
-        if still and error >= GOAL:
+        if still and error >= goal:
             strictness /= 10
-    return dataclasses.replace(basis, modes=tuple(tuple(mode.centre.tolist()) for mode in modes)), float(error)
+    return dataclasses.replace(basis, modes=_points([mode.centre for mode in modes])), float(error)
 
 
-def search(process: Process) -> list[Mode]:
-    """The modes. On very many rows a search from afar is dear, so it starts where a few of them point."""
-    solver, starts = process.solver, process.solver.starts()
-    if isinstance(solver, state_space.StateSpace) and len(solver.X) > 3 * STATE_SPACE_PILOT_ROWS:
-        rows = _pilot_rows(solver.X, STATE_SPACE_PILOT_ROWS)
-        few = state_space.StateSpace(solver.covariance, solver.X[rows], solver.R[rows])
-        starts = [mode.centre for mode in find_modes(LogPosterior(Process(few, process.mean)))]
-    return find_modes(LogPosterior(process), starts)
+def _neighbours(system: System, modes: list[Mode]) -> tuple[Neighbours, float, list[Mode]]:
+    """Find the neighbours under a kernel, the kernel on those neighbours, and repeat; then count how many it takes.
+
+    Gives the error of its predictions too, in nats a row, and the modes.
+    """
+    covariance, rows = system.covariance, len(system)
+    if rows > MAX_NEIGHBOUR_ROWS:
+        raise ValueError(
+            f"a GP this rough is limited to {MAX_NEIGHBOUR_ROWS:,} rows, not {rows:,}. Use fewer, a smoother kernel "
+            '(SE), or solver="low-rank" to accept a measured error'
+        )
+
+    def on(theta: Array) -> tuple[Vecchia, Process]:
+        solver = system.process(Neighbours(_points([theta]), SIZES[1], SIZES[1])).solver
+        assert isinstance(solver, Vecchia)
+        return solver, Process(sketch(solver, GROWTH_TERMS), system.mean)
+
+    for _ in range(4 * bool(modes)):
+        posterior, start = LogPosterior(on(covariance.at(modes[0].centre))[1]), modes[0].centre
+        climbed = (climb(posterior, mode.centre, mode.root, [], 30, 0.3) or mode for mode in modes[:3])
+        modes = sorted(climbed, key=lambda mode: -mode.height)
+        modes = modes[:1] + [
+            m for m in modes[1:] if m.height > modes[0].height - 20 and modes[0].distance(m.centre) > 3
+        ]
+        if modes[0].height - posterior(start[None])[0] < 2 * len(start):
+            break
+    theta = covariance.at(modes[0].centre) if modes else covariance.fixed
+    solver, few = on(theta)
+    error = solver.errors(theta, weights(system.mean, few.grams(theta[None])[1][0])[0])
+    # Leaving out every row costs the cube of the reach for each, which many rows cannot afford.
+    reaches = REACHES if rows <= 20_000 else REACHES[:-1]
+    size = next((size for size in SIZES if error(size) <= 2 * CLOSE), SIZES[-1])
+    reach = next((reach for reach in reaches if error(reach) <= CLOSE / 4), reaches[-1])
+    return Neighbours(_points([theta]), size, reach, _points([mode.centre for mode in modes])), error(reach), modes
 
 
-def _pilot_rows(X: Array, count: int) -> Array:
-    """About `count` rows that see every scale: half are scattered, and half lie in clusters of nearest neighbours."""
-    if len(X) <= count:
-        return np.arange(len(X))
-    scattered, scale = np.random.default_rng(0).choice(len(X), count // 2, replace=False), centre_and_scale(X)[1]
-    distances = (np.square((X - X[row]) / scale).sum(axis=1) for row in scattered[:4])
-    return np.union1d(scattered, [np.argpartition(d, count // 8)[: count // 8] for d in distances])
+def _points(rows: Array | list[Array]) -> Points:
+    return tuple(tuple(row.tolist()) for row in rows)
 
 
 def _probes(covariance: Covariance, modes: list[Mode]) -> Array:

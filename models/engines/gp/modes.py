@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,14 +72,15 @@ class Mode:
         return float(np.linalg.norm(np.linalg.solve(self.root, u - self.centre)))
 
 
-def find_modes(posterior: LogPosterior, starts: list[Array] | None = None) -> list[Mode]:
+def find_modes(posterior: LogPosterior, starts: Sequence[Array | Mode] | None = None) -> list[Mode]:
     """The modes that matter, the highest first. No seed enters, so the estimate is the same in every fit."""
     modes: list[Mode] = []
     with one_blas_thread():
         for start in starts or itertools.chain(
             _starts(posterior), _restarts(posterior, modes), _aliases(posterior, modes)
         ):
-            mode = _climb(posterior, start, np.diag(posterior.width.clip(max=1)), modes)
+            unit = np.diag(posterior.width.clip(max=1))
+            mode = climb(posterior, *((start.centre, start.root) if isinstance(start, Mode) else (start, unit)), modes)
             if mode and mode.height > max((m.height for m in modes), default=-np.inf) - 3 * NEGLIGIBLE:
                 mode = _polished(posterior, mode)
                 if all(other.distance(mode.centre) > 1 for other in modes):
@@ -104,7 +105,7 @@ def find_ridges(posterior: LogPosterior, modes: list[Mode]) -> list[Mode]:
         across = best.root - np.outer(along, best.root[j])  # a root of the covariance given this coordinate
         value, gradient = posterior.gradient(best.centre + shift * along)
         if value + np.square(gradient @ across).sum() > best.height - 15:
-            top = _climb(posterior, best.centre + shift * along, across, [], steps=5)
+            top = climb(posterior, best.centre + shift * along, across, [], steps=5)
             if top and top.height > best.height - 6 and all(mode.distance(top.centre) > 2.5 for mode in modes):
                 outward = shift / 2 * np.eye(len(spread))[j]
                 root = np.linalg.cholesky(top.root @ top.root.T + np.outer(outward, outward))
@@ -201,7 +202,9 @@ def _along_period(posterior: LogPosterior, modes: list[Mode], j: int, span: floa
             return
 
 
-def _climb(posterior: LogPosterior, u: Array, root: Array, known: list[Mode], steps: int = 300) -> Mode | None:
+def climb(
+    posterior: LogPosterior, u: Array, root: Array, known: list[Mode], steps: int = 300, slope: float = 0.01
+) -> Mode | None:
     """BFGS over u + root·z, so that its first steps stay in the basin. None once it is bound for a known mode."""
     from scipy.optimize import OptimizeResult, minimize
 
@@ -217,7 +220,7 @@ def _climb(posterior: LogPosterior, u: Array, root: Array, known: list[Mode], st
             raise StopIteration
 
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # where there is no density
-        options = {"gtol": 0.01, "maxiter": steps}
+        options = {"gtol": slope, "maxiter": steps}
         found = minimize(loss, np.zeros(len(u)), jac=True, method="BFGS", callback=stop_if_known, options=options)
     if not np.isfinite(found.fun) or is_known(found.x, -found.fun):
         return None
@@ -238,7 +241,7 @@ def _polished(posterior: LogPosterior, mode: Mode) -> Mode:
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         least = np.square(scaled @ vectors).sum(axis=0) / 1.5**2
         root = steps @ vectors / np.sqrt(np.maximum(values, least))
-        higher = _climb(posterior, mode.centre, root, [])
+        higher = climb(posterior, mode.centre, root, [])
         if higher is None:
             break
         settled = higher.height < mode.height + 0.02 and 1e-3 < values.max() < 1

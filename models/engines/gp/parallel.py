@@ -33,3 +33,8 @@ def each[Item, T](
             if progress:
                 progress(len(results) / len(items))
     return results
+
+
+def stage(progress: Progress, start: float, end: float) -> Progress:
+    """For a part of the work that takes from `start` to `end` of its time."""
+    return lambda part: progress(start + part * (end - start))

@@ -12,21 +12,26 @@ from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
 from ...core.sample import Note
 from ...referees.process import ConditionalGaussian, KernelMethod, require_joint
-from .choice import Choice, make_solver
+from .choice import DENSE_ROWS
 from .process import Process, weights
+from .system import System
 
 
 class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
     """Predictions average over a row of θ for each draw."""
 
-    def __init__(self, model: M, data: Observations, solver: Choice) -> None:
-        super().__init__(model, data.X, data.y)
-        self._solver = solver
+    refit_rows = DENSE_ROWS
+
+    def __init__(self, model: M, data: Observations) -> None:
+        super().__init__(model, data.X, data.y, **data.extras)
+
+    @cached_property
+    def system(self) -> System:
+        return System(self.covariance, self.mean, self.X, self.y, self.noise)
 
     @cached_property
     def process(self) -> Process:
-        R = np.column_stack([self.mean.columns(self.X), self.y - self.mean.offset])
-        return Process(make_solver(self._solver, self.covariance, self.X, R), self.mean)
+        return self.system.process(self.model.solver)
 
     @property
     def theta(self) -> Array:
@@ -87,7 +92,7 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
         return self.process.latent(self.theta[None], X_new)[0][0]
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
-        return self.process.solver.notes(self.theta[None]) if self.closed_form else ()
+        return self.process.notes(self.theta[None]) if self.closed_form else ()
 
     def marginal_likelihood(self, draws: Draws) -> Array:
         return self.process.log_likelihood(self.covariance.of(draws))

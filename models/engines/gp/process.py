@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.arrays import LOG_2PI, Array
-from ...core.sample import Progress
+from ...core.sample import Note, Progress
 from ...parts.means import Mean
 from .parallel import each
 from .solvers.solver import Gram, Solver
@@ -99,6 +99,9 @@ class Process:
             deviations = self.solver.deviations(theta, X_new, len(beta), rng)
         rest = self.mean.columns(X_new) - smoothed[:, :-1]
         return self.mean.offset + (smoothed[:, -1] + beta @ rest.T + stretch * deviations)
+
+    def notes(self, thetas: Array) -> tuple[Note, ...]:
+        return self.solver.notes(thetas, weights(self.mean, self.grams(thetas[:1])[1][0])[0])
 
     def _over(
         self, thetas: Array, at: Callable[[Array, Array, Array], tuple[Array, Array]], effort: float

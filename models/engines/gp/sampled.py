@@ -6,33 +6,58 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, Draws
+from ...core.arrays import Array, Draws, spaced
 from ...core.lazy import Model
 from ...core.protocols import Evidence, Whitening
 from ...core.sample import Note, Progress, Sample, in_chains
+from ...core.threads import one_blas_thread
 from ...gp import GP
 from . import sampler
-from .choice import search
-from .modes import LogPosterior, Mode
+from .modes import LogPosterior, Mode, find_modes
+from .parallel import stage
 from .posterior import KernelPosterior
 from .solvers.dense import Dense
+from .solvers.neighbours import Vecchia
+from .solvers.state_space import StateSpace
+from .thinning import checked, thinned
 
 SMALL = 100  # rows, up to which PyMC's own gradient is the faster
+PILOT_ROWS = 20_000
+CHECKED_DRAWS = 32  # at which a thinned likelihood is held to the whole one
 
 
 class SampledPosterior(KernelPosterior[GP]):
     @cached_property
     def components(self) -> int:  # type: ignore[override]
         """Each costs a factorisation. Where that is dear there are many rows, and the draws differ little."""
-        return int(np.clip(0.15 / self.process.solver.seconds, 100 if len(self.y) < 50_000 else 32, 1000))
+        least = 100 if len(self.y) <= 2000 else 32
+        return int(np.clip(0.15 / self.process.solver.seconds, least, 1000 if len(self.y) < 50_000 else 100))
 
-    @cached_property
+    _found: tuple[LogPosterior, list[Mode]] | None = None
+
+    def _search(self, progress: Progress = lambda done: None) -> tuple[LogPosterior, list[Mode]]:
+        """What the sampler evaluates, and its modes. On very many rows the search starts where a few of them point."""
+        if self._found is None:
+            process = self.process
+            starts: Sequence[Array | Mode] | None = process.solver.starts()
+            with one_blas_thread():
+                if isinstance(process.solver, Vecchia):
+                    process, modes = thinned(process, progress)
+                else:
+                    process.solver.prepare(progress)
+                    if isinstance(process.solver, StateSpace) and len(self.y) > 3 * PILOT_ROWS:
+                        starts = find_modes(LogPosterior(self.system.pilot(PILOT_ROWS).process("state-space")))
+                    modes = find_modes(LogPosterior(process), starts)
+            self._found = LogPosterior(process), modes
+        return self._found
+
+    @property
     def log_posterior(self) -> LogPosterior:
-        return LogPosterior(self.process)
+        return self._search()[0]
 
-    @cached_property
+    @property
     def modes(self) -> list[Mode]:
-        return search(self.process)
+        return self._search()[1]
 
     @property
     def theta(self) -> Array:
@@ -40,7 +65,9 @@ class SampledPosterior(KernelPosterior[GP]):
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
         start, covariance = time.perf_counter(), self.covariance
-        run = sampler.sample(self.log_posterior, self.modes, rng, chains, draws, progress)
+        before, after = self._shares()
+        posterior, modes = self._search(stage(progress, 0, before))
+        run = sampler.sample(posterior, modes, rng, chains, draws, stage(progress, before, 1 - after))
         if run is None:
             text = "Independence Metropolis failed its own check, so NUTS ran instead."
             best, *others = sorted((mode.log_mass for mode in self.modes), reverse=True)
@@ -49,19 +76,35 @@ class SampledPosterior(KernelPosterior[GP]):
             return Note(text)
         thetas = covariance.at(run.u.reshape(-1, run.u.shape[-1]))
         drawn = covariance.named(thetas) | {name: thetas[:, at] for name, at in covariance.variables.items()}
-        drawn |= self.mean.named(self.process.draw_weights(thetas, rng))
-        notes = (*run.notes, *self.process.solver.notes(thetas[:: max(1, len(thetas) // 4)]))
+        drawn |= self.mean.named(posterior.process.draw_weights(thetas, rng))
+        probed = thetas[spaced(len(thetas), CHECKED_DRAWS)]
+        thinning = checked(self.process, posterior.process, probed, stage(progress, 1 - after, 1))
+        notes = (*run.notes, *self.process.notes(thetas[spaced(len(thetas), 4)]), *thinning)
         if np.median(thetas[:, -1] ** 2 / covariance.floor(thetas.T)) < 2:
             floor = np.median(covariance.floor(thetas.T)) ** 0.5
             notes += (Note(f"The noise is too small to measure; the algebra takes its sd to be at least {floor:.2g}."),)
         seconds = {"sample": time.perf_counter() - start}
         return Sample(in_chains(drawn, chains), "independence", run.stats, notes=notes, seconds=seconds)
 
+    def _shares(self) -> tuple[float, float]:
+        """Of the time: what comes before the sampler, and what comes after it."""
+        solver, free = self.process.solver, len(self.covariance.free)
+        before, during, after = 60 * free**0.5 * solver.seconds + solver.setup, 400 * free * solver.seconds, 0.0
+        if isinstance(solver, Vecchia):
+            before, after = (6 * free + 36) * solver.seconds, CHECKED_DRAWS * solver.seconds
+            during *= min(1, (400 + 50 * free) / len(self.y))
+        return before / (before + during + after), after / (before + during + after)
+
+    def marginal_likelihood(self, draws: Draws) -> Array:
+        """The one that was sampled."""
+        process = self.log_posterior.process if isinstance(self.process.solver, Vecchia) else self.process
+        return process.log_likelihood(self.covariance.of(draws))
+
     def collapsed(self) -> Model | None:
         from .likelihood import with_solver
 
         small = len(self.y) <= SMALL and isinstance(self.process.solver, Dense)
-        return None if small else with_solver(self.model, self.process)
+        return None if small else with_solver(self.model, self.log_posterior.process)
 
     def complete(self, draws: Draws, rng: np.random.Generator) -> Draws:
         return draws

@@ -16,6 +16,7 @@ from ...core.sample import Note, Progress
 from ...core.threads import one_blas_thread
 from ..convergence import mixing
 from .modes import LogPosterior, Mode, find_ridges
+from .parallel import stage
 from .proposal import Proposal
 
 ROUNDS = 6
@@ -69,13 +70,9 @@ def efficiency(log_weight: Array) -> float:
     return float(1 / np.square(special.softmax(log_weight)).sum() / len(log_weight))
 
 
-def _stage(progress: Progress, start: float, end: float) -> Progress:
-    return lambda part: progress(start + part * (end - start))
-
-
 def _open_ended(progress: Progress, first: int, last: int) -> Progress:
     """For these draws of a run whose end is not known in advance, so that it leaves room for more."""
-    return _stage(progress, first / (first + 400), last / (last + 400))
+    return stage(progress, first / (first + 400), last / (last + 400))
 
 
 def sample(
@@ -88,8 +85,8 @@ def sample(
 ) -> Run | None:
     """None if every attempt failed its check."""
     with one_blas_thread():
-        proposal, batches = adapt(posterior, modes, rng, chains * (draws or 1000), _stage(progress, 0, 0.3))
-        progress = _stage(progress, 0.3, 1)
+        proposal, batches = adapt(posterior, modes, rng, chains * (draws or 1000), stage(progress, 0, 0.3))
+        progress = stage(progress, 0.3, 1)
         for attempt in _chains, _chains, _walking_chains:
             run, tried = attempt(posterior, proposal, batches[-1], rng, chains, draws, progress)
             if run is not None:
@@ -111,7 +108,7 @@ def adapt(
     size = 80 + 20 * len(posterior.centre) * min(len(proposal.components), 2)
     rounds = int(np.clip(wanted / size, 2, ROUNDS))
     for done in range(rounds):
-        batches.append(Batch.of(posterior, proposal, rng, size, _stage(progress, done / rounds, (done + 1) / rounds)))
+        batches.append(Batch.of(posterior, proposal, rng, size, stage(progress, done / rounds, (done + 1) / rounds)))
         aimed = special.softmax(_power(batches[-1], EXPLORING) * batches[-1].lp - batches[-1].lq)
         surprise = aimed.max() * size
         # Another round must pay for itself, so settle for ever less.

@@ -10,23 +10,17 @@ from scipy import linalg
 from ...core.arrays import Array, spread_rows
 from ...core.inputs import Recoding
 from ...core.observations import Observations
-from ...kernel_ridge import SEARCH_ROWS, KernelRidge
+from ...kernel_ridge import PENALTY_ROWS, SEARCH_ROWS, KernelRidge
 from ...parts.kernels.composition import Kernel
 from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.defaults import filled
 from ...parts.means import Mean, resolved_mean
 from ...parts.priors import Flat
-from .solvers.dense import require_dense
-
-MAX_INPUTS = 2000
 
 
 def tuned(model: KernelRidge, data: Observations) -> KernelRidge:
     """The resolved spec."""
     X, y = data.X, data.y
-    if X.shape[1] > MAX_INPUTS:
-        raise ValueError(f"kernel ridge is limited to {MAX_INPUTS:,} inputs, not {X.shape[1]:,}; use Ridge")
-    require_dense(X, "use GP, which has solvers for more")
     setting = Flat() if model.mean is None else resolved_mean(model.mean, X, y, model.recoding)
     mean = Mean.of(setting, y, flat=True)
     if np.linalg.matrix_rank(mean.columns(X)) < mean.size:
@@ -59,7 +53,7 @@ def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array)
             tried |= {at: fit(at, rows) for at in (shift - step, shift + step) if at not in tried}
         shift = min(tried, key=lambda at: tried[at][0])
     if penalty is None:
-        penalty = (tried[shift] if tried and len(y) <= SEARCH_ROWS else fit(shift, slice(None)))[1]
+        penalty = (tried[shift] if tried and len(y) <= SEARCH_ROWS else fit(shift, spread_rows(X, PENALTY_ROWS)))[1]
     return covariance.pinned(kernel, covariance.at(centre + shift * moves), [])[0], penalty
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.arrays import Array, as_inputs
+from ...core.arrays import Array, as_inputs, centre_and_scale
 from ...core.inputs import Inputs, InputSpec, Recoding
 from ...core.lazy import Tensor, pm
 from ...core.method import Labels
@@ -167,6 +167,10 @@ class Leaf(Kernel):
         """Σ weight·∂log(form)/∂log(h) over the pairs, for each hyperparameter h but the amplitude."""
         return {}
 
+    def embedded(self, values: Values, X: Array) -> Array:
+        """Coordinates, from the first row, in which rows that this kernel finds alike are near each other."""
+        return ((X - X[:1]) / centre_and_scale(X)[1])[:, self.columns(X.shape[1])]
+
     def at_its_numbers(self, pairs: Pairs) -> Array:
         """The kernel, where every setting is a number. An amplitude that is left out is 1."""
         leaf = self if self.amplitude else self.replaced(amplitude=1.0)
@@ -225,9 +229,6 @@ class Leaf(Kernel):
 
     def rebuilt(self, leaves: Iterator["Leaf"]) -> Kernel:
         return next(leaves)
-
-    def _squares(self, pairs: Pairs) -> Array:
-        return pairs.squares if self.inputs is None else pairs.squares[self.columns(pairs.X.shape[1])]
 
     def _stationary(self, kind: type[Covariance], origin: Array, **settings: Tensor) -> Covariance:
         """pm.gp expands ‖x − z‖², which cancels far from zero. A stationary kernel is the same from any origin."""

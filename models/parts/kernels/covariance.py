@@ -112,6 +112,12 @@ class Covariance:
                     gradient[self.slots[k][name]] += slope
         return gradient
 
+    def embedded(self, theta: Array, X: Array) -> Array:
+        """Coordinates in which a short distance is about the sd of the difference between two values of f."""
+        X, sizes = self.recoding(X), [math.prod(self.variance(theta, k) for k in term) for term in self.terms]
+        shares = [sum(s for s, t in zip(sizes, self.terms, strict=True) if k in t) for k in range(len(self.leaves))]
+        return np.hstack([shares[k] ** 0.5 * f.embedded(self.values(theta, k), X) for k, f in enumerate(self.leaves)])
+
     # The noise
 
     def floor(self, theta: Array) -> Any:

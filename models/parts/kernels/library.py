@@ -45,11 +45,14 @@ class Radial(Leaf):
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
         pull = weight * self.falloff(self._r2(values, pairs), values)
-        return {"lengthscale": self._squares(pairs) @ pull / values["lengthscale"] ** 2}
+        return {"lengthscale": pairs.moments(pull)[self.columns(pairs.X.shape[1])] / values["lengthscale"] ** 2}
+
+    def embedded(self, values: Values, X: Array) -> Array:
+        return (X - X[:1])[:, self.columns(X.shape[1])] / values["lengthscale"]
 
     def _r2(self, values: Values, pairs: Pairs) -> Array:
-        squares, scales = self._squares(pairs), values["lengthscale"] ** -2.0
-        return scales @ squares if len(scales) > 1 else scales[0] * squares[0]
+        scales, width = values["lengthscale"] ** -2.0, pairs.X.shape[1]
+        return pairs.distances(np.bincount(self.columns(width), scales, width) if self.inputs else scales)
 
 
 class SE(Radial):
@@ -182,12 +185,17 @@ class Periodic(Leaf):
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Periodic, origin, ls=values["lengthscale"] / 2, period=values["period"])
 
+    def embedded(self, values: Values, X: Array) -> Array:
+        angles = 2 * np.pi * (X - X[:1])[:, self.columns(X.shape[1])] / values["period"]
+        return np.hstack([np.cos(angles) / values["lengthscale"], np.sin(angles) / values["lengthscale"]])
+
     def average(self, values: Values) -> float:
         """Of the form, over a period."""
         return float(special.i0e(values["lengthscale"] ** -2.0).prod())
 
     def _angles(self, values: Values, pairs: Pairs) -> Array:
-        return np.sqrt(self._squares(pairs)) * (np.pi / values["period"][:, None])
+        squares = pairs.squares[self.columns(pairs.X.shape[1])] if self.inputs else pairs.squares
+        return np.sqrt(squares) * (np.pi / values["period"][:, None])
 
 
 class Linear(Leaf):
@@ -215,6 +223,9 @@ class Linear(Leaf):
         centre, scale = self._frame(len(origin))
         linear = pm.gp.cov.Linear(len(origin), c=0, active_dims=self.columns(len(origin)))
         return pm.gp.cov.WarpedInput(len(origin), linear, lambda X: (X - centre) / scale)
+
+    def embedded(self, values: Values, X: Array) -> Array:
+        return ((X - X[:1]) / self._frame(X.shape[1])[1])[:, self.columns(X.shape[1])]
 
     def _frame(self, width: int) -> tuple[Array, Array]:
         centre, scale, columns = np.zeros(width), np.ones(width), self.columns(width)

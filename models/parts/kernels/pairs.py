@@ -1,6 +1,6 @@
 """Pairs of inputs at which a kernel is wanted. What does not depend on its hyperparameters is computed once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +31,7 @@ class Pairs:
         if not recoding:
             return self
         if recoding not in self._recoded:
-            self._recoded[recoding] = Pairs(recoding(self.X), recoding(self.Z), self.i, self.j)
+            self._recoded[recoding] = replace(self, X=recoding(self.X), Z=recoding(self.Z))
         return self._recoded[recoding]
 
     @cached_property
@@ -45,3 +45,11 @@ class Pairs:
         for x, z, row in zip(self.X.T, self.Z.T, squares, strict=True):
             np.square(x[self.i] - z[self.j], out=row)
         return squares.reshape(len(squares), -1)
+
+    def distances(self, scales: Array) -> Array:
+        """Σ scale·(x − z)² over the inputs, for each pair."""
+        return scales @ self.squares if len(scales) > 1 else scales[0] * self.squares[0]
+
+    def moments(self, weight: Array) -> Array:
+        """Σ weight·(x − z)² over the pairs, for each input."""
+        return self.squares @ weight

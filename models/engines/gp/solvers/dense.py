@@ -8,6 +8,7 @@ import numpy as np
 from ....core.arrays import Array, chunks, gaussian_draws
 from ....parts.kernels.covariance import Covariance
 from ....parts.kernels.pairs import Pairs
+from ....parts.noise import EVEN, RowNoise
 from . import packed
 from .solver import Conditional, Gram, Solver
 
@@ -32,8 +33,8 @@ def require_dense(X: Array, remedy: str) -> None:
 class Dense(Solver):
     name = "dense"
 
-    def __init__(self, covariance: Covariance, X: Array, R: Array) -> None:
-        super().__init__(covariance, X, R)
+    def __init__(self, covariance: Covariance, X: Array, R: Array, noise: RowNoise = EVEN) -> None:
+        super().__init__(covariance, X, R, noise)
         self.n = len(X)
         self._i, self._j = packed.indices(self.n)
         self._diagonal = np.flatnonzero(self._i == self._j)
@@ -57,10 +58,10 @@ class Dense(Solver):
         return self._kept if self.covariance.hypers else ((at, dataclasses.replace(pairs)) for at, pairs in self._kept)
 
     def _add_noise(self, K: Array, variance: float) -> None:
-        K[self._diagonal] += variance
+        K[self._diagonal] += self.noise.variance(variance)
 
     def _on_noise(self, weight: Array) -> float:
-        return weight[self._diagonal].sum()
+        return float(np.sum(weight[self._diagonal] * self.noise.share))
 
     def _factor(self, theta: Array) -> Array:
         blocks = [self.covariance(theta, pairs) for _, pairs in self._blocks]
@@ -127,6 +128,10 @@ class Dense(Solver):
 
         return invert
 
-    def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
+    def spread(self, theta: Array, X_new: Array) -> Array:
+        """The covariance of the function at new rows, given the data."""
         V = packed.solve(self._factor(theta), self.covariance.matrix(theta, X_new, self.X).T)
-        return gaussian_draws(self.covariance.matrix(theta, X_new, X_new) - V.T @ V, size, rng)
+        return self.covariance.matrix(theta, X_new, X_new) - V.T @ V
+
+    def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
+        return gaussian_draws(self.spread(theta, X_new), size, rng)

@@ -1,4 +1,4 @@
-"""What a solver is: products with C⁻¹, where C = k(X, X) + σ²I, for the columns of a fixed matrix R."""
+"""What a solver is: products with C⁻¹, where C = k(X, X) + the noise, for the columns of a fixed matrix R."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,13 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.sample import Note
+from ....core.sample import Note, Progress
 from ....parts.kernels.covariance import Covariance
+from ....parts.noise import EVEN, RowNoise
 
 type Gram = tuple[float, Array]
 """log det C, and R'C⁻¹R."""
 type Conditional = Callable[[Array], tuple[Array, Array]]
 """Maps θ to something linear in R (n×c) and a variance or precision (n)."""
+
+ACCEPTABLE = 0.05  # nats a row, from the exact GP: as much as a mean that is off by a third of a predictive sd
 
 
 class Solver(ABC):
@@ -21,10 +24,11 @@ class Solver(ABC):
 
     name: ClassVar[str]
     seconds: float  # roughly what one `gram` costs. It is worked out from sizes, so no result depends on a clock.
+    setup: float = 0.0  # the same for `prepare`
     memory: float  # the bytes that one `gram` needs while it runs
 
-    def __init__(self, covariance: Covariance, X: Array, R: Array) -> None:
-        self.covariance, self.X, self.R = covariance, X, R
+    def __init__(self, covariance: Covariance, X: Array, R: Array, noise: RowNoise = EVEN) -> None:
+        self.covariance, self.X, self.R, self.noise = covariance, X, R, noise
 
     @abstractmethod
     def gram(self, theta: Array) -> Gram: ...
@@ -41,12 +45,15 @@ class Solver(ABC):
     def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
         """size×n joint draws of the function about its posterior mean."""
 
+    def prepare(self, progress: Progress) -> None:  # noqa: B027
+        """Do now any long work that the first `gram` would do."""
+
     def starts(self) -> list[Array] | None:
         """Where the modes are known to be, in the logarithms of the free θ."""
         return None
 
-    def notes(self, thetas: Array) -> tuple[Note, ...]:
-        """What the user should know of the solver's accuracy at these θ."""
+    def notes(self, thetas: Array, beta: Array) -> tuple[Note, ...]:
+        """What the user should know of the solver's accuracy at these θ, and weights β of the mean."""
         return ()
 
     def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:
@@ -59,3 +66,10 @@ class Solver(ABC):
             return -(log_det + np.vdot(B, G)) / 2
 
         return gram, np.array([moved(index, step) - moved(index, -step) for index in self.covariance.free]) / (2 * step)
+
+
+def judged(text: str, error: float) -> tuple[Note, ...]:
+    """The note of an approximation whose `error` is so many nats a row."""
+    if error <= ACCEPTABLE:
+        return (Note(text),)
+    return (Note(f"{text} Over {ACCEPTABLE} a row is too much: use fewer rows or inputs.", "inconclusive"),)

@@ -12,6 +12,7 @@ import numpy as np
 from ....core.arrays import Array, chunks
 from ....parts.kernels.covariance import Covariance
 from ....parts.kernels.library import Exponential, Matern32, Matern52
+from ....parts.noise import RowNoise
 from .solver import Conditional, Gram, Solver
 
 LINKS: dict[type, tuple[float, ...]] = {Exponential: (1,), Matern32: (1, 1), Matern52: (1, 1, 2 / 3)}
@@ -27,8 +28,8 @@ def suits(covariance: Covariance, X: Array) -> bool:
 class StateSpace(Solver):
     name = "state-space"
 
-    def __init__(self, covariance: Covariance, X: Array, R: Array) -> None:
-        super().__init__(covariance, X, R)
+    def __init__(self, covariance: Covariance, X: Array, R: Array, noise: RowNoise) -> None:
+        super().__init__(covariance, X, R, noise)
         self._kalman = import_module(".kalman", __package__)  # Numba is slow to import
         self._order = np.argsort(X[:, 0], kind="stable")
         self._x, self._R = X[self._order, 0], np.ascontiguousarray(R[self._order])

@@ -1,0 +1,109 @@
+"""A few rows' terms, weighted so that they stand for the nearest-neighbour likelihood of all the rows.
+
+A sampler needs thousands of evaluations, but only near the posterior. There each row's term is close to a combination
+of a few dozen functions of θ. So every term is worked out at a few dozen probes; rows are drawn by their leverage; and
+their weights are adjusted until the weighted sum is right at every probe, as a survey is calibrated to a census.
+"""
+
+import numpy as np
+
+from ...core.arrays import Array, chunks
+from ...core.sample import Note, Progress
+from .modes import LogPosterior, Mode, find_modes
+from .parallel import stage
+from .process import Process
+from .solvers.neighbours import Vecchia
+
+ROUNDS = 4
+GOAL, ACCEPTABLE = 0.004, 0.05  # nats for each hyperparameter: a shift of 0.09 and of 0.3 posterior sds
+
+
+def _chances(size: Array, total: int) -> Array:
+    """Chances in proportion to `size`, none over 1, that add up to about `total`."""
+    chance = size * total / size.sum()
+    for _ in range(8):
+        chance = chance * total / chance.clip(max=1).sum()
+    return chance.clip(max=1)
+
+
+def _by_scale(rows: int) -> Array:
+    """The early rows of the order are few, and alone tell of the long range."""
+    size = np.arange(1, rows + 1) ** -0.6
+    return size / size.sum()
+
+
+def _luck(rows: int) -> Array:
+    return np.random.default_rng(1).random(rows)
+
+
+def sketch(solver: Vecchia, total: int) -> Vecchia:
+    """With no look at the terms. It has the worth of `total` rows, and serves to find roughly where the modes are."""
+    if len(solver.X) <= 1.3 * total:
+        return solver
+    chance = _chances(_by_scale(len(solver.X)), total)
+    kept = _luck(len(chance)) < chance
+    return solver.weighted(solver.order[kept], total / len(chance) / chance[kept])
+
+
+def thinned(process: Process, progress: Progress) -> tuple[Process, list[Mode]]:
+    """The cheap stand-in and its modes. Each round's probes test the last round's weights before they join in."""
+    solver, free = process.solver, len(process.covariance.free)
+    assert isinstance(solver, Vecchia)
+    total, rows, starts = 400 + 50 * free, len(solver.X), solver.starts()
+    if rows <= 1.5 * total:
+        return process, find_modes(LogPosterior(process), starts)
+    few = Process(sketch(solver, 2 * total), process.mean)
+    modes, features = find_modes(LogPosterior(few), starts), np.empty((rows, 0), np.float32)
+    kept, weights, rng = np.zeros(0, int), np.zeros(0), np.random.default_rng(0)  # the same in every fit
+    for done in range(ROUNDS):
+        shrink = 1.0 if done else min(1.0, 3 * (2 * total / rows) ** 0.5)  # the sketch's posterior is far too wide
+        around = [modes[k % len(modes)] for k in range(2 * free + 12)]
+        thetas = process.covariance.at(np.array([m.centre + shrink * m.root @ rng.normal(size=free) for m in around]))
+        terms = solver.terms(
+            thetas, few.draw_weights(thetas, rng), stage(progress, 1 - 0.6**done, 1 - 0.6 ** (done + 1))
+        )
+        terms = terms[:, np.isfinite(terms).all(axis=0)]
+        level, sums = terms.mean(axis=1), terms.sum(axis=0)
+        passed = done > 0 and np.var(weights @ terms[kept] - sums) / 2 < GOAL * free
+        total = int(total * (1.4 if done > 1 and not passed else 1))
+        terms -= level[:, None]
+        features = np.hstack([features, terms.astype(np.float32)])
+        kept, weights = _calibrated(features, total)
+        few = Process(solver.weighted(solver.order[kept], weights, level.sum() - weights @ level[kept]), process.mean)
+        modes = find_modes(LogPosterior(few), modes)
+        if passed:
+            break
+    return few, modes
+
+
+def _calibrated(features: Array, total: int) -> tuple[Array, Array]:
+    """About `total` rows, and weights with which their features add up to those of all."""
+    rows, count = features.shape
+    parts = list(chunks(rows, count))
+    gram = sum(features[at].T.astype(float) @ features[at] for at in parts)
+    values, vectors = np.linalg.eigh(gram)
+    # A direction this slight could not put the sum out by a tenth of a nat, even with no adjustment.
+    whiten = vectors / np.sqrt(values.clip(0) + 0.01 * total / rows + 1e-12 * values.max())
+    leverage = np.concatenate([np.square(features[at] @ whiten).sum(axis=1) for at in parts]) + 1e-300
+    chance = _chances(leverage / leverage.sum() + _by_scale(rows), total)
+    kept = np.flatnonzero(_luck(rows) < chance)
+    F, wanted = features[kept] @ whiten, features.sum(axis=0, dtype=float) @ whiten
+    weights, doubt = 1 / chance[kept], (1 - chance[kept]) / chance[kept] ** 2
+    for _ in range(6):  # a negative weight would reward a bad fit, so it is held at zero and the rest adjust again
+        spread = (F.T * doubt) @ F + 1e-3 * rows / total * np.eye(count)
+        weights = (weights + doubt * (F @ np.linalg.solve(spread, wanted - weights @ F))).clip(0)
+        doubt = doubt * (weights > 0)
+    return kept, weights
+
+
+def checked(process: Process, few: Process, thetas: Array, progress: Progress) -> tuple[Note, ...]:
+    """Half the variance of the two log likelihoods' difference, over draws, is the posteriors' divergence."""
+    if few is process:
+        return ()
+    assert isinstance(few.solver, Vecchia)
+    error = np.var(process.log_likelihood(thetas, progress) - few.log_likelihood(thetas), ddof=1) / 2
+    text = (
+        f"The sampler saw {len(few.solver.rows):,} rows' terms, weighted to stand for all. Checked against all "
+        f"at {len(thetas)} draws, that puts its posterior off by {error:.2g} nats."
+    )
+    return (Note(text, "pass" if error <= ACCEPTABLE * len(process.covariance.free) else "inconclusive"),)
