@@ -231,6 +231,7 @@ class Posterior[M: Method]:
     private: ClassVar[tuple[str, ...]] = ()  # what the engine keeps among the draws beside the model's variables
     components: int = 1000  # the most draws that a prediction averages over
     exact_loo_rows: int = 500  # up to this many rows, tuned hyperparameters are retuned for every single row
+    refit_rows: float = float("inf")  # past this many, one row has too little pull for LOO to refit or retune for it
 
     def __init__(self, model: M, X: Array, y: Array, **extras: Array) -> None:
         self.model, self.X, self.y, self.extras = model, X, y, extras

@@ -80,7 +80,9 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     columns = ["elpd", "mean", "sd", "pit", "pareto_k", "refitted"]
     table = pd.DataFrame(values[rows], pd.Index(fit.data.rows[rows], name="row"), columns).astype({"refitted": bool})
     method = "closed form" if table["pareto_k"].isna().all() else "PSIS"
-    if fit.tuned and not fit.streamed and fit.posterior.closed_form:
+    if fit.tuned and len(y) > fit.posterior.refit_rows:
+        method += f", with {' and '.join(fit.tuned)} tuned once"
+    elif fit.tuned and not fit.streamed and fit.posterior.closed_form:
         each = "each row" if len(y) <= fit.posterior.exact_loo_rows else f"each of {FOLDS} folds"
         method += f", retuning {' and '.join(fit.tuned)} without {each}"
     elif count := table["refitted"].sum():
@@ -101,7 +103,8 @@ def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True
     if not posterior.closed_form and not fit.sample.draws:
         raise ValueError("leave-one-out needs draws, and this fit has none")
     with task("Leaving out each row") as progress:
-        retune = fit.tuned and not fit.streamed  # one row in a stream has no pull on what was tuned
+        refit = refit and N <= posterior.refit_rows
+        retune = fit.tuned and not fit.streamed and N <= posterior.refit_rows  # one row in many has no pull
         if retune and posterior.closed_form:
             yield from _retuned(fit, rows, progress)
         elif retune and refit:

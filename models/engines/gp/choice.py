@@ -126,7 +126,7 @@ def _neighbours(system: System, modes: list[Mode]) -> tuple[Neighbours, float, l
     error = solver.errors(theta, weights(system.mean, few.grams(theta[None])[1][0])[0])
     # Leaving out every row costs the cube of the reach for each, which many rows cannot afford.
     reaches = REACHES if rows <= 20_000 else REACHES[:-1]
-    size = next((size for size in SIZES if error(size) <= 2 * CLOSE), SIZES[-1])
+    size = next((size for size in SIZES if error(size) <= 2 * CLOSE), SIZES[1])
     reach = next((reach for reach in reaches if error(reach) <= CLOSE / 4), reaches[-1])
     return Neighbours(_points([theta]), size, reach, _points([mode.centre for mode in modes])), error(reach), modes
 

@@ -20,7 +20,7 @@ from .solvers.dense import Dense
 class DualPosterior(FixedPosterior[KernelRidge]):
     """Every variance of the process with noise λ is multiplied by σ²/λ, which is S/χ²(df) a posteriori."""
 
-    exact_loo_rows = 60
+    exact_loo_rows, refit_rows = 60, 2000
 
     @property
     def penalty(self) -> float:

@@ -28,6 +28,10 @@ class LogPosterior:
         low, self.centre, high = (self.covariance.hypers.quantiles(q).clip(-75, 75) for q in (0.16, 0.5, 0.84))
         self.width = np.where(high > low, (high - low) / 2, 3).clip(max=3)
 
+    @property
+    def seconds(self) -> float:
+        return self.process.solver.seconds
+
     def log_prior(self, U: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.covariance.hypers.log_prior(U)

@@ -12,7 +12,7 @@ from ...core.protocols import Evidence, Whitening
 from ...core.sample import Note, Progress, Sample, in_chains
 from ...core.threads import one_blas_thread
 from ...gp import GP
-from . import sampler
+from . import hamiltonian, sampler
 from .modes import LogPosterior, Mode, find_modes
 from .parallel import stage
 from .posterior import KernelPosterior
@@ -67,7 +67,11 @@ class SampledPosterior(KernelPosterior[GP]):
         start, covariance = time.perf_counter(), self.covariance
         before, after = self._shares()
         posterior, modes = self._search(stage(progress, 0, before))
-        run = sampler.sample(posterior, modes, rng, chains, draws, stage(progress, before, 1 - after))
+        run, given = None, (posterior, modes, rng, chains, draws, stage(progress, before, 1 - after))
+        with one_blas_thread():
+            if hamiltonian.suits(posterior, modes):
+                run = hamiltonian.sample(*given)
+        run = run or sampler.sample(*given)
         if run is None:
             text = "Independence Metropolis failed its own check, so NUTS ran instead."
             best, *others = sorted((mode.log_mass for mode in self.modes), reverse=True)
@@ -84,7 +88,7 @@ class SampledPosterior(KernelPosterior[GP]):
             floor = np.median(covariance.floor(thetas.T)) ** 0.5
             notes += (Note(f"The noise is too small to measure; the algebra takes its sd to be at least {floor:.2g}."),)
         seconds = {"sample": time.perf_counter() - start}
-        return Sample(in_chains(drawn, chains), "independence", run.stats, notes=notes, seconds=seconds)
+        return Sample(in_chains(drawn, chains), run.sampler, run.stats, notes=notes, seconds=seconds)
 
     def _shares(self) -> tuple[float, float]:
         """Of the time: what comes before the sampler, and what comes after it."""
@@ -92,7 +96,7 @@ class SampledPosterior(KernelPosterior[GP]):
         before, during, after = 60 * free**0.5 * solver.seconds + solver.setup, 400 * free * solver.seconds, 0.0
         if isinstance(solver, Vecchia):
             before, after = (6 * free + 36) * solver.seconds, CHECKED_DRAWS * solver.seconds
-            during *= min(1, (400 + 50 * free) / len(self.y))
+            during *= min(1, (200 + 35 * free) / len(self.y))
         return before / (before + during + after), after / (before + during + after)
 
     def marginal_likelihood(self, draws: Draws) -> Array:
@@ -118,6 +122,8 @@ class SampledPosterior(KernelPosterior[GP]):
         """By importance sampling: from the sampler's own proposals or, after another sampler, from fresh ones."""
         if not self.model.proper:
             return None
+        if sample.sampler == "hmc" and "log_evidence" in sample.stats:
+            return Evidence(float(sample.stats["log_evidence"].flat[0]), "estimated")
         log_weight = sample.stats.get("log_weight") if sample.sampler == "independence" else None
         if log_weight is None:
             rng = np.random.default_rng(0)

@@ -34,6 +34,7 @@ class Run:
     u: Array  # chain × draw × hyperparameter
     stats: Draws
     notes: tuple[Note, ...]
+    sampler: str = "independence"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def efficiency(log_weight: Array) -> float:
     return float(1 / np.square(special.softmax(log_weight)).sum() / len(log_weight))
 
 
-def _open_ended(progress: Progress, first: int, last: int) -> Progress:
+def open_ended(progress: Progress, first: int, last: int) -> Progress:
     """For these draws of a run whose end is not known in advance, so that it leaves room for more."""
     return stage(progress, first / (first + 400), last / (last + 400))
 
@@ -149,10 +150,10 @@ def _chains(
     U, lp = pilot.U[starts], pilot.lp[starts]
     log_weight, offered = lp - proposal.logpdf(U), np.empty(0)
     states, batches = [np.arange(chains)], []
-    step = draws or max(100, (4000 if posterior.process.solver.seconds < CHEAP else 1200) // chains)
+    step = draws or max(100, (4000 if posterior.seconds < CHEAP else 1200) // chains)
     while True:
         first, total = len(U), len(U) + step * chains
-        batch = Batch.of(posterior, proposal, rng, step * chains, _open_ended(progress, first, total))
+        batch = Batch.of(posterior, proposal, rng, step * chains, open_ended(progress, first, total))
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
@@ -195,7 +196,7 @@ def _walking_chains(
     states: list[tuple[Array, ...]] = []
     while True:
         step, made = draws or max(len(states) // 4, 1200 // chains, 25), len(states) * chains
-        batch = Batch.of(posterior, proposal, rng, step * chains, _open_ended(progress, made, made + step * chains))
+        batch = Batch.of(posterior, proposal, rng, step * chains, open_ended(progress, made, made + step * chains))
         for new in np.arange(step * chains).reshape(step, -1):
             log_weight = batch.lp[new] - batch.lq[new]
             jumped = log_weight + rng.exponential(size=chains) > lp - proposal.logpdf(u)
@@ -211,7 +212,7 @@ def _walking_chains(
         if draws or (ess > ENOUGH_ESS and r_hat < ENOUGH_R_HAT):
             break
         if len(states) * chains > 1.5 * PATIENCE:
-            if ess < ENOUGH_ESS / 2 and posterior.process.solver.seconds < CHEAP:
+            if ess < ENOUGH_ESS / 2 and posterior.seconds < CHEAP:
                 return None, [batch]
             break
     text = f"Independence Metropolis accepted {stats[1].mean():.0%} of its proposals, with random-walk steps between."

@@ -49,7 +49,7 @@ def thinned(process: Process, progress: Progress) -> tuple[Process, list[Mode]]:
     """The cheap stand-in and its modes. Each round's probes test the last round's weights before they join in."""
     solver, free = process.solver, len(process.covariance.free)
     assert isinstance(solver, Vecchia)
-    total, rows, starts = 400 + 50 * free, len(solver.X), solver.starts()
+    total, rows, starts = 200 + 35 * free, len(solver.X), solver.starts()
     if rows <= 1.5 * total:
         return process, find_modes(LogPosterior(process), starts)
     few = Process(sketch(solver, 2 * total), process.mean)

@@ -29,7 +29,7 @@ AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre a
 class ParzenPosterior(Posterior[NadarayaWatson]):
     closed_form = True
     components = 200
-    exact_loo_rows = 60
+    exact_loo_rows, refit_rows = 60, 2000
 
     def __init__(self, model: NadarayaWatson, X: Array, y: Array) -> None:
         super().__init__(model, X, y)
