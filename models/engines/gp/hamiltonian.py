@@ -19,10 +19,11 @@ from .sampler import CHEAP, ENOUGH_ESS, ENOUGH_R_HAT, PATIENCE, Run, open_ended
 
 type Force = Callable[[Array], Array]
 
-LEAST_FREE = 6  # with fewer hyperparameters, independence Metropolis learns the posterior sooner
+LEAST_FREE, MOST_LEARNABLE = 6, 14  # hyperparameters. Independence Metropolis is quicker below, and lost above.
 MOST_REGRESSED = 32  # with more, the regression costs more than the gradient that it stands for
 HEAT = 1.4  # the temperature of the warm-up, so that the regression sees the tails
-ROUNDS, LEAST_ACCEPTANCE = 5, 0.25
+ROUNDS = 5
+WELL_STEERED, LEAST_ACCEPTANCE = 0.77, 0.25  # shares of the trajectories that are accepted
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +109,8 @@ class Walkers:
 
     def step(self, u: Array, lp: Array, force: Force, heat: float = 1.0) -> tuple[Array, Array, Array]:
         """One trajectory from each point. Some are short, which frees a chain from where the regression is poor."""
-        rng, count = self.rng, 20 if isinstance(force, Regression) else 8
-        length = np.where(rng.random(len(u)) < 0.8, rng.uniform(1.1, 2.7, len(u)), rng.uniform(0.3, 1.1, len(u)))
+        rng, count = self.rng, (24 if self.posterior.seconds < CHEAP else 48) if isinstance(force, Regression) else 10
+        length = np.where(rng.random(len(u)) < 0.85, rng.uniform(1.2, 3.4, len(u)), rng.uniform(0.3, 1.2, len(u)))
         step, start = length[:, None] / count, heat**0.5 * rng.standard_normal(u.shape)
         with np.errstate(all="ignore"):
             end, p = u, start + step / 2 * (force(u) @ self.root)
@@ -120,15 +121,19 @@ class Walkers:
             accepted = there - lp + np.sum(start**2 - p**2, axis=1) / 2 > -heat * rng.exponential(size=len(u))
         return np.where(accepted[:, None], end, u), np.where(accepted, there, lp), accepted
 
-    def warm_up(self, progress: Progress) -> None:
-        for done in range(ROUNDS):
-            self.u, self.lp, _ = self.step(self.u, self.lp, self.force(), HEAT)
+    def warm_up(self, progress: Progress) -> float:
+        """Gives the share of the later trajectories that were accepted."""
+        shares, rounds = [], ROUNDS * (2 if self.states else 1)
+        for done in range(rounds):
+            self.u, self.lp, accepted = self.step(self.u, self.lp, self.force(), HEAT)
+            shares.append(accepted.mean())
             self.states.append(self.u)
             recent = np.vstack(self.states[(len(self.states) - 1) // 2 :])
             self.centre, trust = recent.mean(axis=0), len(recent) / (len(recent) + 2 * len(self.centre))
             spread = np.cov(np.linalg.solve(self.root, recent.T)) / HEAT
             self.root = self.root @ np.linalg.cholesky(trust * spread + (1 - trust) * np.eye(len(spread)))
-            progress((done + 1) / ROUNDS)
+            progress((done + 1) / rounds)
+        return float(np.mean(shares[2:]))
 
 
 def sample(
@@ -139,11 +144,36 @@ def sample(
     draws: int | None,
     progress: Progress,
 ) -> Run | None:
-    """None if the chains stick. Left to choose, it stops once it has enough."""
+    """None if the chains stick. Those that crawl are started again, once the walkers have seen where they went.
+
+    A posterior that bends too much for the regression is left to independence Metropolis, where that can learn it.
+    """
     walkers = Walkers(posterior, modes, rng)
-    walkers.warm_up(stage(progress, 0, 0.3))
-    progress, force = stage(progress, 0.3, 1), walkers.force()
-    starts = rng.choice(np.argsort(-walkers.lp)[: len(walkers.lp) // 2], chains)
+    learnable = posterior.seconds > CHEAP and len(posterior.centre) <= MOST_LEARNABLE
+    for last in False, True:
+        share = stage(progress, 0.8, 1) if last else stage(progress, 0, 0.8)
+        acceptance = walkers.warm_up(stage(share, 0, 0.3))
+        if learnable and (last or acceptance < WELL_STEERED):
+            break
+        U, lp, accepted, enough = _chains(walkers, chains, draws, last, stage(share, 0.3, 1))
+        if enough:
+            evidence = np.full(lp.shape, _bridged(posterior, U, lp, walkers))
+            note = Note(f"Hamiltonian Monte Carlo accepted {accepted.mean():.0%} of its proposals.")
+            return Run(U, {"lp": lp, "accepted": accepted, "log_evidence": evidence}, (note,), "hmc")
+        moved, visited = len(walkers.u) // 2, rng.choice(lp.size, len(walkers.u) // 2)
+        walkers.u[:moved], walkers.lp[:moved] = U.reshape(lp.size, -1)[visited], lp.ravel()[visited]
+    return None
+
+
+def _chains(
+    walkers: Walkers, chains: int, draws: int | None, last: bool, progress: Progress
+) -> tuple[Array, Array, Array, bool]:
+    """The states, their log densities, which were accepted, and whether they will do.
+
+    Left to choose, it stops once it has enough. A last attempt that is merely short is left for the diagnosis.
+    """
+    force, patience = walkers.force(), PATIENCE * ((6 if last else 2) if walkers.posterior.seconds < CHEAP else 1)
+    starts = walkers.rng.choice(np.argsort(-walkers.lp)[: len(walkers.lp) // 2], chains)
     u, lp, states = walkers.u[starts], walkers.lp[starts], list[tuple[Array, Array, Array]]()
     for _ in range(10):  # to cool
         u, lp, _ = walkers.step(u, lp, force)
@@ -155,17 +185,12 @@ def sample(
             open_ended(progress, made, made + step * chains)((done + 1) / step)
         U, values, accepted = (np.stack(each, axis=1) for each in zip(*states, strict=True))
         if accepted.size >= 200 and accepted.mean() < LEAST_ACCEPTANCE:
-            return None
+            return U, values, accepted, False
         ess, r_hat = mixing(np.moveaxis(U, 2, 0)) if not draws else (np.inf, 1.0)
         if ess > ENOUGH_ESS * max(0.75, 1 - accepted.size / PATIENCE / 4) and r_hat < ENOUGH_R_HAT:
-            break
-        if accepted.size > (4 if posterior.seconds < CHEAP else 1.5) * PATIENCE:
-            if ess < ENOUGH_ESS / 2 and posterior.seconds < CHEAP:
-                return None
-            break
-    evidence = np.full(values.shape, _bridged(posterior, U, values, walkers))
-    note = Note(f"Hamiltonian Monte Carlo accepted {accepted.mean():.0%} of its proposals.")
-    return Run(U, {"lp": values, "accepted": accepted, "log_evidence": evidence}, (note,), "hmc")
+            return U, values, accepted, True
+        if accepted.size > patience or (not last and accepted.size * ENOUGH_ESS > 2 * patience * ess):
+            return U, values, accepted, last and ess > ENOUGH_ESS / 6
 
 
 def _bridged(posterior: LogPosterior, U: Array, lp: Array, walkers: Walkers) -> float:
