@@ -4,6 +4,8 @@
 
     f(x) | t ~ N(m(x) + k'C⁻¹(t − m), k(x, x) − k'C⁻¹k)
 
+With another family, t ~ Family(f(X)) on the scale of its link, and f cannot be integrated out.
+
 The PyMC model is the definition. The default fit reaches the same posterior through a solver that suits the data.
 """
 
@@ -12,11 +14,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core.arrays import Array, as_arrays, centre_and_scale, varying
+from .core.arrays import Array, Draws, as_arrays, centre_and_scale, varying
 from .core.lazy import Model, pm, pt
-from .core.method import ENGINES, Problem, Referee
+from .core.method import ENGINES, Posterior, Problem, Referee
 from .core.observations import Observations
 from .core.spec import require
+from .parts.hyperparameters import Hyperparameters
 from .parts.inducing import Frozen, require_solver
 from .parts.kernels.composition import Kernel
 from .parts.kernels.covariance import Covariance
@@ -24,16 +27,20 @@ from .parts.kernels.defaults import filled
 from .parts.kernels.library import Matern52, MaternBlend
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
-from .referees import marginal_gp
-from .referees.process import KernelMethod
+from .referees import latent_gp, marginal_gp
+from .referees.process import MOST_ROWS
+
+NUTS_ROWS = 24  # of a family's model, that a validation samples
 
 
-class GP(KernelMethod):
+class GP(latent_gp.FamilyMethod):
     """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
 
-    `sigma` is the sd of the noise. `mean` is a number, a prior or a basis.
+    `sigma` is the sd of the noise. `mean` is a number, a prior or a basis. Left out, `family` is bernoulli for a
+    yes/no target, binomial given trials, and otherwise gaussian.
 
     >>> zoo.fit(GP(SE() + Periodic()), data)
+    >>> zoo.fit(GP(family="poisson"), counts)
     """
 
     kernel: Kernel | None = None
@@ -50,42 +57,52 @@ class GP(KernelMethod):
         r"f(x) \mid t, \theta, \sigma \sim \mathcal{N}(m(x) + k^\top C^{-1}(t - m),\ k(x, x) - k^\top C^{-1} k)",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         """`model.gp` is the `pm.gp` object, whose `conditional` predicts."""
         inputs, y = as_arrays(X, y)
-        spec = self.with_defaults(inputs, y)
+        spec = self.with_defaults(data := Observations(inputs, y, **extras))
         assert spec.kernel
         with pm.Model(coords=spec.coords(X)) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             mean, cov = mean_func(spec.mean), spec.kernel.cov_func(inputs, spec.recoding)
-            noise = spec.above_rounding(prior("sigma", spec.sigma) ** 2, cov, X)
-            if spec.is_latent(inputs):
-                share = spec.jitter_share(inputs)
-                model.gp = pm.gp.Latent(mean_func=mean, cov_func=cov + pm.gp.cov.WhiteNoise(pt.sqrt(share * noise)))
-                f = model.gp.prior("f", X, reparameterize=False, jitter=0.0, dims="row")
-                pm.Normal("y", f, pt.sqrt((1 - share) * noise), observed=t, dims="row")
+            dispersion = {name: prior(name, setting) for name, setting in spec.dispersion.items()}
+            if spec.family == "gaussian":
+                noise = spec.above_rounding(dispersion["sigma"] ** 2, cov, X)
+                model.gp = spec.observe(mean, cov, noise, X, t, data)
             else:
-                model.gp = pm.gp.Marginal(mean_func=mean, cov_func=cov)
-                model.gp.marginal_likelihood("y", X, t, sigma=pt.sqrt(noise), jitter=0.0, dims="row")
+                jitter = pm.gp.cov.WhiteNoise(pt.sqrt(latent_gp.JITTER * cov(X, diag=True).max()))
+                model.gp = pm.gp.Latent(mean_func=mean, cov_func=cov + jitter)
+                spec.distribution.observe(model.gp.prior("f", X, jitter=0.0, dims="row"), dispersion, t, **extras)
         return model
 
-    def with_defaults(self, X: Array, y: Array) -> Self:
-        """With a prior for all that was left out."""
+    def with_defaults(self, data: Observations) -> Self:
+        """With a family, and a prior for all that was left out."""
+        spec, X = self.with_family(data), data.X
+        family = spec.distribution
+        y, linked = family.start(data), family.link != "identity"
+        if linked:  # the rows' own values on the link's scale, about the family's centre and with an sd of 1 or more
+            y = family.centre_and_unit(data)[0] + (y - y.mean()) / max(y.std(), 1e-9) * max(y.std(), 1)
         kernel = self.kernel or (MaternBlend() if varying(X) > 1 else Matern52())
         level = self.mean if isinstance(self.mean, int | float) else None
         centre, sd = centre_and_scale(y)
         size = np.log(sd if level is None else np.hypot(sd, centre - level))  # what the kernel has to explain
         # The terms of a sum differ in size by orders of magnitude.
-        amplitude = LogNormal(float(size), 1.5) if len(kernel.terms()) == 1 else LogNormal(float(size - 1), 2.0)
-        return self.replaced(
+        single = LogNormal(float(size), 1.0 if linked else 1.5)
+        amplitude = single if len(kernel.terms()) == 1 else LogNormal(float(size - 1), single.sd + 0.5)
+        weight = 0.0 if data.weights is None else np.log(data.weights).mean()  # σ is the noise at a weight of 1
+        return spec.replaced(
             kernel=filled(kernel, self.recoding(X), y, amplitude=amplitude),
-            sigma=LogNormal(float(np.log(sd / 5)), 1.5) if self.sigma is None else self.sigma,
+            sigma=LogNormal(float(np.log(sd / 5) + weight / 2), 1.5)
+            if self.sigma is None and not linked
+            else self.sigma,
             mean=resolved_mean(self.mean, X, y, self.recoding),
         )
 
-    def resolve(self, X: Array, y: Array) -> Self:
+    def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
         """The engine settles the solver too."""
-        return self.resolved_by_engine(X, y) if GP in ENGINES else self.with_defaults(X, y)
+        if GP in ENGINES:
+            return self.resolved_by_engine(X, y, **extras)
+        return self.with_defaults(Observations(X, y, **extras))
 
     def check(self) -> None:
         require(isinstance(self.kernel, Kernel | None), "kernel", self.kernel, "a kernel such as SE()")
@@ -103,13 +120,54 @@ class GP(KernelMethod):
 
     # The closed form
 
+    @property
+    def is_gaussian(self) -> bool:
+        return self.family_name == "gaussian"
+
     def covariance(self, X: Array) -> Covariance:
+        """With another family it has no noise."""
         assert self.kernel, "the GP is not resolved"
-        return Covariance(self.kernel, self.sigma, X, self.recoding)
+        return Covariance(self.kernel, self.sigma if self.is_gaussian else 0.0, X, self.recoding)
+
+    def is_latent(self, X: Array) -> bool:
+        return super().is_latent(X) if self.is_gaussian else len(X) <= MOST_ROWS
+
+    def plain(self, data: Observations) -> Posterior[Self]:
+        if self.is_gaussian:
+            return super().plain(data)
+        return latent_gp.GivenFunction(self, data.X, data.y, **data.extras)
+
+    def prior_functions(
+        self, X_new: Array, size: int, rng: np.random.Generator, data: Observations
+    ) -> tuple[Array, Array] | None:
+        drawn = super().prior_functions(X_new, size, rng, data)
+        if drawn is None or self.is_gaussian:
+            return drawn
+        y = self.around(drawn[0], Hyperparameters(self.dispersion).draw(rng, size))
+        return y.loc, np.broadcast_to(y.scale, y.loc.shape)
+
+    def log_prior(self, draws: Draws, data: Observations) -> Array | None:
+        own = None if self.is_gaussian else Hyperparameters(self.dispersion).log_density(draws)
+        terms = [term for term in (super().log_prior(draws, data), own) if term is not None]
+        return np.sum(terms, axis=0) if terms else None
+
+    def affordable(self, problem: Problem[Self]) -> Problem[Self]:
+        if not self.is_gaussian:
+            return problem.on_at_most(NUTS_ROWS)
+        return super().affordable(problem)
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
-        """Quadrature takes three hyperparameters: the noise and an amplitude first."""
+        """Quadrature takes three hyperparameters, the noise and an amplitude first; or a family's f at three rows."""
         problem = Problem(self.replaced(solver="dense"), problem.data, problem.reductions)
+        if not self.is_gaussian:
+            assert self.kernel
+            covariance, dispersion = self.covariance(problem.data.X), Hyperparameters(self.dispersion)
+            kernel = covariance.pinned(self.kernel, covariance.at(covariance.hypers.quantiles(0.5)), [])[0]
+            medians = {name: float(x.ppf(0.5)) for name, x in dispersion.priors.items()}
+            if medians or covariance.hypers:
+                fixed = problem.method.replaced(kernel=kernel, **medians)
+                problem = problem.reduced("with the hyperparameters fixed at their priors' medians", fixed)
+            return problem.on_at_most(latent_gp.MOST_ROWS)
         if not self.covariance(problem.data.X).hypers:
             return super().solvable(problem)
         problem = problem.on_at_most(marginal_gp.MOST_ROWS)
@@ -125,4 +183,6 @@ class GP(KernelMethod):
         return problem.reduced(words, problem.method.replaced(kernel=kernel, sigma=sigma))
 
     def referee(self, data: Observations) -> Referee | None:
+        if not self.is_gaussian:
+            return latent_gp.referee(self, data)
         return super().referee(data) if self.is_latent(data.X) else marginal_gp.MarginalGP(self, data).referee()

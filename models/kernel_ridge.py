@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from .core.arrays import Array, Draws, as_arrays
 from .core.comparison import NEARBY, Comparison, tuning
 from .core.inputs import Recoding
-from .core.lazy import Model, pm, pt
+from .core.lazy import Model, pm
 from .core.observations import Observations
 from .core.spec import require
 from .parts.inducing import Frozen, require_solver
@@ -50,32 +50,25 @@ class KernelRidge(KernelMethod):
         r"a = (K + \lambda I)^{-1}(t - b), \quad y(x) = b + k(x)^\top a",
     )
     flat_mean = True
+    accepts = ("weights", "offset")  # a known error would not stretch with σ
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         """`model.gp` is the `pm.gp` object, whose `conditional` predicts."""
         inputs, y = as_arrays(X, y)
-        spec = self.resolve(inputs, y)
+        spec = self.resolve(inputs, y, **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             sigma, penalty = prior("sigma", spec.sigma or LogFlat()), prior("penalty", spec.penalty)
             mean, k = mean_func(spec.mean, flat=True), spec.kernel.cov_func(inputs, spec.recoding)
-            scale, noise = sigma**2 / penalty, spec.above_rounding(penalty, k, X)  # the noise variance is their product
-            if spec.is_latent(inputs):
-                share = spec.jitter_share(inputs)
-                model.gp = pm.gp.Latent(
-                    mean_func=mean, cov_func=scale * (k + pm.gp.cov.WhiteNoise(pt.sqrt(share * noise)))
-                )
-                f = model.gp.prior("f", X, reparameterize=False, jitter=0.0, dims="row")
-                pm.Normal("y", f, pt.sqrt((1 - share) * scale * noise), observed=t, dims="row")
-            else:
-                model.gp = pm.gp.Marginal(mean_func=mean, cov_func=scale * k)
-                model.gp.marginal_likelihood("y", X, t, sigma=pt.sqrt(scale * noise), jitter=0.0, dims="row")
+            scale = sigma**2 / penalty
+            noise = scale * spec.above_rounding(penalty, k, X)
+            model.gp = spec.observe(mean, scale * k, noise, X, t, Observations(inputs, y, **extras))
         return model
 
-    def resolve(self, X: Array, y: Array) -> Self:
+    def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
         complete = self.mean is not None and self.kernel == filled(self.kernel, X, y, amplitude=1.0, raw=True)
         resolved = complete and not self.tuned and self.mean == resolved_mean(self.mean, X, y, self.recoding)
-        return self if resolved else self.resolved_by_engine(X, y)
+        return self if resolved else self.resolved_by_engine(X, y, **extras)
 
     def usable(self, recoding: Recoding) -> Recoding:
         raw = self.penalty is not None and any(isinstance(leaf, Linear) for leaf in self.kernel.leaves)
@@ -116,10 +109,10 @@ class KernelRidge(KernelMethod):
     def leave_one_out_loss(self, data: Observations) -> float:
         """N/2 times the log of the squared error."""
         predicted = self.plain(data).held_out(np.arange(len(data)), {"sigma": np.ones(1)}).loc[0]
-        return len(data) / 2 * np.log(np.square(data.y - predicted).sum())
+        return len(data) / 2 * np.log(np.average(np.square(data.y - predicted), weights=data.weights))
 
     def audit(self, given: Self, data: Observations) -> Iterator[Comparison]:
-        if len(data) < 4 or not given.tuned or not self.penalty:
+        if not 4 <= len(data) <= PENALTY_ROWS or not given.tuned or not self.penalty:
             return
         own, covariance = self.leave_one_out_loss(data), self.covariance(data.X)
         if "penalty" in given.tuned:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Array, Draws, centre_and_scale
+from ..core.arrays import Array, Draws, centre_and_scale, count
 from ..core.inputs import Recoding
 from ..core.lazy import pm
 from ..core.spec import Spec, is_number, require
@@ -101,6 +101,13 @@ class Mean:
         """H, with a column for each element of β."""
         ones = np.ones((len(X), min(self.size, 1)))
         return self.unit * (np.hstack([ones, self.terms.columns(X)]) if self.terms else ones)
+
+    def at(self, X: Array, draws: Draws) -> Array:
+        """The mean function at these rows, under each draw of `intercept` and `w`."""
+        if not self.size:
+            return np.full((count(draws), len(X)), self.offset)
+        raw = np.column_stack([draws["intercept"] - self.offset, *([draws["w"]] if self.terms else [])])
+        return self.offset + (self.columns(X) @ np.linalg.solve(self.to_raw, raw.T)).T
 
     def named(self, beta: Array) -> Draws:
         """`intercept` and `w` in the user's units, from β along the last axis."""

@@ -12,7 +12,8 @@ from ..core.lazy import pm
 from ..core.method import Referee
 from ..core.mixture import Mixture
 from ..core.observations import Observations
-from .process import KernelMethod
+from ..parts.noise import RowNoise
+from .process import KernelMethod, without_offset
 from .quadrature import Quadrature
 
 MOST_ROWS = 30  # NUTS on the model costs the cube of this
@@ -32,11 +33,13 @@ class MarginalGP:
     def _grams(self, U: Array, probes: Array) -> tuple[Array, Array, Array]:
         """log det C, S'C⁻¹S for S = [H, t, k(X, probes)], and k(probes, probes), at each point."""
         covariance, X = self.covariance, self.data.X
-        R = np.column_stack([self.mean.columns(X), self.data.y - self.mean.offset])
+        R = np.column_stack([self.mean.columns(X), without_offset(self.data) - self.mean.offset])
         thetas = covariance.at(U)
         noise, shapes, variance = covariance.noise(thetas.T), thetas.copy(), np.ones(len(U))
         shapes[:, -1] = 1
-        if len(covariance.terms) == 1:  # the amplitudes only scale K
+        rows = RowNoise.of(self.data.weights, self.data.se)
+        root = np.broadcast_to(rows.share**-0.5, len(X))  # scaled by it, every row has the same σ
+        if len(covariance.terms) == 1 and self.data.se is None:  # the amplitudes only scale K
             amplitudes = [slots["amplitude"].start for slots in covariance.slots]
             variance, shapes[:, amplitudes] = np.square(thetas[:, amplitudes]).prod(axis=1), 1
         size = R.shape[1] + len(probes)
@@ -44,9 +47,9 @@ class MarginalGP:
         both, n = np.vstack([X, probes]), len(X)
         for shape, at in groups(shapes):
             K = covariance.matrix(shape, both, both)
-            values, Q = np.linalg.eigh(K[:n, :n])
+            values, Q = np.linalg.eigh(root[:, None] * (K[:n, :n] + rows.known * np.eye(n)) * root)
             spectrum = variance[at, None] * values.clip(0) + noise[at, None]
-            S = Q.T @ np.hstack([R, K[:n, n:]])
+            S = (Q.T * root) @ np.hstack([R, K[:n, n:]])
             log_det[at] = np.log(spectrum).sum(axis=1)
             G[at] = ((1 / spectrum) @ (S[:, :, None] * S[:, None]).reshape(n, -1)).reshape(-1, size, size)
             prior[at] = variance[at, None, None] * K[n:, n:]
@@ -100,7 +103,7 @@ class MarginalGP:
             made = self.covariance.named(self.covariance.at(U)) | mean.named(both[:, : mean.size])
             return {name: made[name] for name in self.method.reported(made)} | {"f": mean.offset + both[:, mean.size :]}
 
-        model = self.method.build(self.data.X, self.data.y)
+        model = self.method.build(self.data.X, self.data.y, **self.data.extras)
         with pm.Model(model=None):  # only its mean and covariance are wanted, so that it costs NUTS no gradient
             conditional = model.gp.conditional("f", self.probes, jitter=0.0).owner
         for name, moment in zip(("f_mean", "f_covariance"), conditional.op.dist_params(conditional), strict=True):

@@ -31,7 +31,7 @@ from ..parts.noise import RowNoise
 
 MOST_ROWS = 10_000  # of the PyMC model, and inputs of a joint draw
 LATENT_ROWS = 1000  # up to here, a model whose kernel is fixed has f among its variables
-VALIDATED_ROWS, REFEREED_ROWS = 2000, 300
+VALIDATED_ROWS, FIXED_VALIDATED_ROWS, REFEREED_ROWS = 320, 1000, 300
 PROBES = 8
 
 
@@ -91,10 +91,38 @@ class KernelMethod(Method):
         """Whether f is a variable of the model. Otherwise it is integrated out."""
         return len(X) <= LATENT_ROWS and not self.covariance(X).hypers
 
-    def jitter_share(self, X: Array) -> float:
-        """K is singular to rounding, so a model that samples f counts this share of the noise variance as part of f."""
-        covariance = self.covariance(X)
-        return max(float(covariance.floor(covariance.fixed) / covariance.noise(covariance.fixed)) / 2, 1e-6)
+    def jitter_share(self, data: Observations) -> Array:
+        """K is singular to rounding, so a model that samples f counts a sliver of the noise as part of f.
+
+        It is the same variance in every row, and this share of each row's noise.
+        """
+        covariance, noise = self.covariance(data.X), RowNoise.of(data.weights, data.se)
+        variance = np.broadcast_to(noise.variance(covariance.noise(covariance.fixed)), len(data))
+        least = variance.min()
+        return np.clip(covariance.floor(covariance.fixed) / 2, 1e-6 * least, least / 2) / variance
+
+    def observe(
+        self,
+        mean: "pm.gp.mean.Mean",
+        cov: "pm.gp.cov.Covariance",
+        noise: Tensor,
+        X: Tensor,
+        t: Tensor,
+        data: Observations,
+    ) -> "pm.gp.Latent | pm.gp.Marginal":
+        """The variable `y`: the process plus Gaussian noise, whose variance is `noise`/weight + se²."""
+        rows = {name: pm.Data(name, values.astype(float), dims="row") for name, values in data.extras.items()}
+        if "weights" in rows or "se" in rows:
+            noise = noise / rows.get("weights", 1.0) + rows.get("se", 0.0) ** 2
+        if not self.is_latent(data.X):
+            gp, observed = pm.gp.Marginal(mean_func=mean, cov_func=cov), t - rows["offset"] if "offset" in rows else t
+            gp.marginal_likelihood("y", X, observed, sigma=pt.sqrt(noise), jitter=0.0, dims="row")
+            return gp
+        jitter = self.jitter_share(data).max() * pt.min(noise)
+        gp = pm.gp.Latent(mean_func=mean, cov_func=cov + pm.gp.cov.WhiteNoise(pt.sqrt(jitter)))
+        f = gp.prior("f", X, reparameterize=False, jitter=0.0, dims="row")
+        pm.Normal("y", f + rows["offset"] if "offset" in rows else f, pt.sqrt(noise - jitter), observed=t, dims="row")
+        return gp
 
     @staticmethod
     def above_rounding(variance: Tensor, cov: "pm.gp.cov.Covariance", X: Tensor) -> Tensor:
@@ -103,8 +131,8 @@ class KernelMethod(Method):
 
     # The closed form
 
-    def plain(self, data: Observations) -> "ConditionalGaussian[Self]":
-        return ConditionalGaussian(self, data.X, data.y)
+    def plain(self, data: Observations) -> Posterior[Self]:
+        return ConditionalGaussian(self, data.X, data.y, **data.extras)
 
     def prior_functions(
         self, X_new: Array, size: int, rng: np.random.Generator, data: Observations
@@ -125,7 +153,11 @@ class KernelMethod(Method):
         return covariance.hypers.log_density(dict(zip(covariance.hypers.settings, covariance.of(draws).T, strict=True)))
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
-        return problem.on_at_most(VALIDATED_ROWS)
+        """A solver that was frozen for many rows has no meaning on a few, and measures its own error in the fit."""
+        most = VALIDATED_ROWS if self.covariance(problem.data.X).hypers else FIXED_VALIDATED_ROWS
+        if len(problem.data) > most and not isinstance(self.solver, str):
+            problem = problem.reduced("with the dense solver", self.replaced(solver="dense"))
+        return problem.on_at_most(most)
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         return problem.on_at_most(REFEREED_ROWS)
@@ -140,11 +172,11 @@ class KernelMethod(Method):
         mean, given = self.mean_for(data.y), _Given(self.covariance(data.X), self.mean_for(data.y), data)
         centre, spread = given.joint(data.X[rows])
         # The model's f holds a sliver of the noise, which leans towards the row's own target.
-        share, p = self.jitter_share(data.X), mean.size
-        kept = np.append(np.ones(p), np.full(len(rows), 1 - share))
-        centre = kept * centre + np.append(np.zeros(p), share * (data.y[rows] - mean.offset))
-        spread = np.outer(kept, kept) * spread + np.diag((1 - kept) * (1 - share) * given.noise)
-        with self.build(data.X, data.y) as model:
+        share, p = self.jitter_share(data)[rows], mean.size
+        kept = np.append(np.ones(p), 1 - share)
+        centre = kept * centre + np.append(np.zeros(p), share * (without_offset(data)[rows] - mean.offset))
+        spread = np.outer(kept, kept) * spread + np.diag((1 - kept) * kept * np.append(np.zeros(p), given.each[rows]))
+        with self.build(data.X, data.y, **data.extras) as model:
             pm.Deterministic("f_at", model["f"][rows])
 
         def draw(rng: np.random.Generator, size: int) -> Draws:
@@ -158,7 +190,7 @@ class KernelMethod(Method):
 
     def reported(self, draws: Draws) -> list[str]:
         assert self.kernel
-        return [name for name in (*self.kernel.names, "sigma", "intercept", "w", "f") if name in draws]
+        return [name for name in (*self.kernel.names, "sigma", "df", "shape", "intercept", "w", "f") if name in draws]
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:
         rows: Labels = {"f": ("row", [str(row) for row in range(len(X))])} if self.is_latent(X) else {}
@@ -177,9 +209,10 @@ class _Given:
         self.covariance, self.mean, self.X = covariance, mean, data.X
         self.theta = covariance.fixed if theta is None else theta
         self.noise = float(covariance.noise(self.theta))
-        C = covariance.matrix(self.theta, data.X, data.X) + self.noise * np.eye(len(data))
+        self.each = np.broadcast_to(RowNoise.of(data.weights, data.se).variance(self.noise), len(data))
+        C = covariance.matrix(self.theta, data.X, data.X) + np.diag(self.each)
         self.L = np.linalg.cholesky(C)
-        self.H, t = self.whitened(mean.columns(data.X)), self.whitened(data.y - mean.offset)
+        self.H, t = self.whitened(mean.columns(data.X)), self.whitened(without_offset(data) - mean.offset)
         self.A = self.H.T @ self.H + (not mean.flat) * np.eye(mean.size)
         self.beta = np.linalg.solve(self.A, self.H.T @ t)
         self.residual = t - self.H @ self.beta
@@ -260,8 +293,11 @@ class ConditionalGaussian[M: KernelMethod](Posterior[M]):
         """Given f if the model has it. Otherwise the rows are one observation, so each is given the others."""
         if not self._holds_f(draws):
             return self.held_out(rows, draws)
-        variance = (1 - self.model.jitter_share(self.X)) * self.covariance.noise(self.covariance.fixed)
-        return Mixture(draws["f"][:, rows], self.model.stretch(draws) * np.sqrt(variance))
+        variance = (1 - self.model.jitter_share(self.data)) * self.noise.variance(
+            self.covariance.noise(self.covariance.fixed)
+        )
+        f = draws["f"] + self.extras.get("offset", 0.0)
+        return Mixture(f[:, rows], self.model.stretch(draws) * np.sqrt(variance[rows]))
 
     def functions(self, X_new: Array, draws: Draws, rng: np.random.Generator) -> Array:
         require_joint(X_new)
@@ -284,6 +320,10 @@ class ConditionalGaussian[M: KernelMethod](Posterior[M]):
         variance = np.ravel(self.model.stretch(draws)) ** 2
         free = len(self.y) - self.mean.flat * self.mean.size
         return -(log_det + misfit / variance + free * np.log(variance) + len(self.y) * LOG_2PI) / 2
+
+
+def without_offset(data: Observations) -> Array:
+    return data.y if data.offset is None else data.y - data.offset
 
 
 def require_joint(X: Array) -> None:

@@ -1,16 +1,17 @@
 """The engines of the Gaussian process and kernel ridge."""
 
 from ...core.arrays import Array
-from ...core.method import ENGINES, Engine
+from ...core.method import ENGINES, Engine, Posterior
 from ...core.observations import Observations
 from ...gp import GP
 from ...kernel_ridge import KernelRidge
 from ...referees.process import KernelMethod
 from .choice import settled
 from .dual import DualPosterior
-from .fixed import FixedPosterior
+from .latent import LatentPosterior
 from .posterior import KernelPosterior
-from .sampled import SampledPosterior
+from .propagation import settled_for_family
+from .sampled import gaussian_posterior
 from .tuning import tuned
 
 MAX_ROWS, MAX_INPUTS, MAX_RIDGE_INPUTS = 20_000_000, 200, 2000
@@ -20,10 +21,12 @@ def _with_solver[M: KernelMethod](spec: M, data: Observations) -> M:
     return spec.replaced(solver=settled(spec.solver, KernelPosterior(spec, data).system))
 
 
-def _gp(model: GP, data: Observations) -> KernelPosterior[GP]:
+def _gp(model: GP, data: Observations) -> Posterior[GP]:
     require_size(data.X, MAX_INPUTS, "a GP")
-    spec = _with_solver(model.with_defaults(data.X, data.y), data)
-    return SampledPosterior(spec, data) if spec.covariance(data.X).hypers else FixedPosterior(spec, data)
+    spec = model.with_defaults(data)
+    if not spec.is_gaussian:
+        return LatentPosterior(spec.replaced(solver=settled_for_family(spec, data)), data)
+    return gaussian_posterior(_with_solver(spec, data), data)
 
 
 def _kernel_ridge(model: KernelRidge, data: Observations) -> DualPosterior:

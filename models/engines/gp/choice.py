@@ -28,17 +28,20 @@ CLOSE = 0.01  # nats a row: as much as a mean that is off by a seventh of a pred
 SIZES, REACHES = (16, 24, 32), (32, 64, 128, 256)  # the neighbours that are tried, in the likelihood and to predict
 
 
-def settled(choice: Choice, system: System) -> Choice:
-    """The choice with any approximation frozen. Refuses what the solver cannot do."""
+def settled(choice: Choice, system: System, sweeping: bool = False) -> Choice:
+    """The choice with any approximation frozen. Refuses what the solver cannot do.
+
+    `sweeping` says that it will be solved many times even if its hyperparameters are fixed.
+    """
     rows, inputs = system.X.shape
     if choice == "dense":
         require_dense(system.X, 'use solver="auto"')
     if choice == "state-space" and not system.is_markov:
         raise ValueError(
             "the state-space solver takes one input and a sum of Exponential, Matern32 or Matern52 kernels, "
-            "with no weights or known errors"
+            "with the gaussian family and no weights or known errors"
         )
-    small = rows <= min(DENSE_ROWS if system.covariance.hypers else FIXED_DENSE_ROWS, most_rows(inputs))
+    small = rows <= min(DENSE_ROWS if system.covariance.hypers or sweeping else FIXED_DENSE_ROWS, most_rows(inputs))
     if choice not in ("auto", "low-rank", "neighbours") or (choice == "auto" and (small or system.is_markov)):
         return choice
     with one_blas_thread():

@@ -59,16 +59,17 @@ class DualPosterior(FixedPosterior[KernelRidge]):
     @cached_property
     def dual(self) -> Array:
         """The dual weights, a = (K + λI)⁻¹(t − b)."""
-        solved = self._solve(self.process.solver.R)
+        solved = self.process.solver.precision(np.arange(len(self.y)))(self.theta)[0]
         beta = weights(self.mean, self.process.grams(self.theta[None])[1][0])[0]
         return solved[:, -1] - solved[:, :-1] @ beta
 
     def _solve(self, B: Array) -> Array:
-        assert isinstance(self.process.solver, Dense)
+        if not isinstance(self.process.solver, Dense):
+            raise ValueError('the equivalent kernel needs the dense solver; use solver="dense"')
         return self.process.solver.solve(self.theta, B)
 
     def equivalent_kernel(self, X_new: ArrayLike) -> Array:
-        """The weight of each training log_posterior in each prediction: y(x) = Σ k̂(x, xₙ)·tₙ, about a fixed mean."""
+        """The weight of each training target in each prediction: y(x) = Σ k̂(x, xₙ)·tₙ, about a fixed mean."""
         X_new, H = as_inputs(X_new), self.mean.columns(self.X)
         smoother, solved = self._solve(self.covariance.matrix(self.theta, self.X, X_new)).T, self._solve(H)
         return smoother + (self.mean.columns(X_new) - smoother @ H) @ np.linalg.solve(H.T @ solved, solved.T)
@@ -77,6 +78,8 @@ class DualPosterior(FixedPosterior[KernelRidge]):
         return super().estimate() | {"sigma": self.sigma, "penalty": self.model.penalty or 0.0, "dual": self.dual}
 
     def point(self, X_new: Array) -> Array:
+        if not isinstance(self.process.solver, Dense):
+            return super().point(X_new)
         beta = weights(self.mean, self.process.grams(self.theta[None])[1][0])[0]
         parts = [
             self.covariance.matrix(self.theta, X_new[at], self.X) @ self.dual for at in chunks(len(X_new), len(self.y))
@@ -97,7 +100,8 @@ class DualPosterior(FixedPosterior[KernelRidge]):
             return super().held_out(rows, draws)
         error, variance = self.process.held_out(self.theta[None], rows)
         others = (self.misfit - error**2 / variance).clip(0)  # S without the row
-        return _student(self.y[rows] - error, (variance - self.penalty).clip(0), self.penalty, others, self.df - 1)
+        noise = self.noise.take(rows).variance(self.penalty)
+        return _student(self.y[rows] - error, (variance - noise).clip(0), noise, others, self.df - 1)
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         return Sample({}, "exact", independent=True) if self.degenerate else super().draw(rng, chains, draws, progress)
@@ -107,7 +111,7 @@ class DualPosterior(FixedPosterior[KernelRidge]):
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
         text = "The mean alone fits these rows exactly, which leaves nothing to estimate the noise from."
-        return [Note(text, "inconclusive")] if self.degenerate else []
+        return [Note(text, "inconclusive")] if self.degenerate else super().notes(features)
 
     def marginal_likelihood(self, draws: Draws) -> Array:
         variance = np.ravel(self.model.stretch(draws)) ** 2

@@ -33,28 +33,30 @@ class FixedPosterior[M: KernelMethod](KernelPosterior[M]):
             self.theta, self.X if self.latent else self.X[[len(self.y) // 2]], beta, rng, stretch
         )
         if self.latent:  # the model's f takes its share of each row's noise
-            share = self.model.jitter_share(self.X)
-            sd = stretch * np.sqrt(share * (1 - share) * self.covariance.noise(self.theta))
-            f += share * (self.y - f) + sd * rng.standard_normal(f.shape)
+            share, noise = self.model.jitter_share(self.data), self.noise.variance(self.covariance.noise(self.theta))
+            f += share * (self.system.y - f) + stretch * np.sqrt(share * (1 - share) * noise) * rng.standard_normal(
+                f.shape
+            )
         return Sample(in_chains(drawn | self.mean.named(beta) | {"f": f}, chains), "exact", independent=True)
 
     def stretch_in(self, model: Model) -> Tensor | float:
         return 1.0
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:
-        """Along the eigenvectors of K, the elements of f are independent given the mean."""
+        """Along the eigenvectors of K, in units of the noise, the elements of f are independent given the mean."""
         stretch = self.stretch_in(model)
         if "f" not in model:
             return self.mean_whitening(stretch)
-        share, noise = self.model.jitter_share(self.X), self.covariance.noise(self.theta)
-        values, Q = np.linalg.eigh(self.covariance.matrix(self.theta, self.X, self.X))
-        signal, noise = values.clip(0) + share * noise, (1 - share) * noise
-        pull = noise / (signal + noise)  # from the data towards the mean
-        centre = pull * ((model.gp.mean_func(model["X"]) - self.y) @ Q)
-        return [*self.mean_whitening(stretch), Whitening(("f",), self.y, Q, centre, stretch * np.sqrt(signal * pull))]
+        share, noise = self.model.jitter_share(self.data), self.noise.variance(self.covariance.noise(self.theta))
+        K, unit, t = self.covariance.matrix(self.theta, self.X, self.X), np.sqrt((1 - share) * noise), self.system.y
+        signal, Q = np.linalg.eigh((K + np.diag(share * noise)) / np.outer(unit, unit))
+        signal = signal.clip((share / (1 - share)).min())
+        centre = ((model.gp.mean_func(model["X"]) - t) / unit) @ Q / (1 + signal)  # from the data towards the mean
+        f = Whitening(("f",), t, unit[:, None] * Q, centre, stretch * np.sqrt(signal / (1 + signal)))
+        return [*self.mean_whitening(stretch), f]
 
     def marginals(self) -> Mapping[str, Marginal]:
-        if not self.latent or self.model.jitter_share(self.X) > 1e-5:
+        if not self.latent or self.model.jitter_share(self.data).max() > 1e-5:
             return {}
         return {"f": self._mixture(*self.process.latent(self.theta[None], self.X), 0.0, None)}
 

@@ -121,6 +121,8 @@ def _starts(posterior: LogPosterior) -> Iterator[Array]:
     """Rival explanations, from a wiggly curve with little noise to noise alone; then the best of the prior's."""
     covariance, solver = posterior.covariance, posterior.process.solver
     spread = float(centre_and_scale(solver.R[:, -1])[1])
+    if np.ndim(known := solver.noise.known):  # a row with a vast error may lie anywhere
+        spread = float(centre_and_scale(solver.R[known <= 4 * np.median(known), -1])[1])
     count = int(np.clip(0.1 / solver.seconds / len(posterior.centre) ** 0.5, 4, 8))
     explanations = [(0, 1, 0.3), (-1.2, 1, 0.05), (1.2, 0.5, 0.9), (-2.2, 1, 0.2), (-0.6, 0.1, 1)]
     for index, (reach, signal, noise) in enumerate(explanations[:count]):
@@ -207,10 +209,18 @@ def _along_period(posterior: LogPosterior, modes: list[Mode], j: int, span: floa
 
 
 def climb(
-    posterior: LogPosterior, u: Array, root: Array, known: list[Mode], steps: int = 300, slope: float = 0.01
+    posterior: LogPosterior,
+    u: Array,
+    root: Array,
+    known: list[Mode],
+    steps: int = 300,
+    slope: float = 0.01,
+    progress: Progress = lambda done: None,
 ) -> Mode | None:
     """BFGS over u + root·z, so that its first steps stay in the basin. None once it is bound for a known mode."""
     from scipy.optimize import OptimizeResult, minimize
+
+    taken = itertools.count(1)
 
     def loss(z: Array) -> tuple[float, Array]:
         value, gradient = posterior.gradient(u + root @ z)
@@ -220,6 +230,7 @@ def climb(
         return any(mode.distance(u + root @ z) < 1 + len(u) ** 0.5 / 2 and height < mode.height for mode in known)
 
     def stop_if_known(intermediate_result: OptimizeResult) -> None:
+        progress(1 - 0.9 ** next(taken))
         if is_known(intermediate_result.x, -intermediate_result.fun):
             raise StopIteration
 

@@ -11,7 +11,7 @@ from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
 from ...core.sample import Note
-from ...referees.process import ConditionalGaussian, KernelMethod, require_joint
+from ...referees.process import ConditionalGaussian, KernelMethod, require_joint, without_offset
 from .choice import DENSE_ROWS
 from .process import Process, weights
 from .system import System
@@ -27,7 +27,7 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
 
     @cached_property
     def system(self) -> System:
-        return System(self.covariance, self.mean, self.X, self.y, self.noise)
+        return System(self.covariance, self.mean, self.X, without_offset(self.data), self.noise)
 
     @cached_property
     def process(self) -> Process:
@@ -50,7 +50,8 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
 
     def held_out(self, rows: Array, draws: Draws | None) -> Mixture:
         thetas = self.covariance.of(draws)
-        (error, variance), noise = self.process.held_out(thetas, rows), self._noise(thetas)
+        error, variance = self.process.held_out(thetas, rows)
+        noise = self.noise.take(rows).variance(self._noise(thetas))
         return self._mixture(self.y[rows] - error, (variance - noise).clip(0), noise, draws)
 
     @cached_property

@@ -38,6 +38,7 @@ class Process:
             return (log_det, G) if np.isfinite(log_det + G.sum()) else (np.inf, np.eye(width))
 
         new = [key for key in dict.fromkeys(keys) if key not in self._memo]
+        self.solver.prepare(lambda done: None)
         self._memo |= zip(new, each(gram, new, self.solver, progress=progress), strict=True)
         log_dets, Gs = zip(*(self._memo[key] for key in keys), strict=True)
         return np.array(log_dets), np.array(Gs)
@@ -53,6 +54,7 @@ class Process:
             residual = np.append(-beta, 1)
             return np.outer(residual, residual) + np.pad(root @ root.T, (0, 1))
 
+        self.solver.prepare(lambda done: None)
         gram, gradient = self.solver.gradient(theta, weigh)
         return float(integrated(self.mean, len(self.solver.X), *gram)), gradient
 

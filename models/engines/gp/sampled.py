@@ -8,18 +8,20 @@ import numpy as np
 
 from ...core.arrays import Array, Draws, spaced
 from ...core.lazy import Model
+from ...core.observations import Observations
 from ...core.protocols import Evidence, Whitening
 from ...core.sample import Note, Progress, Sample, in_chains
 from ...core.threads import one_blas_thread
 from ...gp import GP
 from . import hamiltonian, sampler
+from .fixed import FixedPosterior
 from .modes import LogPosterior, Mode, find_modes
 from .parallel import stage
 from .posterior import KernelPosterior
 from .solvers.dense import Dense
 from .solvers.neighbours import Vecchia
 from .solvers.state_space import StateSpace
-from .thinning import checked, thinned
+from .thinning import checked, probes, thinned
 
 SMALL = 100  # rows, up to which PyMC's own gradient is the faster
 PILOT_ROWS = 20_000
@@ -33,16 +35,17 @@ class SampledPosterior(KernelPosterior[GP]):
         least = 100 if len(self.y) <= 2000 else 32
         return int(np.clip(0.15 / self.process.solver.seconds, least, 1000 if len(self.y) < 50_000 else 100))
 
+    starts: Sequence[Mode] = ()  # where the modes are known to be
     _found: tuple[LogPosterior, list[Mode]] | None = None
 
     def _search(self, progress: Progress = lambda done: None) -> tuple[LogPosterior, list[Mode]]:
         """What the sampler evaluates, and its modes. On very many rows the search starts where a few of them point."""
         if self._found is None:
             process = self.process
-            starts: Sequence[Array | Mode] | None = process.solver.starts()
+            starts: Sequence[Array | Mode] | None = self.starts or process.solver.starts()
             with one_blas_thread():
                 if isinstance(process.solver, Vecchia):
-                    process, modes = thinned(process, progress)
+                    process, modes = thinned(process, starts, progress)
                 else:
                     process.solver.prepare(progress)
                     if isinstance(process.solver, StateSpace) and len(self.y) > 3 * PILOT_ROWS:
@@ -84,7 +87,7 @@ class SampledPosterior(KernelPosterior[GP]):
         probed = thetas[spaced(len(thetas), CHECKED_DRAWS)]
         thinning = checked(self.process, posterior.process, probed, stage(progress, 1 - after, 1))
         notes = (*run.notes, *self.process.notes(thetas[spaced(len(thetas), 4)]), *thinning)
-        if np.median(thetas[:, -1] ** 2 / covariance.floor(thetas.T)) < 2:
+        if "se" not in self.extras and np.median(thetas[:, -1] ** 2 / covariance.floor(thetas.T)) < 2:
             floor = np.median(covariance.floor(thetas.T)) ** 0.5
             notes += (Note(f"The noise is too small to measure; the algebra takes its sd to be at least {floor:.2g}."),)
         seconds = {"sample": time.perf_counter() - start}
@@ -95,7 +98,7 @@ class SampledPosterior(KernelPosterior[GP]):
         solver, free = self.process.solver, len(self.covariance.free)
         before, during, after = 60 * free**0.5 * solver.seconds + solver.setup, 400 * free * solver.seconds, 0.0
         if isinstance(solver, Vecchia):
-            before, after = (6 * free + 36) * solver.seconds, CHECKED_DRAWS * solver.seconds
+            before, after = (3 * probes(free) + 80) * solver.seconds, CHECKED_DRAWS * solver.seconds
             during *= min(1, (200 + 35 * free) / len(self.y))
         return before / (before + during + after), after / (before + during + after)
 
@@ -130,3 +133,7 @@ class SampledPosterior(KernelPosterior[GP]):
             proposal = sampler.adapt(self.log_posterior, self.modes, rng, 2000, lambda done: None)[0]
             return Evidence(sampler.Batch.of(self.log_posterior, proposal, rng, 2000).log_evidence, "estimated")
         return Evidence(float(np.logaddexp.reduce(log_weight.ravel()) - np.log(log_weight.size)), "estimated")
+
+
+def gaussian_posterior(spec: GP, data: Observations) -> FixedPosterior[GP] | SampledPosterior:
+    return SampledPosterior(spec, data) if spec.covariance(data.X).hypers else FixedPosterior(spec, data)

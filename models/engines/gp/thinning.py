@@ -5,17 +5,19 @@ of a few dozen functions of θ. So every term is worked out at a few dozen probe
 their weights are adjusted until the weighted sum is right at every probe, as a survey is calibrated to a census.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...core.arrays import Array, chunks
 from ...core.sample import Note, Progress
-from .modes import LogPosterior, Mode, find_modes
+from .modes import LogPosterior, Mode, climb, find_modes
 from .parallel import stage
 from .process import Process
 from .solvers.neighbours import Vecchia
 
-ROUNDS = 4
-GOAL, ACCEPTABLE = 0.004, 0.05  # nats for each hyperparameter: a shift of 0.09 and of 0.3 posterior sds
+ROUNDS, STEPS = 4, 40
+GOAL, ACCEPTABLE = 0.02, 0.05  # nats for each hyperparameter: a shift of 0.2 and of 0.3 posterior sds
 
 
 def _chances(size: Array, total: int) -> Array:
@@ -45,27 +47,32 @@ def sketch(solver: Vecchia, total: int) -> Vecchia:
     return solver.weighted(solver.order[kept], total / len(chance) / chance[kept])
 
 
-def thinned(process: Process, progress: Progress) -> tuple[Process, list[Mode]]:
+def thinned(process: Process, starts: Sequence[Array | Mode] | None, progress: Progress) -> tuple[Process, list[Mode]]:
     """The cheap stand-in and its modes. Each round's probes test the last round's weights before they join in."""
     solver, free = process.solver, len(process.covariance.free)
     assert isinstance(solver, Vecchia)
-    total, rows, starts = 200 + 35 * free, len(solver.X), solver.starts()
+    total, rows = 200 + 35 * free, len(solver.X)
     if rows <= 1.5 * total:
         return process, find_modes(LogPosterior(process), starts)
     few = Process(sketch(solver, 2 * total), process.mean)
-    modes, features = find_modes(LogPosterior(few), starts), np.empty((rows, 0), np.float32)
-    kept, weights, rng = np.zeros(0, int), np.zeros(0), np.random.default_rng(0)  # the same in every fit
+    modes = _on_all_rows(process, find_modes(LogPosterior(few), starts), 2 * total / rows, stage(progress, 0, 0.35))
+    features, kept, weights = np.empty((rows, 0), np.float32), np.zeros(0, int), np.zeros(0)
+    rng = np.random.default_rng(0)  # so that the estimate is the same in every fit
     for done in range(ROUNDS):
-        shrink = 1.0 if done else min(1.0, 3 * (2 * total / rows) ** 0.5)  # the sketch's posterior is far too wide
-        around = [modes[k % len(modes)] for k in range(2 * free + 12)]
-        thetas = process.covariance.at(np.array([m.centre + shrink * m.root @ rng.normal(size=free) for m in around]))
-        terms = solver.terms(
-            thetas, few.draw_weights(thetas, rng), stage(progress, 1 - 0.6**done, 1 - 0.6 ** (done + 1))
-        )
+        around = [modes[k % len(modes)] for k in range(probes(free))]
+        thetas = process.covariance.at(np.array([mode.centre + mode.root @ rng.normal(size=free) for mode in around]))
+        share = stage(progress, 1 - 0.65 * 0.5**done, 1 - 0.65 * 0.5 ** (done + 1))
+        terms = solver.terms(thetas, few.draw_weights(thetas, rng), share)
         terms = terms[:, np.isfinite(terms).all(axis=0)]
         level, sums = terms.mean(axis=1), terms.sum(axis=0)
-        passed = done > 0 and np.var(weights @ terms[kept] - sums) / 2 < GOAL * free
-        total = int(total * (1.4 if done > 1 and not passed else 1))
+        error = np.var(weights @ terms[kept] - sums) / 2 if done else np.inf
+        passed = error < GOAL * free
+        total = int(total * (1.5 if done and not passed else 1))
+        import os
+
+        os.environ.get("DBG") and print(
+            "round", done, error, total, len(modes), __import__("time").process_time(), flush=True
+        )
         terms -= level[:, None]
         features = np.hstack([features, terms.astype(np.float32)])
         kept, weights = _calibrated(features, total)
@@ -74,6 +81,24 @@ def thinned(process: Process, progress: Progress) -> tuple[Process, list[Mode]]:
         if passed:
             break
     return few, modes
+
+
+def probes(free: int) -> int:
+    """In each round."""
+    return 2 * free + 10
+
+
+def _on_all_rows(process: Process, modes: list[Mode], worth: float, progress: Progress) -> list[Mode]:
+    """From the modes of a sketch that has this share of the rows' `worth`, to those of them all."""
+    posterior, found = LogPosterior(process), list[Mode]()
+    for k, mode in enumerate(modes[:2]):
+        # The likelihood's part of the curvature grows with the rows, and the prior's does not.
+        values, vectors = np.linalg.eigh(mode.root @ mode.root.T / np.outer(posterior.width, posterior.width))
+        root = posterior.width[:, None] * vectors / np.sqrt(1 + (1 / values - 1).clip(0) / min(worth, 1))
+        share = stage(progress, k / len(modes[:2]), (k + 1) / len(modes[:2]))
+        found += filter(None, [climb(posterior, mode.centre, root, found, STEPS, 0.4, share)])
+    best = max((mode.height for mode in found), default=0)
+    return sorted((mode for mode in found if mode.height > best - 9), key=lambda mode: -mode.height) or modes
 
 
 def _calibrated(features: Array, total: int) -> tuple[Array, Array]:

@@ -16,32 +16,36 @@ from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.defaults import filled
 from ...parts.means import Mean, resolved_mean
 from ...parts.priors import Flat
+from ...referees.process import without_offset
 
 
 def tuned(model: KernelRidge, data: Observations) -> KernelRidge:
     """The resolved spec."""
-    X, y = data.X, data.y
+    X, y = data.X, without_offset(data)
     setting = Flat() if model.mean is None else resolved_mean(model.mean, X, y, model.recoding)
     mean = Mean.of(setting, y, flat=True)
     if np.linalg.matrix_rank(mean.columns(X)) < mean.size:
         raise ValueError("the mean function's terms are collinear on these rows; use a smaller basis")
     kernel = filled(model.kernel, model.recoding(X), y, amplitude=1.0, raw=model.penalty is not None)
-    kernel, penalty = _best(kernel, model.penalty, mean, model.recoding(X), y)
+    kernel, penalty = _best(kernel, model.penalty, mean, model.recoding(X), y, data.weights)
     return model.replaced(kernel=kernel, penalty=penalty, mean=setting)
 
 
-def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array) -> tuple[Kernel, float]:
+def _best(
+    kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array, weights: Array | None
+) -> tuple[Kernel, float]:
     """Numbers in place of a kernel's default priors, and the penalty. Lengthscales move together from their medians."""
     covariance = Covariance(kernel, 1.0, X, Recoding())
     centre = covariance.hypers.quantiles(0.5)
     moves = np.zeros(len(covariance.fixed))
     for slots in covariance.slots:
         moves[slots.get("lengthscale", slice(0))] = 1
-    moves, t, H = moves[covariance.free], y - mean.offset, mean.columns(X)
+    root = np.ones(len(y)) if weights is None else np.sqrt(weights)  # scaled by it, the rows weigh alike
+    moves, t, H = moves[covariance.free], root * (y - mean.offset), root[:, None] * mean.columns(X)
 
-    def fit(shift: float, rows: Array | slice) -> tuple[float, float]:
+    def fit(shift: float, rows: Array) -> tuple[float, float]:
         theta = covariance.at(centre + shift * moves)
-        K = covariance.matrix(theta, X[rows], X[rows])
+        K = root[rows, None] * covariance.matrix(theta, X[rows], X[rows]) * root[rows]
         return _best_penalty(K, H[rows], t[rows], penalty, 10 * covariance.floor(theta))
 
     shift, tried = 0.0, {}

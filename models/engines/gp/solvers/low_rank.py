@@ -42,7 +42,7 @@ class _Summary(Dense):
 
 
 class LowRank(Solver):
-    name = "low-rank"
+    name, of_targets = "low-rank", ("_root", "_reduced")
 
     def __init__(self, covariance: Covariance, X: Array, R: Array, noise: RowNoise, basis: InducingPoints) -> None:
         super().__init__(covariance, X, R, noise)
@@ -50,9 +50,6 @@ class LowRank(Solver):
         if not self.takes(covariance, noise):
             raise ValueError('with known errors the low-rank solver needs a fixed sigma; use solver="auto"')
         self._known = bool(np.any(noise.known))
-        relative = noise.variance(covariance.fixed[-1] ** 2) if self._known else noise.share
-        self._root = np.broadcast_to(relative**-0.5, len(X))[:, None]  # of each row's weight
-        self._progress: Progress = lambda done: None
         self.basis, self._reference = basis, np.array(basis.reference)
         self._choose_pivots()
         self.seconds = 6e-5 + 1e-11 * self.size**3 + 5e-9 * self.size**2 * len(covariance.leaves)
@@ -63,6 +60,12 @@ class LowRank(Solver):
     def takes(covariance: Covariance, noise: RowNoise) -> bool:
         """The rows are reduced once, so their noises must keep the same ratios at every θ."""
         return not np.any(noise.known) or bool(np.all(noise.variance(covariance.fixed[-1] ** 2) > 0))
+
+    @cached_property
+    def _root(self) -> Array:
+        """Of each row's weight."""
+        relative = self.noise.variance(self.covariance.fixed[-1] ** 2) if self._known else self.noise.share
+        return np.broadcast_to(relative**-0.5, len(self.X))[:, None]
 
     def _factor(self, theta: Array) -> Array:
         """What is left of the noise variance once the rows are scaled."""
@@ -111,6 +114,9 @@ class LowRank(Solver):
 
     @cached_property
     def _reduced(self) -> tuple[_Summary, Array, Array, float]:
+        return self._reduce(lambda done: None)
+
+    def _reduce(self, progress: Progress) -> tuple[_Summary, Array, Array, float]:
         """The GP on Z, (Φ'Φ)⁻¹, the residuals' sums of squares and products, and log det Φ'Φ.
 
         Z's own rows of Φ are those of I, so Φ'Φ is well conditioned.
@@ -123,7 +129,7 @@ class LowRank(Solver):
         M, pieces, total = self.size, self._pieces(len(self.X)), np.zeros((self.size + self.R.shape[1],) * 2)
         for batch in chunks(len(pieces), 1, 16):
             total += sum(in_threads(sums, pieces[batch]))
-            self._progress(batch.stop / len(pieces))
+            progress(batch.stop / len(pieces))
         gram, moment = total[:M, :M], total[:M, M:]
         factor = linalg.cho_factor(gram)
         estimate, shape = linalg.cho_solve(factor, moment), linalg.cho_solve(factor, np.eye(self.size))
@@ -132,8 +138,8 @@ class LowRank(Solver):
         return summary, shape, total[M:, M:] - moment.T @ estimate, log_det
 
     def prepare(self, progress: Progress) -> None:
-        self._progress = progress
-        self._reduced  # noqa: B018
+        if "_reduced" not in vars(self):
+            self._reduced = self._reduce(progress)
 
     def _whole(self, gram: Gram, noise: Array) -> Gram:
         *_, squares, log_det = self._reduced

@@ -37,7 +37,7 @@ WINDOW, WINDOWS, PROBES = 1600, 6, 32  # beyond, against the exact GP on the row
 class Vecchia(Solver):
     """`rows` are those whose terms are summed, each with one of the `weights`."""
 
-    name = "neighbours"
+    name, of_targets = "neighbours", ("_kept",)
 
     def __init__(self, covariance: Covariance, X: Array, R: Array, noise: RowNoise, spec: Neighbours) -> None:
         super().__init__(covariance, X, R, noise)
@@ -85,6 +85,10 @@ class Vecchia(Solver):
             start = stop
         return members
 
+    def prepare(self, progress: Progress) -> None:
+        """Find the neighbours now, or each of several threads would."""
+        self._members  # noqa: B018
+
     def _cliques(self, members: Array, X_new: Array | None = None) -> "Cliques":
         return import_module(".cliques", __package__).Cliques(self, members, X_new)  # Numba is slow to import
 
@@ -115,10 +119,15 @@ class Vecchia(Solver):
         return self._gram([self._block(at).conditionals(theta) for at in self._blocks])
 
     def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:
-        solved = [self._block(at).solved(theta) for at in self._blocks]
+        blocks, threads = self._blocks, self.seconds / 0.02
+        solved = list(in_threads(lambda at: self._block(at).solved(theta), blocks, threads))
         gram = self._gram([conditionals for conditionals, _ in solved])
-        B, blocks = weigh(gram[1]), zip(self._blocks, solved, strict=True)
-        gradient = np.sum([self._block(at).slopes(theta, each, B, self.weights[at]) for at, each in blocks], axis=0)
+        B = weigh(gram[1])
+
+        def slopes(k: int) -> Array:
+            return self._block(blocks[k]).slopes(theta, solved[k], B, self.weights[blocks[k]])
+
+        gradient = np.sum(list(in_threads(slopes, range(len(blocks)), threads)), axis=0)
         return gram, gradient[self.covariance.free]
 
     def terms(self, thetas: Array, betas: Array, progress: Progress) -> Array:

@@ -1,8 +1,9 @@
 """What a solver is: products with C⁻¹, where C = k(X, X) + the noise, for the columns of a fixed matrix R."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Solver(ABC):
     """R holds the mean function's columns and then the target. A C that is not positive raises `LinAlgError`."""
 
     name: ClassVar[str]
+    of_targets: ClassVar[tuple[str, ...]] = ()  # the cached properties that depend on R or the noise
     seconds: float  # roughly what one `gram` costs. It is worked out from sizes, so no result depends on a clock.
     setup: float = 0.0  # the same for `prepare`
     memory: float  # the bytes that one `gram` needs while it runs
@@ -44,6 +46,14 @@ class Solver(ABC):
     @abstractmethod
     def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
         """size×n joint draws of the function about its posterior mean."""
+
+    def renewed(self, R: Array, noise: RowNoise) -> Self:
+        """For other targets and noise on the same inputs, keeping all that depends on the inputs alone."""
+        solver = copy.copy(self)
+        solver.R, solver.noise = R, noise
+        for name in self.of_targets:
+            vars(solver).pop(name, None)
+        return solver
 
     def prepare(self, progress: Progress) -> None:  # noqa: B027
         """Do now any long work that the first `gram` would do."""
