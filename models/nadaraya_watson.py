@@ -146,7 +146,7 @@ class NadarayaWatson(Method):
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
-        return [cls()] if len(X) > 2 and (X.shape[1] <= 2 or X.size <= 20_000) else []
+        return [cls()] if len(X) > 2 and X.shape[1] <= MAX_INPUTS else []
 
     # The closed form
 

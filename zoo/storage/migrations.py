@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zoo.models import Draws, HasFamily, Method, NeuralNet
+from zoo.models import GP, Array, Draws, HasFamily, KernelRidge, Method, NeuralNet
 
 _COORDINATES = ("eta", "level", "z", "f_z")
 _COORDINATE_ENDINGS = ("_squared", "_scaled", "_excess")
@@ -33,3 +33,9 @@ def _net_weights(net: NeuralNet, draws: Draws) -> Draws:
         if f"z_{part}" in draws:
             draws[f"{part}_weights"] = draws.pop(f"z_{part}") * draws[own_scale][..., None] / np.sqrt(net.layers[-1])
     return draws
+
+
+def with_exact_solver(resolved: Method, X: Array) -> Method:
+    """In version 1 a resolved "auto" was the dense solver, on up to 10,000 rows. Past 1,000 it may now approximate."""
+    dense = isinstance(resolved, KernelRidge) or (isinstance(resolved, GP) and resolved.solver == "auto" and X.shape[1] > 1)
+    return resolved.replaced(solver="dense") if dense and len(X) > 1000 else resolved

@@ -19,7 +19,7 @@ from zoo.runtime.files import atomic, require_writable
 from zoo.runtime.results import plain
 from zoo.tables import Data, Encoding, Learnt
 
-from .migrations import as_gaussian, from_version_1
+from .migrations import as_gaussian, from_version_1, with_exact_solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -131,7 +131,7 @@ def _rebuilt(tree: "xr.DataTree", record: dict[str, Any], version: int) -> Saved
     learnt = Learnt(encoding, X, y, rows, table["notes"], internal.get("inputs"), extras)
     given, resolved = as_method(record["given"]), as_method(record["resolved"])
     if version == 1:
-        given, resolved = as_gaussian(given), as_gaussian(resolved)
+        given, resolved = as_gaussian(given), with_exact_solver(as_gaussian(resolved), X)
     data = Data.of(learnt, table["source"], table["options"])
     draws = {name: reported[name] if name in reported else internal[f"draws_{name}"] for name in run["draws"]}
     sample = Sample(

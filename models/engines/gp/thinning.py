@@ -68,11 +68,6 @@ def thinned(process: Process, starts: Sequence[Array | Mode] | None, progress: P
         error = np.var(weights @ terms[kept] - sums) / 2 if done else np.inf
         passed = error < GOAL * free
         total = int(total * (1.5 if done and not passed else 1))
-        import os
-
-        os.environ.get("DBG") and print(
-            "round", done, error, total, len(modes), __import__("time").process_time(), flush=True
-        )
         terms -= level[:, None]
         features = np.hstack([features, terms.astype(np.float32)])
         kept, weights = _calibrated(features, total)

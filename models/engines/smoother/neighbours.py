@@ -10,8 +10,9 @@ from ...core.arrays import LOG_2PI, Array, chunks
 from ...core.threads import in_threads
 
 DEPTH = 30.0  # a row is skipped when it weighs under exp(−DEPTH) of the nearest
+MANY_ROWS, SHALLOW = 5000, 17.0  # among so many, the depth is this, which costs a third as much in many inputs
 FLOOR = -300.0  # exponents stop here, so that no product of two weights is subnormal, which is slow
-BLOCK = 64
+BLOCK, FEW = 64, 8  # queries that share a search for their rows, and that share the rows themselves
 WORTH_A_THREAD = 500_000  # pairs of rows
 
 
@@ -77,28 +78,48 @@ class Neighbours:
 
     @cached_property
     def _groups(self) -> list[Array]:
-        return list(_clusters(self.queries, np.arange(len(self.queries))))
+        """Within each, too, queries that are near each other come together."""
+        groups = _clusters(self.queries, np.arange(len(self.queries)), BLOCK)
+        if len(self.t) <= MANY_ROWS:
+            return list(groups)
+        return [np.concatenate(list(_clusters(self.queries, group, FEW))) for group in groups]
 
     @cached_property
     def _columns(self) -> Array:
         return np.ascontiguousarray(self.Z.T)
 
+    @property
+    def _depth(self) -> float:
+        return SHALLOW if len(self.t) > MANY_ROWS else DEPTH
+
     def _blocks(self, group: Array, h: float, layers: int) -> Iterator[Block]:
         from scipy.spatial import distance
 
-        columns, reach = self._columns, 2 * DEPTH * h * h
-        low, high = self.queries[group].min(axis=0), self.queries[group].max(axis=0)
-        to_box = sum(np.square(z - np.clip(z, a, b)) for z, a, b in zip(columns, low, high, strict=True))
+        reach, queries = 2 * self._depth * h * h, self.queries[group]
+        low, high = queries.min(axis=0), queries.max(axis=0)
+        to_box, gap = np.zeros((2, len(self.t)))
+        for z, a, b in zip(self._columns, low, high, strict=True):
+            to_box += np.square(np.subtract(z, np.clip(z, a, b, out=gap), out=gap), out=gap)
         rows = np.flatnonzero(to_box <= np.min(to_box) + reach)
         # Any of these rows bounds a query's least distance, and no row further from the box can then matter.
-        some = rows[:: len(rows) // (2 * BLOCK) + 1]
-        bound = self._blinded(distance.cdist(self.queries[group], self.Z[some], "sqeuclidean"), group, some)
+        some = rows[:: len(rows) // (8 * BLOCK) + 1]
+        bound = self._blinded(distance.cdist(queries, self.Z[some], "sqeuclidean"), group, some)
         rows = np.flatnonzero(to_box <= bound.min(axis=1).max() * (1 + 1e-9) + reach)
-        near = self.Z[rows]
+        near, many = self.Z[rows], len(self.t) > MANY_ROWS and len(low) > 3
+        if many:  # ‖z‖² − 2q·z by one matrix product, from an origin that is close by. ‖q‖² drops out of the excess.
+            near -= (middle := np.median(queries, axis=0))
+            near = np.column_stack([near, np.vecdot(near, near)])
+            queries = np.column_stack([-2 * (queries - middle), np.ones(len(queries))])
         for part in chunks(len(group), len(rows) * layers, 500_000):
-            queries = group[part]
-            squares = self._blinded(distance.cdist(self.queries[queries], near, "sqeuclidean"), queries, rows)
-            yield Block(queries, rows, np.subtract(squares, squares.min(axis=1, keepdims=True), out=squares))
+            squares = queries[part] @ near.T if many else distance.cdist(queries[part], near, "sqeuclidean")
+            squares = self._blinded(squares, group[part], rows)
+            squares -= squares.min(axis=1, keepdims=True)
+            if not many or reach == np.inf:
+                yield Block(group[part], rows, squares)
+                continue
+            for few in chunks(len(squares), 1, FEW):  # in many inputs a box holds far more than any query's ball
+                kept = np.flatnonzero(squares[few].min(axis=0) <= reach)
+                yield Block(group[part][few], rows[kept], squares[few].take(kept, axis=1))
 
     def _blinded(self, squares: Array, queries: Array, rows: Array) -> Array:
         if self.labels is not None and self.blind_to is not None:
@@ -127,20 +148,20 @@ class Neighbours:
 
         self.each(fill, np.inf if everywhere else h.max(), len(h) + len(sigma))
         # Where no row in reach has a target like y, one out of reach may hold most of the density.
-        skipped = -DEPTH * np.square(h.max() / h)[:, None] - np.log(sigma)
-        unsure = np.flatnonzero((found < skipped + 18).any(axis=(1, 2)))
+        skipped = -self._depth * np.square(h.max() / h)[:, None] - np.log(sigma)
+        unsure = np.flatnonzero((found < skipped + 0.6 * self._depth).any(axis=(1, 2)))
         if len(unsure) and not everywhere:
             found[unsure] = self.only(unsure).log_density(y[unsure], h, sigma, everywhere=True)
         return found
 
 
-def _clusters(points: Array, index: Array) -> Iterator[Array]:
-    """The leaves of a k-d tree."""
-    if len(index) > BLOCK:
+def _clusters(points: Array, index: Array, size: int) -> Iterator[Array]:
+    """The leaves of a k-d tree, of at most this `size`."""
+    if len(index) > size:
         own = points[index]
         half = len(index) // 2
         order = np.argpartition(own[:, np.ptp(own, axis=0).argmax()], half)
-        yield from _clusters(points, index[order[:half]])
-        yield from _clusters(points, index[order[half:]])
+        yield from _clusters(points, index[order[:half]], size)
+        yield from _clusters(points, index[order[half:]], size)
     elif len(index):
         yield index

@@ -36,6 +36,8 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
         self.scales, self.origin = model.scales(X), model.recoding(X[:1])
         self.Z = (model.recoding(X) - self.origin) / self.scales
         self.hypers = model.hyperparameters
+        if len(y) > AVERAGED_ROWS:  # one component, so that many queries can come at once and share their neighbours
+            self.components = 16
 
     @cached_property
     def scored(self) -> Array:

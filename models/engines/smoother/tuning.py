@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
-from .neighbours import Block, Neighbours
+from .neighbours import MANY_ROWS, Block, Neighbours
 
 
 def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array, shared: bool = False) -> Array:
@@ -32,10 +32,15 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
     low = np.log(least)
     if shared:
         low, high = low.min(keepdims=True), high.max(keepdims=True)
+    rough = None
+    if len(t) > 2 * MANY_ROWS and len(low) > 3:  # a pass over many rows is dear, so a few of them find the way
+        few = np.random.default_rng(0).choice(len(t), MANY_ROWS + 1, replace=False)
+        found = cross_validated(Z[few], t[few], np.arange(len(rows) // 2).clip(max=MANY_ROWS), labels[few], least)
+        rough = np.clip(np.log(found) - np.log(len(t) / MANY_ROWS) / (4 + len(low)), low, high)
     # The loss has local minima, so walk up from narrow kernels, which are cheap, until it has clearly risen.
     start = high - np.log(100) - np.log(max(len(t) / 6, 10)) / Z.shape[1]
-    tried: list[tuple[float, Array]] = []
-    for step in np.arange(0, np.max(high - start) - np.log(30), np.log(2.5)):
+    tried = [] if rough is None else [(loss(rough, gradient=False)[0], rough)]
+    for step in () if tried else np.arange(0, np.max(high - start) - np.log(30), np.log(2.5)):
         point = np.clip(start + step, low, high)
         tried.append((loss(point, gradient=False)[0], point))
         if tried[-1][0] - min(value for value, _ in tried) > nat * (30 if len(t) == len(rows) else 3):
@@ -50,6 +55,6 @@ def cross_validated(Z: Array, t: Array, rows: Array, labels: Array, least: Array
 
     # On a sample of the rows, or with many inputs, a tenth of a nat is noise.
     enough = 10 * nat * (1e-3 if len(t) == len(rows) and len(first) < 3 else 0.1)
-    options = {"ftol": enough / 100, "gtol": 3 * enough, "maxfun": 40}
+    options = {"ftol": enough / 100, "gtol": 3 * enough, "maxfun": 40 if rough is None else 10}
     found = minimize(excess, first, jac=True, method="L-BFGS-B", bounds=np.column_stack([low, high]), options=options)
     return np.exp(found.x)
