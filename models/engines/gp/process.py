@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.arrays import LOG_2PI, Array
-from ...core.sample import Progress
+from ...core.sample import Note, Progress
 from ...parts.means import Mean
 from .parallel import each
 from .solvers.solver import Gram, Solver
@@ -38,6 +38,7 @@ class Process:
             return (log_det, G) if np.isfinite(log_det + G.sum()) else (np.inf, np.eye(width))
 
         new = [key for key in dict.fromkeys(keys) if key not in self._memo]
+        self.solver.prepare(lambda done: None)
         self._memo |= zip(new, each(gram, new, self.solver, progress=progress), strict=True)
         log_dets, Gs = zip(*(self._memo[key] for key in keys), strict=True)
         return np.array(log_dets), np.array(Gs)
@@ -53,6 +54,7 @@ class Process:
             residual = np.append(-beta, 1)
             return np.outer(residual, residual) + np.pad(root @ root.T, (0, 1))
 
+        self.solver.prepare(lambda done: None)
         gram, gradient = self.solver.gradient(theta, weigh)
         return float(integrated(self.mean, len(self.solver.X), *gram)), gradient
 
@@ -99,6 +101,9 @@ class Process:
             deviations = self.solver.deviations(theta, X_new, len(beta), rng)
         rest = self.mean.columns(X_new) - smoothed[:, :-1]
         return self.mean.offset + (smoothed[:, -1] + beta @ rest.T + stretch * deviations)
+
+    def notes(self, thetas: Array) -> tuple[Note, ...]:
+        return self.solver.notes(thetas, weights(self.mean, self.grams(thetas[:1])[1][0])[0])
 
     def _over(
         self, thetas: Array, at: Callable[[Array, Array, Array], tuple[Array, Array]], effort: float

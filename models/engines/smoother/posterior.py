@@ -29,13 +29,15 @@ AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre a
 class ParzenPosterior(Posterior[NadarayaWatson]):
     closed_form = True
     components = 200
-    exact_loo_rows = 60
+    exact_loo_rows, refit_rows = 60, 2000
 
     def __init__(self, model: NadarayaWatson, X: Array, y: Array) -> None:
         super().__init__(model, X, y)
         self.scales, self.origin = model.scales(X), model.recoding(X[:1])
         self.Z = (model.recoding(X) - self.origin) / self.scales
         self.hypers = model.hyperparameters
+        if len(y) > AVERAGED_ROWS:  # one component, so that many queries can come at once and share their neighbours
+            self.components = 16
 
     @cached_property
     def scored(self) -> Array:
