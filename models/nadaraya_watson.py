@@ -146,7 +146,7 @@ class NadarayaWatson(Method):
 
     @classmethod
     def candidates(cls, X: Array) -> Sequence[Method]:
-        return [cls()] if len(X) > 2 and X.shape[1] <= MAX_INPUTS else []
+        return [cls()] if len(X) > 2 else []
 
     # The closed form
 

@@ -229,6 +229,7 @@ class Posterior[M: Method]:
 
     closed_form: ClassVar[bool] = False  # `draw` is exact, and `predictive` and `held_out` work without draws
     private: ClassVar[tuple[str, ...]] = ()  # what the engine keeps among the draws beside the model's variables
+    dear_draws: ClassVar[bool] = False  # each draw's `likelihood` costs a factorisation
     components: int = 1000  # the most draws that a prediction averages over
     exact_loo_rows: int = 500  # up to this many rows, tuned hyperparameters are retuned for every single row
     refit_rows: float = float("inf")  # past this many, one row has too little pull for LOO to refit or retune for it

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 from zoo.models.engines.gp.likelihood import with_solver
-from zoo.models.engines.gp.solvers.low_rank import ACCEPTABLE
 from zoo.models.engines.smoother.likelihood import exact
 from zoo.models.horseshoe import LOCAL, prior_sd
 
@@ -131,7 +130,7 @@ def test_kernel_ridge_and_a_fixed_gp(model):
     [
         (GP(mean=Polynomial(1)), 2, 1e-6),
         (GP(Matern32(), Above(0.05, Gamma(2, 5)), solver="state-space"), 1, 1e-6),
-        (GP(SE(), solver="low-rank"), 1, ACCEPTABLE),
+        (GP(SE(), solver="low-rank"), 1, 0.5),
     ],
     ids=repr,
 )

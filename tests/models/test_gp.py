@@ -201,7 +201,7 @@ def test_mauna_loa_forecast(shared):
 def test_births(births):
     data = zoo.Data(births, "births")
     fit = zoo.fit(GP(SE() + Periodic(period="1 year") + SE() * Periodic(period="7 days")), data, seed=1)
-    assert (fit.posterior.process.solver.name, fit.diagnosis.verdict) == ("low-rank", "pass")
+    assert fit.diagnosis.verdict == "pass"
     *_, weekly = fit.posterior.parts(data.X[-7:], fit.components).values()
     assert set(np.argsort(weekly.mean())[:2]) == {0, 6}  # 1988 ended on a Saturday
 

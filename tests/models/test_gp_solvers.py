@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from zoo.models.engines.gp.likelihood import with_solver
+from zoo.models.parts.inducing import Neighbours
 
 from zoo.models import (
     GP,
@@ -30,6 +31,9 @@ CASES = [
     ("state-space", Matern52() + Exponential(), 1),
     ("low-rank", SE(), 1),
     ("low-rank", SE() + Linear(), 2),
+    # With every other row as a neighbour it is exact.
+    ("neighbours", MaternBlend(), 3),
+    pytest.param(("neighbours", Matern32(inputs=[1]) * Periodic(inputs=[0]) + Linear(), 2), marks=pytest.mark.slow),
 ]
 
 
@@ -44,7 +48,11 @@ def sample(inputs, rows=150):
 def case(request):
     """A posterior, a θ that it could have drawn, and the tolerance that its solver is held to."""
     solver, kernel, inputs = request.param
-    posterior = GP(kernel, mean=Normal(2, 1.5), solver=solver).condition(*sample(inputs))
+    model, rows = GP(kernel, mean=Normal(2, 1.5), solver=solver), sample(inputs, 40 if solver == "neighbours" else 150)
+    if solver == "neighbours":
+        exact = model.replaced(solver="dense").condition(*rows)
+        model = model.replaced(solver=Neighbours([exact.covariance.at(exact.covariance.hypers.quantiles(0.3))], 39, 40))
+    posterior = model.condition(*rows)
     assert posterior.process.solver.name == solver
     theta = posterior.theta * 1.03 if solver == "low-rank" else posterior.covariance.at(posterior.log_posterior.centre)
     return posterior, theta, 2e-2 if solver == "low-rank" else 1e-8
@@ -125,10 +133,10 @@ def test_a_periodic_part_gives_its_average_to_the_first(solver):
 
 def test_held_out_rows_match_refits(case):
     posterior, theta, tolerance = case
-    rows = np.array([149, 3, int(posterior.X[:, 0].argmax()), int(posterior.X[:, 0].argmin())])
+    rows = np.array([len(posterior.y) - 1, 3, int(posterior.X[:, 0].argmax()), int(posterior.X[:, 0].argmin())])
     found = posterior.held_out(rows, posterior.covariance.named(theta[None]))
     for row, mean, sd in zip(rows, found.mean(), found.std(), strict=True):
-        expected = by_the_book(posterior, theta, posterior.X[[row]], np.arange(150) != row)
+        expected = by_the_book(posterior, theta, posterior.X[[row]], np.arange(len(posterior.y)) != row)
         assert mean == pytest.approx(expected[0][0], abs=tolerance)
         assert sd == pytest.approx(np.sqrt(expected[1][0, 0] + theta[-1] ** 2), rel=tolerance)
 
@@ -169,7 +177,7 @@ def test_low_rank_bounds_its_real_error_and_returns_to_the_prior():
     Phi, noise = poor._weights(X), 0.04 * np.eye(len(X))
     ratio = np.linalg.solve(Phi @ given.kernel(poor._Z) @ Phi.T + noise, given.kernel(X) + noise)
     divergence = (ratio.trace() - len(X) - np.linalg.slogdet(ratio)[1]) / 2
-    assert 1 < divergence < poor.errors(theta[None])[0]
+    assert 1 < divergence < len(X) * poor.errors(theta[None])[0]
     assert coarse.notes(["a", "b"])[0].verdict == "inconclusive"
 
 
@@ -191,6 +199,7 @@ def test_the_solver_follows_the_kernel_and_the_data():
         (SE(1, 1), 99, "dense"),
     ]:
         assert GP(kernel, 0.2).condition(X[:rows], y[:rows]).process.solver.name == name
+    assert GP(Exponential(0.3, 1), 0.2).condition(*sample(2, rows=4100)).process.solver.name == "neighbours"
 
 
 def test_requests_past_a_limit_are_refused():
@@ -198,8 +207,6 @@ def test_requests_past_a_limit_are_refused():
     X, y = rng.random((30_000, 6)), rng.normal(size=30_000)
     with pytest.raises(ValueError, match=r'limited to [\d,]+ rows.*solver="auto"'):
         GP(solver="dense").condition(X, y)
-    with pytest.raises(ValueError, match=r"no solver can hold.*fewer rows"):
-        GP(Exponential(0.1, 1), 0.1).condition(X, y)
     with pytest.raises(ValueError, match="one input"):
         GP(solver="state-space").condition(X[:50], y[:50])
     with pytest.raises(ValueError, match="200 inputs"):

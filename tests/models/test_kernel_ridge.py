@@ -71,8 +71,17 @@ def test_evidence_with_a_known_sigma_is_that_of_the_gp(sine):
 def test_priors_and_too_many_rows_are_refused():
     with pytest.raises(ValueError, match="GP takes priors"):
         KernelRidge(SE(Gamma(2, 1)))
-    with pytest.raises(ValueError, match=r"limited to 10,000 rows.*use GP"):
-        KernelRidge().condition(np.zeros((20_000, 1)), np.zeros(20_000))
+    with pytest.raises(ValueError, match=r'limited to 10,000 rows.*solver="auto"'):
+        KernelRidge(SE(1), 1, solver="dense").condition(np.zeros((10_001, 1)), np.zeros(10_001))
+
+
+def test_weights_are_those_of_scikit_learn(sine):
+    weights = np.linspace(0.2, 5, 30)
+    peer = kernel_ridge.KernelRidge(alpha=0.1, kernel="rbf", gamma=2).fit(*sine, sample_weight=weights)
+    fit = zoo.fit(KernelRidge(SE(0.5), 0.1, mean=0), zoo.Data(*sine, weights=weights), draws=4)
+    np.testing.assert_allclose(fit.predict(GRID)["mean"], peer.predict(GRID), atol=1e-8)
+    with pytest.raises(ValueError, match=r"cannot take se; use .*gp"):
+        zoo.fit("kernel-ridge", zoo.Data(*sine, se=weights))
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """A fit's draws as an ArviZ tree, a summary table and text."""
 
 import textwrap
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,11 +38,36 @@ def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
     draws = fit.sample.flat
     size = count(draws)
     if pointwise and 0 < size * len(fit.data) <= POINTWISE_CELLS:
-        for name, values in in_chains(_pointwise(fit, draws, size), fit.settings.chains).items():
+        for name, values in _Pointwise(fit).groups().items():
             groups[name] = _dataset({"y": values}, {"y": ("row", fit.data.rows.tolist())})
         if (log_prior := fit.model.log_prior(draws, fit.posterior.data)) is not None:
             groups["log_prior"] = _dataset(in_chains({"prior": log_prior}, fit.settings.chains), {})
     return xr.DataTree.from_dict(groups)
+
+
+class _Pointwise:
+    """They can cost more than the fit did, a factorisation a draw for a GP, so they wait until they are read."""
+
+    def __init__(self, fit: Fitted) -> None:
+        self.fit = fit
+
+    @cached_property
+    def _values(self) -> Draws:
+        draws = self.fit.sample.flat
+        return in_chains(_pointwise(self.fit, draws, count(draws)), self.fit.settings.chains)
+
+    def _read(self, name: str) -> Array:
+        return self._values[name]
+
+    def groups(self) -> Draws:
+        from .deferred import deferred
+
+        fit, chains = self.fit, self.fit.settings.chains
+        if not fit.posterior.dear_draws:
+            return self._values
+        shape = (chains, count(fit.sample.flat) // chains, len(fit.data))
+        kinds = {"log_likelihood": float, "posterior_predictive": _as_observed(fit, fit.data.y).dtype.type}
+        return {name: deferred(partial(self._read, name), shape, kind) for name, kind in kinds.items()}
 
 
 def _as_observed(fit: Fitted, y: Array) -> Array:

@@ -37,5 +37,7 @@ def _net_weights(net: NeuralNet, draws: Draws) -> Draws:
 
 def with_exact_solver(resolved: Method, X: Array) -> Method:
     """In version 1 a resolved "auto" was the dense solver, on up to 10,000 rows. Past 1,000 it may now approximate."""
-    dense = isinstance(resolved, KernelRidge) or (isinstance(resolved, GP) and resolved.solver == "auto" and X.shape[1] > 1)
+    dense = isinstance(resolved, KernelRidge) or (
+        isinstance(resolved, GP) and resolved.solver == "auto" and X.shape[1] > 1
+    )
     return resolved.replaced(solver="dense") if dense and len(X) > 1000 else resolved

@@ -20,7 +20,7 @@ from .solvers.neighbours import Vecchia
 from .system import Choice, System
 from .thinning import sketch
 
-MAX_NEIGHBOUR_ROWS = 3_000_000
+MANY_ROWS, MAX_NEIGHBOUR_ROWS = 30_000, 3_000_000
 DENSE_ROWS, FIXED_DENSE_ROWS = 1000, 4000  # with fixed hyperparameters one factorisation is all
 PILOT_ROWS, GROWTH_ROWS, GROWTH_TERMS = 400, 30_000, 3000  # on which the modes are first sought, and solvers grown
 EXACT = 0.05  # nats in all, which a basis aims at for as long as it is small
@@ -119,17 +119,16 @@ def _neighbours(system: System, modes: list[Mode]) -> tuple[Neighbours, float, l
         posterior, start = LogPosterior(on(covariance.at(modes[0].centre))[1]), modes[0].centre
         climbed = (climb(posterior, mode.centre, mode.root, [], 30, 0.3) or mode for mode in modes[:3])
         modes = sorted(climbed, key=lambda mode: -mode.height)
-        modes = modes[:1] + [
-            m for m in modes[1:] if m.height > modes[0].height - 20 and modes[0].distance(m.centre) > 3
-        ]
+        best = modes[0]
+        modes = [best, *(m for m in modes[1:] if m.height > best.height - 20 and best.distance(m.centre) > 3)]
         if modes[0].height - posterior(start[None])[0] < 2 * len(start):
             break
     theta = covariance.at(modes[0].centre) if modes else covariance.fixed
     solver, few = on(theta)
     error = solver.errors(theta, weights(system.mean, few.grams(theta[None])[1][0])[0])
-    # Leaving out every row costs the cube of the reach for each, which many rows cannot afford.
-    reaches = REACHES if rows <= 20_000 else REACHES[:-1]
-    size = next((size for size in SIZES if error(size) <= 2 * CLOSE), SIZES[1])
+    # A pass over the rows costs the cube of the neighbours for each, and many rows cannot afford the most.
+    sizes, reaches = (SIZES, REACHES) if rows <= MANY_ROWS else (SIZES[:1], REACHES[:-1])
+    size = next((size for size in sizes if error(size) <= 2 * CLOSE), sizes[len(sizes) // 2])
     reach = next((reach for reach in reaches if error(reach) <= CLOSE / 4), reaches[-1])
     return Neighbours(_points([theta]), size, reach, _points([mode.centre for mode in modes])), error(reach), modes
 

@@ -81,6 +81,7 @@ class LatentPosterior(GivenFunction):
     """Draws that hold f came from the model itself, and predict by its formulas. The engine's own hold no f."""
 
     model: GP
+    dear_draws = True
     components, refit_rows = 800, 0  # a cavity already leaves its row out
 
     def __init__(self, model: GP, data: Observations) -> None:

@@ -29,6 +29,8 @@ CHECKED_DRAWS = 32  # at which a thinned likelihood is held to the whole one
 
 
 class SampledPosterior(KernelPosterior[GP]):
+    dear_draws = True
+
     @cached_property
     def components(self) -> int:  # type: ignore[override]
         """Each costs a factorisation. Where that is dear there are many rows, and the draws differ little."""
