@@ -243,7 +243,7 @@ class AdditiveModel(HasFamily):
         found = {name: draws[name] for name in names}
         for group in self.groups:
             name, stride = group.variable("u"), watched_stride(group.grouping.levels)
-            found[name if stride == 1 else f"{name} at one level in {stride:,}"] = draws[name][:, ::stride]
+            found[name if stride == 1 else f"{name}[::{stride}]"] = draws[name][:, ::stride]
         return found
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:

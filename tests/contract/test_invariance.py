@@ -12,7 +12,7 @@ import zoo
 from zoo.models import GP, SE, Fourier, FullBayes, KernelRidge, LeastSquares, Normal, Polynomial, Ridge, Spline, methods
 
 ZOO = [name for name, cls in methods().items() if cls.in_zoo]
-SAMPLED = ["lasso", "horseshoe", "robust", "gp", "neural-net"]
+SAMPLED = ["glm", "lasso", "horseshoe", "robust", "gp", "neural-net"]
 EXACT = [name for name in ZOO if name not in SAMPLED]
 
 
@@ -56,7 +56,7 @@ def test_a_sampler_ignores_them_within_its_monte_carlo_error(name):
     assert np.abs((ours["mean"] - theirs["mean"]) / ours["f_sd"]).max() < 5 * np.sqrt(2 / effective)
 
 
-@pytest.mark.parametrize("name", SAMPLED)
+@pytest.mark.parametrize("name", SAMPLED[1:])  # glm's priors are too wide to need recoding
 def test_new_labels_give_a_sampler_the_very_same_problem(name):
     """The commonest level, c, comes second in one table and first in the other. Recoded, both have columns a, b, d."""
     ours, theirs = (predicted(name, relabelled(table(), labels), "y ~ x + g")[1] for labels in ("prqs", "qrps"))
@@ -103,7 +103,8 @@ QUICK = ("lasso",)
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in ZOO if name != "ols"]
+    "name",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in ZOO if name not in ("ols", "glm")],
 )
 def test_the_pymc_model_is_recoded_as_the_engine_is(name, tmp_path, engine_leg):
     data = zoo.Data(table().assign(x2=table().x)[:30], formula="y ~ x + g + x2")
@@ -152,12 +153,13 @@ def test_a_prior_on_an_intercept_that_the_formula_removes_is_refused(model):
 
 @pytest.mark.parametrize("name", ZOO)
 def test_with_no_input_a_method_predicts_the_mean_or_refuses(name, tmp_path):
-    if name not in ("ols", "ridge", "bayes-linear", "full-bayes"):
+    if name not in ("glm", "ols", "ridge", "bayes-linear", "full-bayes"):
         with pytest.raises(ValueError, match=r"the number of (terms|inputs)"):
             predicted(name, table(), "y ~ 1")
         return
     fit, found = predicted(name, table(), "y ~ 1")
-    np.testing.assert_allclose(found["mean"], table().y.mean())
+    error = 6 * found["f_sd"][0] / 1000**0.5 if name == "glm" else 0  # its prediction is an average of 1,000 draws
+    np.testing.assert_allclose(found["mean"], table().y.mean(), atol=error)
     assert fit.report(tmp_path / "page.html").exists() and len(zoo.load(fit.save(tmp_path / "fit.nc")).data) == 48
 
 

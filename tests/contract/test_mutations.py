@@ -29,7 +29,18 @@ def table(rows, inputs=1):
     return zoo.Data(X, 3 + np.sin(6 * X[:, 0]) + X[:, -1] + 0.3 * rng.normal(size=rows))
 
 
+def grouped(formula):
+    data, rng = table(120), np.random.default_rng(0)
+    g = rng.integers(8, size=120)
+    y = data.y - 5 + rng.normal(size=8)[g] / 2
+    return zoo.Data({"x": data.X[:, 0], "g": g, "y": y, "count": rng.poisson(np.exp(y + 1))}, formula=formula)
+
+
 CASES = {
+    "glm": ("glm", table(30, 3)),
+    "mixed glm": ("glm", grouped("y ~ s(x, k=6) + (x | g)")),
+    "counts": ("GLM('poisson')", grouped("count ~ x")),
+    "mixed counts": ("GLM('poisson')", grouped("count ~ x + (1 | g)")),
     "ols": ("LeastSquares(Polynomial(3))", table(30)),
     "ridge": (Ridge(basis=Polynomial(5)), table(30)),
     "raw ridge": (Ridge(0.5, Polynomial(2)), table(30)),
@@ -163,6 +174,8 @@ def giving_up_after(seconds):
 
 
 BUGS = [
+    ("counts", "glm.regression.Regression.log_posterior", (), 3),
+    ("mixed counts", "glm.regression.Regression.level_log_prior", (), 0.3),
     ("raw ridge", "linear.design.Design.prior_axes", (), 1.5),
     ("ridge", "linear.tuning.best_penalty", (), 100),
     ("ols", "linear.student.StudentPosterior.variance", (), 2),
@@ -176,7 +189,7 @@ BUGS = [
     ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
-DEAR = ("horseshoe", "net", "full-bayes", "kernel-ridge")  # to compile
+DEAR = ("mixed counts", "horseshoe", "net", "full-bayes", "kernel-ridge")  # to compile
 
 
 @pytest.mark.parametrize(

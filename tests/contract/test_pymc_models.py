@@ -24,9 +24,10 @@ LINEAR = ["ols", "ridge", "lasso", "bayes-linear", "full-bayes", "horseshoe", "r
 LINEAR += map(repr, [FullBayes(basis=Polynomial(3)), Lasso(basis=Polynomial(2))])
 LATENT = ["kernel-ridge", repr(GP(SE((3, 4), 1), 0.3)), repr(KernelRidge(mean=Polynomial(1)))]
 MARGINAL = ["gp", repr(GP(SE((Gamma(3, 1), 4)), mean=Polynomial(1)))]
-POINTWISE = [*LINEAR, *LATENT, "neural-net", "nadaraya-watson"]
+POINTWISE = ["glm", *LINEAR, *LATENT, "neural-net", "nadaraya-watson"]
 
 BOOK = {
+    "glm": {"w", "intercept", "sigma"},
     "ols": {"w", "intercept", "sigma"},
     "ridge": {"w", "intercept", "sigma"},
     "lasso": {"w", "intercept", "sigma", "rate"},
@@ -70,7 +71,7 @@ def test_idata_holds_every_free_variable_along_the_models_dims(text):
         dims = model.named_vars_to_dims.get(variable.name, ())
         assert posterior[variable.name].dims[2 : 2 + len(dims)] == dims
         assert all(model.coords[dim] in (None, tuple(posterior[dim].values)) for dim in dims)
-    raw = model["Phi"].get_value()[:, :2] if text in LINEAR else model["X"].get_value()
+    raw = model["Phi"].get_value()[:, :2] if "Phi" in model else model["X"].get_value()
     assert np.array_equal(raw, X) and np.array_equal(model["t"].get_value(), Y)
 
 
@@ -144,7 +145,7 @@ def test_observe_leaves_the_joint_density_as_it_is(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["full-bayes", "horseshoe", "robust", repr(FullBayes(basis=Polynomial(3))), "neural-net"]
+    "text", ["glm", "full-bayes", "horseshoe", "robust", repr(FullBayes(basis=Polynomial(3))), "neural-net"]
 )
 def test_prior_functions_are_the_models(text):
     fit = fitted(text)
