@@ -39,6 +39,7 @@ def scores(name: str, number: int) -> dict[str, float]:
         "log_likelihood": float(fit.log_density(X, y).mean()),
         "coverage": float(np.mean((predicted.lower <= y) & (y <= predicted.upper))),
         "seconds": seconds,
+        "passed": float(fit.diagnosis.verdict == "pass"),
     }
 
 

@@ -87,12 +87,14 @@ from .core.protocols import (
     HasMarginals as HasMarginals,
     Marginal as Marginal,
     OwnSampler as OwnSampler,
+    PlansRefits as PlansRefits,
     PointEstimate as PointEstimate,
     SuggestsCoordinates as SuggestsCoordinates,
     Whitening as Whitening,
 )
 from .core.psis import good_k as good_k, smoothed as smoothed
 from .core.sample import (
+    ENSEMBLE as ENSEMBLE,
     Note as Note,
     Progress as Progress,
     Sample as Sample,

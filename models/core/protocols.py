@@ -61,6 +61,20 @@ class OwnSampler(Protocol):
         """
 
 
+@dataclass(frozen=True)
+class Refits:
+    """Leave-one-out refits in at most this many folds, with this many draws in each chain."""
+
+    folds: int
+    draws: int
+
+
+@runtime_checkable
+class PlansRefits(Protocol):
+    def refits(self, rows: int, sample: Sample) -> Refits:
+        """How to refit without this many rows, where that many full fits would cost too much."""
+
+
 @runtime_checkable
 class FastForm(Protocol):
     def collapsed(self) -> Model | None:

@@ -12,6 +12,8 @@ from .arrays import Draws
 type Verdict = Literal["pass", "fail", "inconclusive"]
 type Progress = Callable[[float], None]
 """Told the fraction of the work that is done."""
+ENSEMBLE = "ensemble"
+"""The sampler of draws whose chains string together runs from many modes. Its notes give the verdict; R-hat cannot."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Draws, Labels, Note, Sample, Verdict
+from zoo.models import ENSEMBLE, Array, Draws, Labels, Note, Sample, Verdict
 
 from .convergence import LEAST_DRAWS, convergence, elements, still, suspects
 from .geometry import Funnel, Gathering, find_funnel, find_gathering
@@ -80,6 +80,8 @@ def diagnose(
     elif sample.sampler in APPROXIMATIONS:
         text = f"{APPROXIMATIONS[sample.sampler]} only approximates the posterior, and R-hat and ESS cannot check it."
         findings.append((Note(text, "inconclusive"), REFEREE))
+    elif sample.sampler == ENSEMBLE:
+        pass  # its own notes say how stable it is
     elif sample.independent:
         source = "the exact posterior" if sample.sampler == "exact" else f"the {sample.sampler} sampler"
         text = f"The {next(iter(scalars.values())).size:,} draws are independent ones from {source}"

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from zoo.models import Array, Draws, Method, Mixture, Posterior, Progress, chunks, good_k, smoothed
+from zoo.models import Array, Draws, Method, Mixture, PlansRefits, Posterior, Progress, chunks, good_k, smoothed
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.tables import Data
@@ -185,6 +185,9 @@ def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterato
     settings = Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
     if isinstance(settings.sampler, LostFunction):
         settings = dataclasses.replace(settings, sampler="auto")
+    if isinstance(fit.posterior, PlansRefits) and fit.form == "fast":
+        plan = fit.posterior.refits(len(rows), fit.sample)
+        folds, settings = min(folds, plan.folds), dataclasses.replace(settings, draws=plan.draws)
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]
     for pieces in jobs.run(_predicted_without, arguments, progress=progress):
         yield from (Piece(part, mixture, k[part], True) for part, mixture in pieces)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.convergence import convergence, element_names
-from zoo.models import Array, Draws, Estimates, Labels, chunks, count, in_chains
+from zoo.models import ENSEMBLE, Array, Draws, Estimates, Labels, chunks, count, in_chains
 
 from .fitted import Fitted
 
@@ -90,7 +90,7 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
         figures = np.where(known[:, None], np.column_stack(found), np.nan)
         parts.append(pd.DataFrame(figures, element_names(name, values.shape[2:], fit.labels), columns))
     table = pd.concat(parts)
-    return table if fit.sample.independent else table.join(convergence(draws, fit.labels))
+    return table if fit.sample.independent or fit.sampler == ENSEMBLE else table.join(convergence(draws, fit.labels))
 
 
 def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The fast form: back-propagation by hand in single precision, and the leapfrog steps that call it.
+"""The fast form: back-propagation by hand in single precision.
 
 Rows go through the net in blocks that fit the cache. A block is laid out units × rows, so that every loop runs
 along rows in SIMD. Numba caches what is compiled here, and does not notice a change in another file: after editing
@@ -17,7 +17,6 @@ from .layout import Layout
 from .simd import LANES, exceeds, least, load, most, splat, store, total
 
 BLOCK = 13 * LANES
-DIVERGENT = 1000.0  # the energy error at which a trajectory is abandoned, as in Stan
 TANH, RELU, SIGMOID = range(len(ACTIVATIONS))
 
 # No reordering: with it a fresh compile and a cached one round differently, and a seed would not repeat.
@@ -66,14 +65,14 @@ class Target(NamedTuple):
             net.prior,
             np.concatenate([np.arange(top + last), noise, [top + last, top + 2 * last + 1]]),
             rows,
-            _aligned(np.append(work, padded.reshape(blocks, rows, -1).transpose(0, 2, 1))),
-            _aligned(work),
-            _aligned(work),
+            aligned(np.append(work, padded.reshape(blocks, rows, -1).transpose(0, 2, 1))),
+            aligned(work),
+            aligned(work),
             *np.zeros((2, top + 2 * last + 2), np.float32),
         )
 
 
-def _aligned(values: Array) -> Array:
+def aligned(values: Array) -> Array:
     """A copy that starts on a cache line, so that no vector straddles two."""
     room = np.empty(len(values) + LANES, np.float32)
     room = room[-room.ctypes.data // 4 % LANES :][: len(values)]
@@ -247,32 +246,3 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
     slope = (_student_constant(df + step) - _student_constant(df - step)) / (2 * step)
     gradient[-1] += (df - LEAST_DF) * (len(t) * slope - log_tails / 2 + (df + 1) / (2 * df**2) * squares)
     return lp + len(t) * _student_constant(df) - (df + 1) / 2 * log_tails
-
-
-@compiled
-def leapfrog(
-    target: Target, theta: Array, momentum: Array, step: Array, steps: int, curvature: Array
-) -> tuple[float, float, float]:
-    """Moves θ along a trajectory, with a step size for each element and unit-variance momentum.
-
-    Returns the log density at each end and the error in energy. `curvature` is set to the mean squared gradient.
-    """
-    gradient = np.empty(len(theta))
-    first = lp = log_density(target, theta, gradient)
-    start, error = -first, 0.0
-    for i in range(len(theta)):
-        start += momentum[i] ** 2 / 2
-        curvature[i] = 0
-    for _ in range(steps):
-        for i in range(len(theta)):
-            momentum[i] += step[i] * gradient[i] / 2
-            theta[i] += step[i] * momentum[i]
-        lp = log_density(target, theta, gradient)
-        error = -lp - start
-        for i in range(len(theta)):
-            momentum[i] += step[i] * gradient[i] / 2
-            error += momentum[i] ** 2 / 2
-            curvature[i] += gradient[i] ** 2 / steps
-        if not abs(error) < DIVERGENT:
-            return first, lp, math.inf
-    return first, lp, error

@@ -1,51 +1,28 @@
-"""Hamiltonian Monte Carlo for the net, a chain to a thread.
+"""One run of Hamiltonian Monte Carlo on the net, from a random start.
 
 A net's posterior is narrow and curved, and NUTS would run every trajectory to its cap, so lengths are simply drawn
-at random. The step size and the diagonal mass keep adapting, ever more slowly, as in Andrieu and Thoms (2008).
+at random. The step size and the mass keep adapting, ever more slowly, as in Andrieu and Thoms (2008).
 """
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, Draws
-from ...core.sample import Progress
-from ...core.threads import cores
+from ...core.arrays import Array
 from ...neural_net import FEW_ROWS
-from .gradient import Target, leapfrog
+from .gradient import Target
 from .layout import Layout
+from .leapfrog import EVERY, Mass, leapfrog
 
 ACCEPTANCE = 0.8
 RETRIES = 2
-MOST_DRAWS = 5000  # in a chain that is being extended
+DAMPING = 0.1  # the share by which correlations in the mass are shrunk, since they change as the chain moves
 # Warm-up, by the fraction of it done. Trajectories grow to their full length; then what was held is let go; and
 # until a little later any small error in energy is accepted, which reaches the posterior sooner.
-GROWING_UNTIL, HELD_UNTIL, LENIENT_UNTIL = 0.2, 0.5, 0.6
+GROWING_UNTIL, HELD_UNTIL, LENIENT_UNTIL = 0.2, 0.3, 0.6
 # Left free from the start, the noise explains fine structure away and the inputs behind it are switched off for good.
 HELD = ("z_noise", "noise_variation", "df", "relevance")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What each chain does. Effort is counted in gradients, not seconds, so that a seed fixes the result."""
-
-    warmup: int
-    draws: int
-    steps: int  # the most leapfrog steps in a trajectory, on average
-    budget: int = 0  # chains that have not converged are extended up to this many gradients
-
-    @classmethod
-    def of(cls, net: Layout, rows: int, draws: int | None) -> Self:
-        microseconds = 3 + rows * (net.prior.shape[1] + 100) / 10_000  # of one gradient, roughly
-        steps = int(np.clip(200_000 / microseconds, 32, 128 if rows <= FEW_ROWS else 320))
-        if draws is not None:
-            return cls(int(np.clip(draws // 2, 30, 250)), draws, steps)
-        warmup, draws = (250, 1000) if microseconds < 10 and rows <= FEW_ROWS else (100, 200)
-        return cls(warmup, draws, steps, max(int(3e6 / microseconds), (warmup + draws) * steps))
 
 
 class Stats(NamedTuple):
@@ -57,70 +34,53 @@ class Stats(NamedTuple):
     n_steps: int
 
 
-def sample(
-    net: Layout,
-    targets: list[Target],
-    rng: np.random.Generator,
-    plan: Plan,
-    converged: Callable[[Array], bool],
-    progress: Progress,
-) -> tuple[Array, Draws]:
-    """θ and the sampler's statistics, chain × draw × …"""
-    chains = len(targets)
-    walks = [chain(net, target, own, plan) for target, own in zip(targets, rng.spawn(chains), strict=True)]
-    states: list[list[tuple[Array, Stats]]] = [[] for _ in walks]
-    spent, stop, draws = np.zeros(chains), threading.Event(), plan.draws
+class Curvature:
+    """The mean outer product of the gradient, block by block, which under the posterior is the mean Hessian."""
 
-    def extend(c: int) -> None:
-        while len(states[c]) < plan.warmup + draws and not stop.is_set():
-            states[c].append(next(walks[c]))
-            spent[c] += states[c][-1][1].n_steps
-            done = spent.mean() / plan.budget if plan.budget else sum(map(len, states)) / chains / (plan.warmup + draws)
-            progress(min(done, 1))
+    def __init__(self, net: Layout, rows: int) -> None:
+        self.edges, group, size = net.edges, net.scaling[0], net.prior.shape[1]
+        places = self.edges[:-1, None] + np.arange(np.diff(self.edges).max())
+        self.inside, self.places = places < self.edges[1:, None], places.clip(max=size - 1)
+        self.identity, self.prior = np.eye(places.shape[1]), net.prior[1] ** -2
+        self.blocks = np.tile(rows * self.identity, (len(places), 1, 1))
+        # Units trade roles, the faster the fewer the rows, so a weight's mass leans to the mean of those with its scale.
+        self.kin = np.unique(np.concatenate([group, -np.arange(len(group), size)]), return_inverse=True)[1]
+        self.lean = 0.6 if rows <= FEW_ROWS else 0.0
 
-    with ThreadPoolExecutor(min(chains, cores())) as pool:
-        try:
-            while True:
-                list(pool.map(extend, range(chains)))
-                theta = np.array([[state[0] for state in run[plan.warmup :]] for run in states])
-                affordable = int((plan.budget / spent.mean() - 1) * (plan.warmup + draws))
-                more = min(draws, affordable, MOST_DRAWS - draws)
-                if more < draws / 5 or converged(theta):
-                    break
-                draws += more
-        finally:
-            stop.set()  # on Ctrl-C, the threads end at their next draw
-    stats = {
-        name: np.array([[getattr(state[1], name) for state in run[plan.warmup :]] for run in states])
-        for name in Stats._fields
-    }
-    return theta, stats
+    def learn(self, gradients: Array, gain: float) -> None:
+        by_block = gradients.T[self.places]
+        self.blocks += gain * (by_block @ by_block.mT / len(gradients) - self.blocks)
+
+    def mass(self, held: list[int]) -> tuple[Mass, float]:
+        """With how far a typical element moves in unit time."""
+        own = self.blocks.diagonal(axis1=1, axis2=2)[self.inside]
+        typical = (np.bincount(self.kin, own) / np.bincount(self.kin))[self.kin]
+        added = (1 - self.lean) * DAMPING * own + self.lean * typical + self.prior
+        blocks = (1 - self.lean) * (1 - DAMPING) * self.blocks + self.identity * added[self.places][:, None]
+        mass = Mass.of(self.edges, blocks, self.inside & ~np.isin(self.places, held))
+        return mass, float(np.mean(blocks.diagonal(axis1=1, axis2=2)[self.inside] ** -0.5))
 
 
-def chain(net: Layout, target: Target, rng: np.random.Generator, plan: Plan) -> Iterator[tuple[Array, Stats]]:
-    """Endless states of one chain, its warm-up first."""
-    theta, rows, group = _start(net, rng), len(target.t), target.group
+def chain(
+    net: Layout, target: Target, rng: np.random.Generator, warmup: int, most_steps: int
+) -> Iterator[tuple[Array, Stats]]:
+    """Endless states of one run, its warm-up first. A trajectory has at most `most_steps` steps, on average."""
+    theta, curvature = _start(net, rng), Curvature(net, len(target.t))
     held = [i for name in HELD if name in net.index for i in net.index[name].flat]
-    # Units trade roles, the faster the fewer the rows, so a weight's mass leans to the mean of those with its scale.
-    kin = np.unique(np.concatenate([group, -np.arange(len(group), len(theta))]), return_inverse=True)[1]
-    lean = 0.6 if rows <= FEW_ROWS else 0.1
-    curvature, step, i = np.full(len(theta), float(rows)), 0.1, 0
+    step, i = 0.1, 0
     while True:
-        age = i / plan.warmup
-        mass = curvature + net.prior[1] ** -2
-        mass += lean * ((np.bincount(kin, mass) / np.bincount(kin))[kin] - mass)
-        reach = mass**-0.5
-        if age < HELD_UNTIL:
-            reach[held] = 0
+        age = i / warmup
+        if i % (1 + i // 30) == 0:  # the mass changes ever more slowly, and need not be factorised each time
+            mass, reach = curvature.mass(held if age < HELD_UNTIL else [])
         # Long enough for a typical weight to cross its prior, if the plan allows.
-        length = min(5 / (step * reach.mean()), plan.steps, 8 + plan.steps * age / GROWING_UNTIL)
+        length = min(5 / (step * reach), most_steps, 8 + most_steps * age / GROWING_UNTIL)
         steps, size = int(np.ceil(length * rng.uniform(0.5, 1.5))), step * rng.uniform(0.6, 1.2)
-        theta, stats, seen = transition(target, theta, size, reach, steps, rng, lenient=age < LENIENT_UNTIL)
+        theta, stats, seen = transition(target, theta, size, mass, steps, rng, lenient=age < LENIENT_UNTIL)
 
-        gain = 0.5 if age < GROWING_UNTIL else min(0.25, 6 / i) if age >= 1 else max(0.15, 6 / plan.warmup)
+        gain = 0.5 if age < GROWING_UNTIL else min(0.25, 6 / i) if age >= 1 else max(0.15, 6 / warmup)
         step *= np.exp(gain * (stats.acceptance_rate * (stats.step_size == size) - ACCEPTANCE))
         if seen is not None:
-            curvature += (seen - curvature) * gain / 2
+            curvature.learn(seen, gain / 2 if age >= 1 else 0.25)
         yield theta, stats
         if age >= HELD_UNTIL:
             theta = rescaled(net, theta, rng)
@@ -128,36 +88,37 @@ def chain(net: Layout, target: Target, rng: np.random.Generator, plan: Plan) -> 
 
 
 def _start(net: Layout, rng: np.random.Generator) -> Array:
-    """Hidden units from the prior, a nearly flat function, and noise that accounts for all of the target."""
+    """Hidden units from the prior, a nearly flat function, and noise that accounts for all of the target.
+
+    The relevances start high, since a run smooths a sharp unit sooner than it sharpens a smooth one.
+    """
     theta, count = net.prior[0].copy(), len(net.scaling[0])
     theta[:count] = rng.normal(size=count)
     theta[net.index["z_output"][0] : count] *= 0.1
-    theta[net.index["noise_level"]] = 0
+    theta[net.index["noise_level"]], theta[net.index["relevance"]] = 0, 0.7
     return theta
 
 
 def transition(
-    target: Target, theta: Array, size: float, reach: Array, steps: int, rng: np.random.Generator, lenient: bool = False
+    target: Target, theta: Array, size: float, mass: Mass, steps: int, rng: np.random.Generator, lenient: bool = False
 ) -> tuple[Array, Stats, Array | None]:
-    """The next state, its statistics and, if it moved, the mean squared gradient on the way.
+    """The next state, its statistics and, if it moved, some of the gradients on the way.
 
     A trajectory that blows up is tried again with smaller steps. That is reversible, and so is accepted, only if
     the way back blows up at all the larger steps too.
     """
-    momentum, seen = rng.normal(size=len(theta)), np.empty(len(theta))
+    momentum, seen = mass.momentum(rng), np.empty((-(-steps // EVERY), len(theta)))
     failed: list[float] = []
     while True:
         end, final = theta.copy(), momentum.copy()
-        before, after, error = leapfrog(target, end, final, size * reach, steps, seen)
+        before, after, energy, error = leapfrog(target, end, final, mass, size, steps, seen)
         if error < np.inf or len(failed) == RETRIES:
             break
         failed, size = [*failed, size], size / 3
-    back = (leapfrog(target, end.copy(), -final, larger * reach, steps, seen.copy())[2] for larger in failed)
+    back = (leapfrog(target, end.copy(), -final, mass, larger, steps, seen.copy())[-1] for larger in failed)
     chance = float(np.exp(-max(error, 0)))
     moved = (lenient and error < 5) or (rng.random() < chance and all(error == np.inf for error in back))
-    stats = Stats(
-        after if moved else before, float(momentum @ momentum) / 2 - before, error == np.inf, chance, size, steps
-    )
+    stats = Stats(after if moved else before, energy, error == np.inf, chance, size, steps)
     return (end, stats, seen) if moved else (theta, stats, None)
 
 

@@ -16,6 +16,8 @@ from ...core.arrays import Array, Draws
 from ...neural_net import PRIORS, NeuralNet
 from ...parts.priors import Above, LogNormal
 
+LARGEST_BLOCK = 32
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -49,6 +51,12 @@ class Layout:
         sizes = [prod(shape) for shape in self.shapes.values()]
         parts = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         return {name: part.reshape(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where θ is cut into the blocks of the mass matrix: each unit's weights, then each kind of scale."""
+        rows = (row for at in self.index.values() for row in np.atleast_2d(at))
+        return np.array([*(first for row in rows for first in row[::LARGEST_BLOCK]), self.prior.shape[1]])
 
     @cached_property
     def prior(self) -> Array:

@@ -1,21 +1,24 @@
 """The net on its data: draws, when to stop, and least squares."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, Draws, chunks
+from ...core.arrays import Array, Draws, chunks, spaced, thin
 from ...core.lazy import Model, pt
 from ...core.method import Posterior
-from ...core.protocols import Estimates, Whitening
-from ...core.sample import Note, Progress, Sample, in_chains
+from ...core.protocols import Estimates, Refits, Whitening
+from ...core.sample import ENSEMBLE, Note, Progress, Sample, in_chains
 from ...neural_net import NeuralNet
 from ..convergence import mixing
 from .layout import Layout
 
 MAX_VALUES = 200_000_000
+STABLE, STABILITY_ROWS = 0.1, 400  # predictive sds by which a rerun may move a typical prediction
+REFIT_DRAWS, LEFT_OUT = 100, 10  # a refit leaves out about one row in this many
 
 
 class NetPosterior(Posterior[NeuralNet]):
@@ -24,25 +27,29 @@ class NetPosterior(Posterior[NeuralNet]):
         self.net, (self.centre, self.scale) = Layout.of(model), model.units
         self.x, self.t = model.standardised(model.recoding(X)), (y - self.centre) / self.scale
 
-    @cached_property
-    def probes(self) -> Array:
-        return self.model.probes(self.X)
-
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
+        """Chains that agree are a sample of the posterior. By default, those that do not become an ensemble."""
+        from .ensemble import Plan, sample
         from .gradient import Target
-        from .hmc import Plan, sample
 
         start, plan = time.perf_counter(), Plan.of(self.net, len(self.t), draws)
         if chains * plan.draws * self.net.prior.shape[1] > MAX_VALUES:
             raise ValueError(f"neural-net keeps at most {MAX_VALUES:,} chains × draws × weights; ask for fewer draws")
+
+        def enough(theta: Array) -> bool:
+            stable = theta.shape[1] >= plan.rounds and np.median(self._shifts(theta)) < STABLE
+            return bool(stable) or (plan.long and self._converged(theta))
+
         targets = [Target.of(self.net, self.x, self.t) for _ in range(chains)]
-        theta, stats = sample(self.net, targets, rng, plan, self._converged, progress)
-        named = self._named(theta)
-        notes, seconds = self._disagreement(named, chains), {"sample": time.perf_counter() - start}
-        return Sample(in_chains(named, chains), "hmc", stats, notes=notes, seconds=seconds)
+        theta, stats = sample(self.net, targets, rng, plan, enough, progress)
+        as_chains = draws is not None or (plan.long and self._converged(theta))
+        sampler, notes = ("hmc", ()) if as_chains else (ENSEMBLE, self._stability(theta))
+        stats = {name: x.reshape(chains, -1) for name, x in stats.items()}
+        made = in_chains(self._named(theta), chains)
+        return Sample(made, sampler, stats, notes=notes, seconds={"sample": time.perf_counter() - start})
 
     def _named(self, theta: Array) -> Draws:
-        """The textbook model's variables, from θ as chain × draw × element."""
+        """The textbook model's variables, from θ with any leading axes."""
         theta = theta.reshape(-1, theta.shape[-1])
         parts = (self.net.named(theta[part]) for part in chunks(len(theta), len(self.t)))
         noise = [np.mean(self.predictive(self.X, part).scale, axis=1) for part in parts]
@@ -51,27 +58,44 @@ class NetPosterior(Posterior[NeuralNet]):
     def _converged(self, theta: Array) -> bool:
         """By a margin, since chains that stop at the first sign of agreement flatter themselves."""
         watched = np.column_stack(list(self.model.monitored(self._named(theta), self.data).values()))
-        ess, r_hat = mixing(watched.T.reshape(-1, *theta.shape[:2]))
+        ess, r_hat = mixing(watched.T.reshape(watched.shape[1], len(theta), -1))
         return ess > 500 and r_hat < 1.008
 
-    def _disagreement(self, draws: Draws, chains: int) -> tuple[Note, ...]:
-        """What it costs the predictions if the chains have found different functions."""
-        if chains == 1:
-            return ()
-        y = self.predictive(self.X[self.probes], draws)
-        f = y.loc.reshape(chains, -1, len(self.probes))
-        between = f.mean(axis=1).var(axis=0, ddof=1)
-        apart = between > 0.1 * f.var(axis=1).mean(axis=0)  # an R-hat of 1.05
-        if not apart.any():
-            return ()
-        error = np.sqrt(between / chains) / y.std()
-        text = (
-            f"The chains disagree about the function at {apart.sum()} of {len(apart)} rows, so they are an ensemble of "
-            f"nets rather than a sample of the whole posterior. That leaves an error in a prediction of about "
-            f"{np.median(error):.0%} of its sd, and of {error.max():.0%} at the worst of these rows. "
-            "Trust the fit as far as it scores on held-out rows."
+    def _shifts(self, theta: Array) -> Array:
+        """At some training rows. The unit is the noise's sd, which no disagreement between runs can inflate."""
+        from .ensemble import rerun_shift
+
+        X = self.X[spaced(len(self.t), STABILITY_ROWS)]
+        runs = [self.predictive(X, thin(self.net.named(run), 100)) for chain in theta for run in chain]
+        noise = np.mean([y.average(y.component_variance()) for y in runs], axis=0)
+        return rerun_shift(np.array([y.mean() for y in runs]), np.sqrt(noise))
+
+    def _stability(self, theta: Array) -> tuple[Note, ...]:
+        """The verdict on an ensemble, and its scope."""
+        shifts, runs = self._shifts(theta), theta.shape[0] * theta.shape[1]
+        typical, high = np.quantile(shifts, [0.5, 0.9])
+        moves = (
+            f"another seed would move the predictive mean by about {typical:.2f} of its sd on a typical row (the "
+            f"limit is {STABLE}), and by {high:.2f} or more on one row in ten."
         )
-        return (Note(text, "inconclusive"),)
+        scope = Note(
+            f"The fit is an equal mixture of {runs} runs that settled on different functions. The verdict covers the "
+            "predictive mean at rows like the training rows. It does not cover extrapolation or the parameters, and "
+            "does not say that the draws are the whole posterior."
+        )
+        if typical < STABLE:
+            return Note(f"The predictions are stable: {moves}"), scope
+        more = f"Fit again with {math.ceil(len(theta) * (1.2 * typical / STABLE) ** 2)} chains."
+        return Note(f"The predictions are unstable: {moves} {more}", "fail"), scope
+
+    def refits(self, rows: int, sample: Sample) -> Refits:
+        """Short runs: in all at most twice the fit's own, and on a large table a fraction of them."""
+        from .ensemble import DRAWS
+
+        length = sample.draws["output_bias"].shape[1]
+        if sample.sampler != ENSEMBLE:
+            return Refits(folds=rows, draws=min(length, REFIT_DRAWS))
+        return Refits(folds=min(math.ceil(LEFT_OUT * rows / len(self.t)), max(2 * length // DRAWS, 2)), draws=DRAWS)
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         """Each weight in units of its prior sd."""
@@ -80,11 +104,7 @@ class NetPosterior(Posterior[NeuralNet]):
         return [Whitening((x.name,), scale=sd) for x, sd in zip(variables, sds, strict=True)]
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
-        text = (
-            f"Convergence is judged in function space: on the function at {len(self.probes)} of the training rows, "
-            "the noise and the log-likelihood. The weights are not identified, so their R-hat would mean nothing."
-        )
-        return [Note(text)]
+        return [Note("The weights are not identified, so the fit is judged in function space.")]
 
     @cached_property
     def _least_squares(self) -> Draws:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import APPROXIMATIONS, LEAST_BFMI, LEAST_ESS, R_HAT_DOUBT, Diagnosis, bfmi, listed
-from zoo.models import Array, spaced
+from zoo.models import ENSEMBLE, Array, spaced
 from zoo.reporting.html.blocks import Block, badge, bullets, figure, join, notice, table
 from zoo.reporting.html.page import Section
 from zoo.reporting.style import BLUE, ORANGE, PALETTE, few_ticks, legend, shortened, styled, subplots
@@ -33,6 +33,9 @@ def convergence_section(run: Run) -> Section:
     notes = bullets(join(badge(n.verdict), " ", n.text) if n.verdict != "pass" else n.text for n in diagnosis.notes)
     if diagnosis.table is None:
         why = "there are too few draws"
+        if sampler == ENSEMBLE:
+            text = "R-hat and ESS do not apply to an ensemble, which is judged by how stable its predictions are."
+            return Section("Convergence", [notes, notice(text)])
         if sampler in APPROXIMATIONS:
             why = "these are independent draws from an approximation, which would pass them however wrong it was"
         elif run.sample.independent and run.watched:
