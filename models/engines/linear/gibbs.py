@@ -4,19 +4,21 @@ Given their scales the weights are Gaussian, and R of the data's QR holds all th
 Gibbs sweep costs the same whatever the number of rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ...core.arrays import Array, Draws
 from ...core.lazy import Model, Tensor
 from ...core.protocols import Whitening
 from ...core.sample import Progress, Sample
 from ...core.spec import require
+from ...core.threads import in_threads
 from ...referees.orthogonal import SparseLinear
 from ...referees.quadrature import choose
+from .conditional import ByRows, ByTerms, Conditional
 from .posterior import LinearPosterior
 
 MAX_SAMPLED_TERMS = 2000
@@ -59,57 +61,51 @@ class GibbsPosterior[M: SparseLinear](LinearPosterior[M]):
     # Gibbs sampling
 
     @cached_property
-    def _system(self) -> tuple[Array, Array]:
-        """The data's rows, and the intercept's prior as one more, over the unknowns (θ₀, u) and a right-hand side."""
-        design, B = self.design, self.design.from_prior
-        data = np.asfortranarray(np.column_stack([design.R[:, 0], design.R[:, 1:-1] @ B, design.R[:, -1]]))
-        prior = design.intercept_prior(self.model)
-        if prior is None:
-            return data, np.append(not design.intercept, np.zeros(design.size + 1))
-        return data, np.concatenate([[1], prior[2] @ B, [prior[0]]]) / prior[1]
+    def is_wide(self) -> bool:
+        return self.design.size > max(1.5 * self.design.rows, 20)
 
-    def gaussian(self, sd: Array, sigma: Array) -> tuple[list[Array], Array]:
-        """Under u ~ N(0, sd²), for each chain: the posterior's triangular factor, and log p(y) up to a constant."""
-        data, intercept = self._system
-        factors = []
-        for own, noise in zip(sd, sigma, strict=True):
-            top = np.diag(np.concatenate([[0], 1 / own, [0]])).T
-            top[0] = intercept
-            factors.append(lapack.dtpqrt(0, min(16, len(top)), top, data / noise, overwrite_a=1, overwrite_b=1)[0])
-        diagonal = np.abs([R.diagonal() for R in factors])
-        misfit = diagonal[:, -1] ** 2 + self.design.roundoff / sigma**2
-        volume = np.log(diagonal[:, :-1]).sum(axis=1) + np.log(sd).sum(axis=1)
-        return factors, -self.design.rows * np.log(sigma) - volume - misfit / 2
+    @cached_property
+    def _factoriser(self) -> ByTerms:
+        return (ByRows if self.is_wide else ByTerms)(self.design, self.design.intercept_prior(self.model))
 
-    def collapsed_step(
-        self, h: Draws, prior_sd: Callable[[Draws], Array], rng: np.random.Generator
-    ) -> tuple[Draws, list[Array]]:
-        """A Metropolis step on the hyperparameters with u integrated out, and the factors to draw u from after it.
+    def gaussian(self, sd: Array, sigma: Array) -> tuple[list[Conditional], Array]:
+        """Under u ~ N(0, sd²), for each chain: the posterior of u, and log p(y) up to a constant."""
+        factors = [self._factoriser.given(own, noise) for own, noise in zip(sd, sigma, strict=True)]
+        return factors, np.array([factor.log_evidence for factor in factors])
+
+    def walk(self, *names: str) -> "Walk":
+        """Over those of these hyperparameters that are free. The rows that no weight can fit pin σ down."""
+        design, widths = self.design, self._widths
+        most = {"sigma": max(design.rows - design.size, design.rows / 4, 10) ** -0.5}
+        return Walk({name: min(most.get(name, 0.5), widths[name]) for name in names if name in widths})
+
+    def collapsed_steps(
+        self, h: Draws, prior_sd: Callable[[Draws], Array], walks: Sequence["Walk"], rng: np.random.Generator
+    ) -> tuple[Draws, list[Conditional]]:
+        """Metropolis steps on the hyperparameters with u integrated out, and the factors to draw u from after them.
 
         Given many weights, or weights that the data hardly touch, a Gibbs step alone would barely move their scale.
         """
         factors, before = self.gaussian(prior_sd(h), h["sigma"])
-        if not self.hypers.priors:
-            return h, factors
-        new, chains = dict(h), len(factors)
-        for name, prior in self.hypers.priors.items():
-            # The rows that no weight can fit pin σ down.
-            width = max(self.design.rows - self.design.size, 10) ** -0.5 if name == "sigma" else 1.0
-            step = min(width, self._widths[name]) * rng.normal(size=chains)
-            new[name] = h[name] * np.exp(step)
-            before += prior.logpdf(h[name]) - prior.logpdf(new[name]) - step
-        proposed, after = self.gaussian(prior_sd(new), new["sigma"])
-        taken = after - before > -rng.exponential(size=chains)
-        factors = [pair[k] for k, *pair in zip(taken.tolist(), factors, proposed, strict=True)]
-        return {name: np.where(taken, new[name], h[name]) for name in h}, factors
+        for walk in (walk for walk in walks if walk.names):
+            new, odds = dict(h), -before
+            for name, step in zip(walk.names, walk.steps(h, rng), strict=True):
+                new[name], prior = h[name] * np.exp(step), self.hypers.priors[name]
+                odds += prior.logpdf(new[name]) - prior.logpdf(h[name]) + step
+            proposed, after = self.gaussian(prior_sd(new), new["sigma"])
+            taken = after + odds > -rng.exponential(size=len(factors))
+            factors = [pair[k] for k, *pair in zip(taken.tolist(), factors, proposed, strict=True)]
+            h, before = {name: np.where(taken, new[name], h[name]) for name in h}, np.where(taken, after, before)
+        return h, factors
 
-    def weights(self, factors: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:
+    def weights(self, factors: list[Conditional], rng: np.random.Generator) -> tuple[Array, Array]:
         """A draw of u, and the same as θ, from each factor."""
-        noise = rng.normal(size=(len(factors), self.design.size + 1))
-        both = np.array([lapack.dtrtrs(R[:-1, :-1], R[:-1, -1] + z)[0] for R, z in zip(factors, noise, strict=True)])
-        return both[:, 1:], np.column_stack(
-            [both[:, 0] * self.design.intercept, both[:, 1:] @ self.design.from_prior.T]
-        )
+        both = np.array([factor.draw(rng) for factor in factors])
+        return both[:, 1:], self.as_theta(both[:, 0], both[:, 1:])
+
+    def as_theta(self, level: Array, u: Array) -> Array:
+        slopes = u if self.design.scaling.standardised else u @ self.design.from_prior.T
+        return np.column_stack([level * self.design.intercept, slopes])
 
     def update(
         self, name: str, x: Array, log_likelihood: Callable[[Array], Array], sd: float, rng: np.random.Generator
@@ -127,13 +123,26 @@ class GibbsPosterior[M: SparseLinear](LinearPosterior[M]):
             name: np.ptp(np.log(h.ppf(quartiles) + 1e-300)) if h.proper else 1 for name, h in self.hypers.priors.items()
         }
 
+    @property
+    def sweep_cost(self) -> float:
+        """Roughly, in multiplications."""
+        return self._factoriser.cost
+
+    def _in_halves(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
+        """`sweeps` with half of the chains in each of two threads, which pays where a sweep is dear."""
+        halves = list(map(self.sweeps, rng.spawn(2), [chains // 2, chains - chains // 2]))
+        while True:
+            for pair in zip(*in_threads(lambda half: list(islice(half, 50)), halves), strict=True):
+                yield {name: np.concatenate([state[name] for state in pair]) for name in pair[0]}
+
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         design, draws = self.design, draws or 1000
         limit = f"within the sampler's limit of {MAX_SAMPLED_TERMS:,}"
         require(design.size <= MAX_SAMPLED_TERMS, "the number of terms", design.size, limit)
         if design.rows < 2 and not getattr(self.hypers.settings["sigma"], "proper", True):
             raise ValueError("one row says nothing about the noise; give sigma, or a proper prior for it")
-        states, fixed = self.sweeps(rng, chains), self.hypers.settings.keys() - self.hypers.priors.keys()
+        states = self._in_halves(rng, chains) if self.is_wide and chains > 1 else self.sweeps(rng, chains)
+        fixed = self.hypers.settings.keys() - self.hypers.priors.keys()
 
         def run(count: int, every: int, start: float, share: float) -> Draws:
             kept = []
@@ -145,11 +154,28 @@ class GibbsPosterior[M: SparseLinear](LinearPosterior[M]):
         # The warm-up's second half shows how slowly the chains move, and so how many sweeps each draw should get.
         warm = run(WARMUP, 1, 0, 0.1)
         tail = np.dstack([warm["theta"], *(np.log(warm[name]) for name in self.hypers.priors)])[:, WARMUP // 3 :]
-        affordable = np.clip(3e7 / ((len(design.R) + 50) * (design.size + 2) ** 2), 1, 12)
+        affordable = np.clip(3e7 / self.sweep_cost, 1, 12)
         every = int(np.clip(np.ceil(_slowness(tail) / 2.5), 1, affordable))
         run(WARMUP // 3, every, 0.1, 0.1)
         made = run(draws, every, 0.2, 0.8)
         return Sample(self.terms.in_units(made["theta"]) | made, "gibbs")
+
+
+class Walk:
+    """Random-walk proposals that take the posterior's shape during warm-up, and are fixed after it."""
+
+    def __init__(self, widths: dict[str, float]) -> None:
+        self.names, self.root, self.seen = list(widths), np.diag(list(widths.values())), list[Array]()
+
+    def steps(self, h: Draws, rng: np.random.Generator) -> Array:
+        """In the logarithm of each of its hyperparameters, for each chain."""
+        x = np.log([h[name] for name in self.names])
+        if len(self.seen) < WARMUP:
+            self.seen.append(x)
+            if len(self.seen) % (WARMUP // 3) == 0:
+                shape = np.atleast_2d(np.cov(np.hstack(self.seen[len(self.seen) // 2 :])))
+                self.root = np.linalg.cholesky(2 / len(x) ** 0.5 * shape + self.root @ self.root.T / 100)
+        return self.root @ rng.normal(size=x.shape)
 
 
 def lattice_step(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from ...core.arrays import Array, Draws
 from ...core.lazy import Model
 from ...core.protocols import Estimates, Whitening
 from ...horseshoe import LOCAL, Horseshoe, prior_sd
-from ...parts.priors import normal_logpdf
+from ...parts.priors import Normal, normal_logpdf
 from .gibbs import GibbsPosterior, lattice_step
+
+if TYPE_CHECKING:
+    from .scan import Columns
 
 
 class HorseshoePosterior(GibbsPosterior[Horseshoe]):
@@ -19,7 +23,9 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
         return self.partly_centred(model, ((h["tau"] * model["local"]) ** -2 + h["slab"] ** -2) ** -0.5)
 
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
-        design = self.design
+        design, walks = self.design, [self.walk(*self.hypers.priors)]
+        if self.is_wide:  # τ is then the slowest of all
+            walks = [self.walk("tau", "sigma"), *(self.walk("tau") for _ in range(3))]
         h, local = self.start(rng, chains), LOCAL.draw(rng, (chains, design.size))
 
         def of_local(x: Array) -> Array:
@@ -35,15 +41,40 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
             return -design.rows * np.log(sigma) - rss / (2 * sigma**2)
 
         while True:
-            h, factors = self.collapsed_step(h, partial(prior_sd, local=local), rng)
+            h, factors = self.collapsed_steps(h, partial(prior_sd, local=local), walks, rng)
             u, theta = self.weights(factors, rng)
-            rss = design.rss(theta) + design.roundoff
-            products = h["tau"][:, None] * lattice_step(local, of_local, 0.8, rng, points=12)
+            if self.is_wide and not isinstance(self.model.intercept, Normal):  # which would tie θ₀ to u
+                u, theta, local = self._scanned(h, u, theta[:, 0], local, rng)
+            else:
+                local = lattice_step(local, of_local, 0.8, rng, points=12)
+            rss, products = design.rss(theta) + design.roundoff, h["tau"][:, None] * local
             h["tau"] = self.update("tau", h["tau"], of_tau, 1.5 * design.size**-0.5, rng)
             local = products / h["tau"][:, None]
             h["slab"] = self.update("slab", h["slab"], of_slab, 0.4, rng)
             h["sigma"] = self.update("sigma", h["sigma"], of_sigma, (2 * design.rows) ** -0.5, rng)
             yield h | {"theta": theta, "local": local}
+
+    @property
+    def sweep_cost(self) -> float:
+        return super().sweep_cost * (3 if self.is_wide else 1)
+
+    @cached_property
+    def _columns(self) -> "Columns":
+        from .scan import Columns
+
+        return Columns.of(self._factoriser.data[:, 1:-1], self.design.R[:, -1])
+
+    def _scanned(
+        self, h: Draws, u: Array, level: Array, local: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """u, θ and λ after the moves of `scan`, which hold the intercept θ₀ at this `level`."""
+        from .scan import scan
+
+        u, local = u.copy(), local.copy()
+        for c in range(len(u)):
+            rest = self._columns._replace(b=self._columns.b - level[c] * self.design.R[:, 0])
+            scan(rest, u[c], local[c], h["tau"][c], h["slab"][c], h["sigma"][c], rng)
+        return u, self.as_theta(level, u), local
 
     @cached_property
     def means(self) -> Draws:

@@ -29,7 +29,7 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
         N, M = self.design.rows, self.design.size
-        h = self.start(rng, chains)
+        h, walks = self.start(rng, chains), [self.walk(*self.hypers.priors)]
         relative = np.ones((chains, M))  # each weight's sd, over b
 
         def prior_sd(h: Draws) -> Array:
@@ -39,7 +39,7 @@ class LassoPosterior(GibbsPosterior[Lasso]):
             return self.log_joint(h | new, rss, size)
 
         while True:
-            h, factors = self.collapsed_step(h, prior_sd, rng)
+            h, factors = self.collapsed_steps(h, prior_sd, walks, rng)
             u, theta = self.weights(factors, rng)
             rss, size = self.design.rss(theta) + self.design.roundoff, np.abs(u).sum(axis=1)
             h["sigma"] = self.update("sigma", h["sigma"], lambda x: given(sigma=x), (2 * N + M) ** -0.5, rng)
