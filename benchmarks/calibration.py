@@ -1,7 +1,6 @@
 """Simulations per second of `zoo.calibrate` against simuk: NUTS on the same textbook model, with the same chains.
 
-Both sides warm their caches first, simuk on the very data that it is then timed on. Its rate comes from a short run,
-as each of its simulations costs the same.
+Both sides warm their caches first, and have one BLAS thread a chain.
 """
 
 import sys
@@ -14,7 +13,7 @@ import simuk
 import zoo
 from zoo.models import FullBayes, Polynomial
 
-from .harness import show, timed
+from .harness import show, timed_chains
 
 CHAINS, DRAWS, TUNE = 2, 250, 400  # the last is nutpie's default, which `calibrate` keeps
 TARGET = 10
@@ -22,10 +21,10 @@ TARGET = 10
 
 def rate(run: Callable[[int], object], simulations: int, warm_up: int) -> float:
     run(warm_up)
-    return simulations / timed(partial(run, simulations))[0]
+    return simulations / timed_chains(partial(run, simulations))[0]
 
 
-def main(ours: int = 200, theirs: int = 2) -> None:
+def main(ours: int = 200, theirs: int = 20) -> None:
     rng = np.random.default_rng(0)
     x = rng.random(50)
     data, model = zoo.Data(x, np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=50)), FullBayes(basis=Polynomial(3))
@@ -41,7 +40,7 @@ def main(ours: int = 200, theirs: int = 2) -> None:
         study = simuk.SBC(textbook, num_simulations=simulations, sample_kwargs=options, seed=1, progress_bar=False)
         study.run_simulations()
 
-    peers = {sampler: rate(partial(peer, sampler=sampler), theirs, theirs) for sampler in ("nutpie", "pymc")}
+    peers = {sampler: rate(partial(peer, sampler=sampler), theirs, 2) for sampler in ("nutpie", "pymc")}
     best, rows = max(peers, key=peers.__getitem__), []
     for name, sampler, form, target in [
         ("NUTS on the textbook model", "nuts", "textbook", f"≥ {TARGET}×"),

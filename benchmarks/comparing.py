@@ -7,7 +7,7 @@ import loky
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, show, timed, well_posed
+from benchmarks.harness import ONE_BLAS_THREAD, fresh, show, timed, timed_chains, well_posed
 from zoo.models import FullBayes, Polynomial
 from zoo.runtime import jobs
 
@@ -39,7 +39,7 @@ def in_our_pool(arguments: list[tuple[str, int]]) -> float:
 
 def in_loky(arguments: list[tuple[str, int]]) -> float:
     def run() -> None:
-        with loky.ProcessPoolExecutor(env={"OPENBLAS_NUM_THREADS": "1"}) as pool:
+        with loky.ProcessPoolExecutor(env=ONE_BLAS_THREAD) as pool:
             list(pool.map(scored, *zip(*arguments, strict=True)))
 
     return timed(run)[0]
@@ -54,9 +54,9 @@ def rows() -> Iterator[list[str]]:
     x = rng.random(500)
     data = zoo.Data(x, np.sin(2 * np.pi * x) + 0.3 * rng.normal(size=len(x)))
     models = {f"degree {degree}": FullBayes(basis=Polynomial(degree)) for degree in DEGREES}
-    stock(dict(list(models.items())[:2]), data)  # imports, and PyTensor's cache on disk
+    stock(models, data)  # imports, and PyTensor's cache on disk
     ours, result = timed(lambda: zoo.compare(models, data, seed=1), repeats=3)
-    theirs, table = timed(lambda: stock(models, data))
+    theirs, table = timed_chains(lambda: stock(models, data))
     gap = (result.table.elpd - table.elpd).abs().max()
     job = f"Compare {len(models)} degrees of full Bayes, 500 rows (elpd agrees to {gap:.2f})"
     yield row(job, ours, "`pm.sample`, `az.compare`", theirs, "20×")

@@ -3,7 +3,8 @@
     python -m benchmarks.everything [--method ols ...] [--size small ...] [--limit SECONDS]
 
 The tables are Old Faithful (272 rows), a tenth of the diamonds (5,394 rows, 23 columns once encoded) and all of them.
-A Python job of under two seconds is timed again, to leave imports out; command-line times are of the whole process.
+A Python job of under 20 seconds is timed again, to leave out imports and cold caches on both sides. Command-line
+times are of the whole process.
 A job is stopped at the limit, and then neither it nor what needs it is tried on the command line.
 """
 
@@ -24,8 +25,8 @@ import click
 import pandas as pd
 
 import zoo
-from benchmarks.everything_peers import Jobs, peer
-from benchmarks.harness import peak_bytes, show, timed
+from benchmarks.everything_peers import SAMPLING, Jobs, peer
+from benchmarks.harness import peak_bytes, show, timed, timed_chains
 from zoo.models import methods
 
 REAL = Path(__file__).resolve().parents[2] / "shared/data/real"
@@ -35,6 +36,7 @@ SIZES = {
     "large": ("diamonds.csv", "price", 1),
 }
 JOBS = ("fit", "predict", "save", "load", "report", "validate", "loo")
+AGAIN = 20.0  # seconds
 OVER, REFUSED = math.inf, math.nan
 type Times = dict[str, float]
 type Case = tuple[str, Path, str]  # the method, the file and its target
@@ -63,12 +65,15 @@ def _work(jobs: Callable[..., Jobs], case: Case, done: Times, pipe: Any) -> None
     """Says when each job starts, and then what it took."""
     os.setsid()
     sys.stdout = sys.stderr
+    chains = jobs is theirs and peer(*case)[0] in SAMPLING
     for job, run in jobs(*case).items():
         if job == "fit" or job not in done:
             pipe.send(job)
             try:
-                seconds = timed(run)[0]
-                seconds = timed(run, 1 if seconds > 0.1 else 5)[0] if seconds < 2 else seconds
+                clock = timed_chains if chains and job == "fit" else timed
+                seconds = clock(run)[0]
+                if seconds < AGAIN:
+                    seconds = clock(run, 1 if seconds > 0.1 else 5)[0]
             except ValueError:
                 seconds = REFUSED
             pipe.send((seconds, peak_bytes()))

@@ -11,6 +11,7 @@ from benchmarks.harness import well_posed
 from zoo.models import Array
 
 DRAWS = 4000
+SAMPLING = ("Bambi", "nutpie")  # the peers that run a chain on each core
 type Jobs = dict[str, Callable[[], Any]]
 
 

@@ -9,6 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo.models import one_blas_thread
+
+ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+"""The same limit as `timed_chains` sets, for the environment of a peer that is a whole script."""
+
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     """The median wall time, and the last result."""
@@ -18,6 +23,15 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
         result = work()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds)), result
+
+
+def timed_chains(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """`timed`, for a peer that runs a chain on each core. Each gets one BLAS thread, as ours do.
+
+    Left alone, BLAS's threads fight the chains, and a peer can run ten times slower than it should.
+    """
+    with one_blas_thread():
+        return timed(work, repeats)
 
 
 def fresh(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -50,14 +64,16 @@ def least_ess(draws: Mapping[str, Any]) -> float:
 
 
 def well_posed(name: str, X: Any, y: Any) -> Any:
-    """A method's PyMC model in its engine's coordinates, which is how a peer samples it best."""
+    """A method's PyMC model in its engine's coordinates with the data frozen in, which is how a peer samples it best."""
+    from pymc.model.transform.optimization import freeze_dims_and_data
+
     from zoo.inference.coordinates import Whitened
     from zoo.inference.routes import suggested
     from zoo.models import as_method
 
     posterior = as_method(name).condition(X, y)
     model = posterior.textbook()
-    return Whitened(model, suggested(posterior, model)).model
+    return freeze_dims_and_data(Whitened(model, suggested(posterior, model)).model)
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import zoo
-from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, well_posed
+from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, timed_chains, well_posed
 from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
@@ -49,7 +48,6 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     load_libraries()
     import nutpie
     import pymc as pm
-    from pymc.model.transform.optimization import freeze_dims_and_data
 
     if name == "NumPyro":
         import numpyro
@@ -59,7 +57,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     X, y = problem(N, M)
 
     def run() -> Any:
-        model = freeze_dims_and_data(well_posed("full-bayes", X, y)) if rotated else plain(X, y)
+        model = well_posed("full-bayes", X, y) if rotated else plain(X, y)
         if name.startswith("nutpie"):
             options = {"adaptation": "low_rank" if "low" in name else "diag", "tune": None if draws == 1000 else draws}
             compiled = nutpie.compile_pymc_model(model)
@@ -67,8 +65,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
         options = {"nuts_sampler": "pymc" if name == "PyMC NUTS" else "numpyro", "compute_convergence_checks": False}
         return pm.sample(draws, tune=draws, chains=4, cores=2, model=model, random_seed=1, quiet=True, **options)
 
-    with threadpool_limits(1):  # or BLAS's threads would fight the chains
-        seconds, trace = timed(run)
+    seconds, trace = timed_chains(run)
     return least_ess({name: trace.posterior[name] for name in ("alpha", "beta", "w", "intercept")}) / seconds
 
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, show, timed, well_posed
+from benchmarks.harness import fresh, show, timed_chains, well_posed
 from benchmarks.net_accuracy import UCI
 from zoo.models import Array, Draws, Mixture, NeuralNet, centre_and_scale
 
@@ -50,7 +50,7 @@ def score(name: str, draws: Draws) -> float:
 def ours(name: str) -> Iterator[Run]:
     X, y, X_test, y_test = rows(name)
     zoo.fit("neural-net", zoo.Data(X, y), seed=0, draws=4, chains=1)
-    for draws in 5, 20, 60, None:
+    for draws in 5, 60, None:
         fit = zoo.fit("neural-net", zoo.Data(X, y), seed=0, draws=draws)
         yield Run(f"ours, {draws or 'default'} draws", fit.seconds, float(fit.log_density(X_test, y_test).mean()))
 
@@ -68,7 +68,7 @@ def nutpie_runs(name: str) -> list[Run]:
     for gradients, depth in product(GRADIENTS, DEPTHS):
         tune, draws = _lengths(gradients, depth)
         options = {"tune": tune, "draws": draws, "maxdepth": depth, "chains": CHAINS, "seed": 0, "progress_bar": False}
-        seconds, trace = timed(lambda options=options: nutpie.sample(compiled, **options))
+        seconds, trace = timed_chains(lambda options=options: nutpie.sample(compiled, **options))
         found = {variable.name: trace.posterior[variable.name].values for variable in model.deterministics}
         runs.append(Run(f"nutpie, depth {depth}, {draws} draws", seconds, score(name, found)))
     return runs
@@ -93,7 +93,7 @@ def numpyro_run(name: str, gradients: int, depth: int) -> Run:
     keys = list(jax.random.split(jax.random.key(0), CHAINS))
     compiled = jax.jit(chain).lower(keys[0]).compile()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        seconds, z = timed(lambda: list(pool.map(lambda key: np.asarray(compiled(key)), keys)))
+        seconds, z = timed_chains(lambda: list(pool.map(lambda key: np.asarray(compiled(key)), keys)))
     restore = get_jaxified_graph(model.value_vars, model.replace_rvs_by_values(model.deterministics))
     found = dict(zip((x.name for x in model.deterministics), jax.vmap(jax.vmap(restore))(np.array(z)), strict=True))
     return Run(f"NumPyro, depth {depth}, {draws} draws", seconds, score(name, found))
@@ -112,7 +112,7 @@ def bde_run(name: str) -> Run:
     options = {"epochs": 1000, "patience": 20, "warmup_steps": 5000, "n_samples": 2000, "n_thinning": 10}
     peer = BdeRegressor(n_members=CHAINS, hidden_layers=[16, 16], **options)
     with contextlib.redirect_stderr(io.StringIO()):  # it draws its progress bar at every step
-        seconds, _ = timed(lambda: peer.fit((X - x_centre) / x_scale, (y - centre) / scale))
+        seconds, _ = timed_chains(lambda: peer.fit((X - x_centre) / x_scale, (y - centre) / scale))
     heads = np.concatenate(np.asarray(peer.predict((X_test - x_centre) / x_scale, raw=True), dtype=float))
     predicted = Mixture(centre + scale * heads[..., 0], scale * (np.logaddexp(0, heads[..., 1]) + 1e-6))
     return Run("sklearn-contrib-bde, 2 × 16 units", seconds, float(predicted.logpdf(y_test).mean()))

@@ -1,5 +1,6 @@
 """From a CSV to a finished report, against a plain PyMC and ArviZ script; and drawing time against rows."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import numpy as np
 
 import zoo
 
-from .harness import show, timed
+from .harness import ONE_BLAS_THREAD, show, timed
 
 DIABETES = Path(__file__).resolve().parents[2] / "shared" / "data" / "real" / "diabetes.csv"
 
@@ -22,8 +23,9 @@ def whole_process(page: Path) -> Iterator[list[str]]:
         ["benchmarks.reports_peer", DIABETES, page],
     ]
     seconds = []
-    for command in commands:
-        run = partial(subprocess.run, [sys.executable, "-m", *map(str, command)], check=True, capture_output=True)
+    for command, limit in zip(commands, ({}, ONE_BLAS_THREAD), strict=True):
+        words = [sys.executable, "-m", *map(str, command)]
+        run = partial(subprocess.run, words, env=os.environ | limit, check=True, capture_output=True)
         run()  # warms the disk caches
         seconds.append(timed(run, repeats=3)[0])
     ours, peer = seconds

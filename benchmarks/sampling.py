@@ -9,10 +9,9 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import zoo
-from benchmarks.harness import fresh, load_libraries, show, timed
+from benchmarks.harness import fresh, load_libraries, show, timed_chains
 from zoo.inference import samplers
 from zoo.models import cores
 
@@ -33,8 +32,7 @@ def whole(name: str, ours: bool) -> float:
         options = {"cores": min(cores(), 4), "quiet": True, "compute_convergence_checks": False}
         return pm.sample(model=problem.build(), random_seed=1, **SIZE, **options)
 
-    with threadpool_limits(1):
-        return timed(run)[0]
+    return timed_chains(run)[0]
 
 
 def alone(name: str) -> tuple[float, float]:
@@ -48,13 +46,12 @@ def alone(name: str) -> tuple[float, float]:
     options = {"cores": min(cores(), 4), "progress_bar": False, "save_warmup": False}
 
     def turn(seed: int) -> tuple[float, float]:
-        ours, _ = timed(lambda: samplers.sample(model, "nuts", seed=seed, retry=False, **SIZE))
-        theirs, _ = timed(lambda: nutpie.sample(compiled, seed=seed, **SIZE, **options))
+        ours, _ = timed_chains(lambda: samplers.sample(model, "nuts", seed=seed, retry=False, **SIZE))
+        theirs, _ = timed_chains(lambda: nutpie.sample(compiled, seed=seed, **SIZE, **options))
         return ours, theirs
 
-    with threadpool_limits(1):
-        turn(0)
-        return tuple(np.mean([turn(seed) for seed in range(1, SEEDS + 1)], axis=0))
+    turn(0)
+    return tuple(np.mean([turn(seed) for seed in range(1, SEEDS + 1)], axis=0))
 
 
 def rows(names: list[str]) -> Iterator[list[str]]:

@@ -10,17 +10,27 @@ import click
 from .commands import cli
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+QUICKER = {  # said when work turns out to be long
+    "fit": "For a quicker answer, give fewer --draws or fewer rows, or use --model glm.",
+    "predict": "A saved fit with fewer --draws predicts sooner.",
+    "validate": "For a quicker answer, name one --model.",
+    "calibrate": "For a quicker answer, name one --model or give fewer --simulations.",
+    "check": "For a quicker answer, lower the --budget.",
+    "compare": "For a quicker answer, name each --model, set a --budget, or score on a --test file.",
+    "race": "For a quicker answer, name one --problem or each --sampler, or lower the --budget.",
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
-    from zoo.runtime.progress import announce
+    from zoo.runtime.progress import command
 
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding that lacks most letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    token = announce.set(True)
+    name = next(iter(sys.argv[1:] if arguments is None else arguments), "")
     try:
-        status = cli.main(arguments, prog_name="zoo", standalone_mode=False)
+        with command(f"zoo {name}", QUICKER.get(name, "")):
+            status = cli.main(arguments, prog_name="zoo", standalone_mode=False)
         sys.stdout.flush()  # a full disk should be reported here, and not as Python exits
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
@@ -37,8 +47,6 @@ def main(arguments: list[str] | None = None) -> None:
         with contextlib.suppress(OSError):  # or Python would try to write what is left, and change the status
             if isinstance(error, OSError):
                 sys.stdout.close()
-    finally:
-        announce.reset(token)
     sys.exit(status or 0)
 
 

@@ -20,7 +20,7 @@ import loky
 import scipy.linalg  # noqa: F401 (threadpoolctl limits only the libraries that are already loaded)
 from threadpoolctl import threadpool_limits
 
-from .progress import task
+from .progress import silenced
 
 PATIENCE = 2.0  # seconds of work before a worker is worth its imports
 MAX_PROCESSES = 16  # each holds PyMC and its compiled graphs: about 500 MB
@@ -53,7 +53,7 @@ def _working() -> Iterator[None]:
     """One BLAS thread everywhere, since their number changes the rounding; and no progress bars but the study's."""
     token = _nested.set(True)
     try:
-        with threadpool_limits(1, "blas"), task("Working"):
+        with threadpool_limits(1, "blas"), silenced():
             yield
     finally:
         _nested.reset(token)
