@@ -5,9 +5,11 @@
 Each weight is N(0, scale²/fan-in), so the prior on f has a limit as the layers widen. The scales are learned: one
 for each input (its relevance), one for each later layer, one for each layer's biases, and one each for v and u.
 The last lets the noise be constant where the data show nothing else. All this is on standardised x and t.
+In a family with a link, such as the Bernoulli, f is η and there is no s.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from itertools import pairwise
 from typing import Self
 
@@ -23,9 +25,9 @@ from .core.mixture import Mixture
 from .core.observations import Observations
 from .core.protocols import Whitening
 from .core.spec import is_number, require, require_count
-from .parts.families.additive import Gaussian, Student
+from .parts.families.choice import FAMILIES, HasFamily, with_gaussian_noise
 from .parts.families.family import Family
-from .parts.priors import Above, LogNormal, prior
+from .parts.priors import Above, Hyper, LogNormal, Prior, prior
 
 NOISES = ("gaussian", "student", "varying", "varying-student")
 MAX_LAYERS, MAX_UNITS, MAX_WEIGHTS = 8, 10_000, 100_000
@@ -49,7 +51,7 @@ PRIORS = {
 }
 
 
-class NeuralNet(Method):
+class NeuralNet(HasFamily):
     """`hidden` is the width of one layer or of each. `noise` has a constant scale unless it is "varying".
 
     `centre` and `scale` standardise each input and, last, the target. `floor` bounds the noise's scale from below.
@@ -59,10 +61,11 @@ class NeuralNet(Method):
 
     hidden: int | tuple[int, ...] | None = None
     activation: str = "tanh"
-    noise: str = "varying-student"
+    noise: str | None = None
     floor: float | None = None
     centre: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
+    weight: float = field(default=1.0, kw_only=True)  # the harmonic mean of the rows' weights
 
     name = "neural-net"
     title = "A neural network with hierarchical priors on all its weights"
@@ -74,11 +77,11 @@ class NeuralNet(Method):
     )
     identified = False
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         names, (inputs, y) = feature_names(X), as_arrays(X, y)
-        net = self.resolve(inputs, y)
+        net = self.resolve(inputs, y, **extras)
         phi = {"tanh": pt.tanh, "relu": lambda a: pt.maximum(a, 0), "sigmoid": pt.sigmoid}[net.activation]
-        (y_centre, y_scale), depth, last = net.units, len(net.layers), net.layers[-1]
+        (centre, unit), depth, last = net.units, len(net.layers), net.layers[-1]
         with pm.Model(coords={"input": net.recoding.features(names)} if names else {}) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
             scales = [prior("relevance", PRIORS["relevance"], shape=net.widths[0], dims="input")]
@@ -93,20 +96,20 @@ class NeuralNet(Method):
                 h = phi(h @ W.T + b)
 
             v = pm.Normal("output_weights", 0, prior("output_scale", PRIORS["output_scale"]) / last**0.5, shape=last)
-            f = y_centre + y_scale * (pm.Normal("output_bias") + h @ v)
+            f = centre + unit * (pm.Normal("output_bias") + h @ v)
 
-            level = y_scale * prior("noise_level", PRIORS["noise_level"])
-            if net.varying:
-                variation = prior("noise_variation", PRIORS["noise_variation"])
-                level *= pt.exp(h @ pm.Normal("noise_weights", 0, variation / last**0.5, shape=last))
-            noise = {"sigma": pt.sqrt(np.square(net.floor or 0) + level**2)}
-            pm.Deterministic("sigma", noise["sigma"].mean())
-            if "df" in net.family.parameters:
-                noise["df"] = prior("df", PRIORS["df"])
-            net.family.observe(f, noise, t)
+            noise = {name: prior(name, own) for name, own in net.dispersion.items() if name != "sigma"}
+            if net.noise:
+                level = net.noise_unit * prior("noise_level", PRIORS["noise_level"])
+                if net.varying:
+                    variation = prior("noise_variation", PRIORS["noise_variation"])
+                    level *= pt.exp(h @ pm.Normal("noise_weights", 0, variation / last**0.5, shape=last))
+                noise["sigma"] = pt.sqrt(np.square(net.floor or 0) + level**2)
+                pm.Deterministic("sigma", noise["sigma"].mean())
+            net.distribution.observe(f, noise, t, **extras)
         return model
 
-    def resolve(self, X: Array, y: Array) -> Self:
+    def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
         if self.hidden is None:
             return self.replaced(hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y)
         columns = X.shape[1] + 1
@@ -122,10 +125,19 @@ class NeuralNet(Method):
             )
         x_centre, x_scale = centre_and_scale(X := self.recoding(X))
         x_scale *= (varying(X) / X.shape[1]) ** 0.5  # so that inputs which are constant do not count in the fan-in
-        centre, scale = (tuple(np.append(*pair)) for pair in zip((x_centre, x_scale), centre_and_scale(y), strict=True))
-        centre, scale = self.centre or centre, self.scale or scale
-        floor = self.floor or max(LEAST_NOISE * scale[-1], _rounding(y))
-        return self.replaced(floor=floor, centre=centre, scale=scale)
+        data = Observations(X, y, **extras)
+        implied = "gaussian" if self.noise or self.floor else None
+        net = self.replaced(family=self.family or implied).with_family(data).replaced(df=self.df)
+        y_centre, y_scale = net.distribution.centre_and_unit(data)
+        net = net.replaced(centre=self.centre or (*x_centre, y_centre), scale=self.scale or (*x_scale, y_scale))
+        if net.family not in ("gaussian", "student"):
+            for name in "noise", "floor":
+                require(getattr(self, name) is None, f"in the {net.family} family, {name}", getattr(self, name), "None")
+            return net
+        if self.floor is None and data.weights is not None:
+            net = net.replaced(weight=float(1 / np.mean(1 / data.weights)))
+        floor = self.floor or net.noise_unit * max(LEAST_NOISE, _rounding(y) / net.units[1])
+        return net.replaced(floor=floor, noise=self.noise or ("varying" if self.family == "gaussian" else NOISES[-1]))
 
     def usable(self, recoding: Recoding) -> Recoding:
         return recoding if self.centre is None and self.scale is None else Recoding()
@@ -135,8 +147,11 @@ class NeuralNet(Method):
             require(1 <= len(self.layers) <= MAX_LAYERS, "hidden", self.hidden, f"1 to {MAX_LAYERS} widths")
             for units in self.layers:
                 require_count("each width in hidden", units, 1, MAX_UNITS)
-        for name, choices in ("activation", tuple(ACTIVATIONS)), ("noise", NOISES):
-            require(getattr(self, name) in choices, name, getattr(self, name), f"one of {', '.join(choices)}")
+        require(
+            self.activation in tuple(ACTIVATIONS), "activation", self.activation, f"one of {', '.join(ACTIVATIONS)}"
+        )
+        require(self.noise in (None, *NOISES), "noise", self.noise, f"one of {', '.join(NOISES)}")
+        require(is_number(self.weight) and self.weight > 0, "weight", self.weight, "left out")
         require(self.floor is None or (is_number(self.floor) and self.floor > 0), "floor", self.floor, "positive")
         for name, least, what in ("centre", -np.inf, "numbers"), ("scale", 0, "positive numbers"):
             values = getattr(self, name)
@@ -167,11 +182,28 @@ class NeuralNet(Method):
     @property
     def varying(self) -> bool:
         """Whether the noise's scale depends on the inputs."""
-        return "varying" in self.noise
+        return "varying" in (self.noise or "")
 
     @property
-    def family(self) -> Family:
-        return Student() if "student" in self.noise else Gaussian()
+    def noise_unit(self) -> float:
+        """The σ at which noise would account for all of the target's spread."""
+        return self.units[1] * self.weight**0.5
+
+    @property
+    def distribution(self) -> Family:
+        return FAMILIES["student"] if "student" in (self.noise or "") else super().distribution
+
+    @property
+    def dispersion(self) -> Mapping[str, Hyper]:
+        return {name: h or PRIORS.get(name) for name, h in super().dispersion.items()}
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """Of each positive variable that this net has."""
+        present = {"layer_scale": len(self.layers) > 1, "noise_level": bool(self.noise)}
+        present |= {"noise_variation": self.varying, "df": False}
+        free = {name: h for name, h in self.dispersion.items() if isinstance(h, Prior)}
+        return {name: own for name, own in PRIORS.items() if present.get(name, True)} | free
 
     def standardised[T: (Array, Tensor)](self, X: T) -> T:
         assert self.centre and self.scale, "the net is not resolved"
@@ -196,25 +228,27 @@ class NeuralNet(Method):
                 f[some, rows] = np.vecmat(own["output_weights"], h) + own["output_bias"][:, None]
                 if self.varying:
                     g[some, rows] = np.vecmat(own["noise_weights"], h)
-        level = y_scale * np.exp(np.minimum(np.log(draws["noise_level"])[:, None] + g, LARGEST_LOG_NOISE))
-        noise = {"sigma": np.hypot(self.floor or 0, level)} | ({"df": draws["df"][:, None]} if "df" in draws else {})
-        return self.family.predictive(y_centre + y_scale * f, noise)
+        settings = ((name, own) for name, own in self.dispersion.items() if name != "sigma")
+        h = {name: draws[name][:, None] if isinstance(own, Prior) else np.float64(own) for name, own in settings}
+        if self.noise:
+            level = np.exp(np.minimum(np.log(draws["noise_level"])[:, None] + g, LARGEST_LOG_NOISE))
+            h["sigma"] = np.hypot(self.floor or 0, self.noise_unit * level)
+        return self.distribution.predictive(y_centre + y_scale * f, h)
 
     def from_prior(self, rng: np.random.Generator, size: int) -> Draws:
         """Draws of every free variable."""
         depth, last = len(self.layers), self.layers[-1]
         shapes = {"relevance": (self.widths[0],), "bias_scale": (depth,), "layer_scale": (depth - 1,)}
-        drawn = {name: own.draw(rng, (size, *shapes.get(name, ()))) for name, own in PRIORS.items()}
+        drawn = {name: own.draw(rng, (size, *shapes.get(name, ()))) for name, own in self.priors.items()}
         for k, (fan_in, units) in enumerate(pairwise(self.widths)):
             scale = drawn["layer_scale"][:, [k - 1]] if k else drawn["relevance"]
             drawn[f"weights{k}"] = rng.normal(size=(size, units, fan_in)) * scale[:, None] / fan_in**0.5
             drawn[f"biases{k}"] = rng.normal(size=(size, units)) * drawn["bias_scale"][:, [k]]
         for name, own_scale in ("output_weights", "output_scale"), ("noise_weights", "noise_variation"):
-            drawn[name] = rng.normal(size=(size, last)) * drawn[own_scale][:, None] / last**0.5
+            if own_scale in drawn:
+                drawn[name] = rng.normal(size=(size, last)) * drawn[own_scale][:, None] / last**0.5
         drawn["output_bias"] = rng.normal(size=size)
-        present = {"layer_scale": depth > 1, "df": "df" in self.family.parameters}
-        present |= dict.fromkeys(["noise_weights", "noise_variation"], self.varying)
-        return {name: values for name, values in drawn.items() if present.get(name, True)}
+        return drawn
 
     def prior_functions(
         self, X_new: Array, size: int, rng: np.random.Generator, data: Observations
@@ -223,17 +257,16 @@ class NeuralNet(Method):
         return y.loc, np.sqrt(y.component_variance())
 
     def log_prior(self, draws: Draws, data: Observations) -> Array:
-        return np.column_stack([own.logpdf(draws[name]) for name, own in PRIORS.items() if name in draws]).sum(axis=1)
+        return np.column_stack([own.logpdf(draws[name]) for name, own in self.priors.items()]).sum(axis=1)
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
         weights = sum((fan_in + 1) * units for fan_in, units in pairwise(self.widths))
         return problem.on_at_most(min(VALIDATED_ROWS, VALIDATED_WORK // weights))
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
-        if "df" in self.family.parameters:
-            problem = problem.reduced(
-                "with Gaussian noise", self.replaced(noise="varying" if self.varying else "gaussian")
-            )
+        if self.distribution.name != "gaussian":
+            noise = "varying" if self.varying else "gaussian"
+            problem = with_gaussian_noise(problem, self.replaced(noise=noise, family="gaussian", df=None, shape=None))
         return problem.on_at_most(REFEREED_ROWS)
 
     def referee(self, data: Observations) -> Referee:
@@ -243,10 +276,10 @@ class NeuralNet(Method):
         """
         (y_centre, y_scale), drawn = self.units, self.from_prior(np.random.default_rng(0), 1)
         Phi = np.column_stack([self.features(data.X, drawn)[0].T, np.ones(len(data))])
-        B = (y_scale / np.ravel(self.predictive(data.X, drawn).scale)) ** 2
+        B = (y_scale / np.ravel(self.predictive(data.X, drawn).given(**data.extras).scale)) ** 2
         A = np.append(np.full(self.layers[-1], self.layers[-1] / drawn["output_scale"][0] ** 2), 1)
         precision = np.diag(A) + Phi.T * B @ Phi
-        m = np.linalg.solve(precision, Phi.T * B @ (data.y - y_centre) / y_scale)
+        m = np.linalg.solve(precision, Phi.T * B @ (self.distribution.start(data) - y_centre) / y_scale)
         root = np.linalg.solve(np.linalg.cholesky(precision).T, np.eye(len(m)))
         sd = np.linalg.norm(root, axis=1)
         free: dict[str, slice | int] = {"output_weights": slice(-1), "output_bias": -1}
@@ -255,7 +288,9 @@ class NeuralNet(Method):
             both = m + rng.normal(size=(size, len(m))) @ root.T
             return {name: both[:, at] for name, at in free.items()}
 
-        model = pm.do(self.build(data.X, data.y), {name: x[0] for name, x in drawn.items() if name not in free})
+        model = pm.do(
+            self.build(data.X, data.y, **data.extras), {name: x[0] for name, x in drawn.items() if name not in free}
+        )
         marginals = {name: Mixture(np.atleast_2d(m[at]), np.atleast_2d(sd[at])) for name, at in free.items()}
         scope = "on the output layer, with the rest held fixed"
         return Referee(model, draw, marginals, scope, coordinates=[Whitening(tuple(free), m, root)])
@@ -263,7 +298,7 @@ class NeuralNet(Method):
     # What users see
 
     def reported(self, draws: Draws) -> list[str]:
-        return [name for name in ("sigma", "df", "relevance") if name in draws]
+        return [name for name in ("sigma", "df", "shape", "relevance") if name in draws]
 
     def probes(self, X: Array) -> Array:
         """Rows spread over the inputs: the most central, then each time the farthest from those chosen."""
@@ -278,7 +313,8 @@ class NeuralNet(Method):
     def monitored(self, draws: Draws, data: Observations) -> Draws:
         """Units can be swapped or flipped, so convergence is judged on the function and not on the weights."""
         f = self.predictive(data.X[self.probes(data.X)], draws).loc
-        return {"f": f, "sigma": draws["sigma"], "log_likelihood": self.plain(data).log_likelihood(draws)}
+        spread = {name: draws[name] for name in ("sigma", "shape") if name in draws}
+        return {"f": f, **spread, "log_likelihood": self.plain(data).log_likelihood(draws)}
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:
         return {

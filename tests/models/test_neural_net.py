@@ -1,19 +1,22 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from zoo.models.engines.net import hmc
+from zoo.models.engines.net import ensemble, hmc
 from zoo.models.engines.net.gradient import Target, log_density
 from zoo.models.engines.net.layout import Layout
+from zoo.models.engines.net.leapfrog import Mass
 from zoo.models.neural_net import ACTIVATIONS
+from zoo.models.parts.families.choice import FAMILIES
 
 import zoo
 from zoo.inference.coordinates import Whitened
 from zoo.inference.samplers.density import Density
-from zoo.models import NeuralNet, as_method
+from zoo.models import Gamma, NeuralNet, Observations, as_method
 
 
 def problem(rows, inputs, seed=0):
@@ -38,9 +41,9 @@ def wide_limit(K):
     return norms * (np.sin(angle) + (np.pi - angle) * np.cos(angle)) / (2 * np.pi)
 
 
-def fast(net, x, t, theta):
+def fast(net, data, theta):
     gradient = np.empty(len(theta))
-    return log_density(Target.of(net, x, t), theta, gradient), gradient
+    return log_density(Target.of(net, data), theta, gradient), gradient
 
 
 def standard_errors(chains, expected):
@@ -64,8 +67,19 @@ def standard_errors(chains, expected):
     ids=repr,
 )
 def test_fast_form_has_the_textbook_density_and_gradient(spec):
-    X, y = problem(451, 3)  # three blocks, the last of them padded
-    posterior, model = spec.condition(X, y), spec.build(X, y)
+    assert_textbook_density(spec, *problem(451, 3))  # three blocks, the last of them padded
+
+
+@pytest.mark.parametrize(
+    "family", [pytest.param(name, marks=[pytest.mark.slow] * (name != "negative-binomial")) for name in FAMILIES]
+)
+def test_so_it_has_in_every_family_with_the_rows_extras(family, family_rows):
+    data = family_rows(family, 251)[0]
+    assert_textbook_density(NeuralNet((4, 2), family=family), data.X, data.y, **data.extras)
+
+
+def assert_textbook_density(spec, X, y, **extras):
+    posterior, model = spec.condition(X, y, **extras), spec.build(X, y, **extras)
     net = posterior.net
     whitened = Whitened(model, posterior.coordinates(model))  # θ is these coordinates, shifted and in another order
     given = whitened.model
@@ -74,7 +88,7 @@ def test_fast_form_has_the_textbook_density_and_gradient(spec):
     origin, *others = whitened.coordinates({name: x[None] for name, x in net.named(corners).items()})[0]
     for theta in from_prior(net, np.random.default_rng(0), 3):
         lp, slope = textbook({"whitened": origin + theta @ (others - origin)})
-        ours, gradient = fast(net, posterior.x, posterior.t, theta)
+        ours, gradient = fast(net, posterior.standardised, theta)
         np.testing.assert_allclose(gradient, (others - origin) @ slope, rtol=1e-4, atol=1e-5 * abs(slope).max())
         gaps.append((ours - lp, abs(lp)))
     assert np.ptp([gap for gap, _ in gaps]) < 1e-5 * max(size for _, size in gaps)
@@ -95,7 +109,7 @@ def test_compiled_density_is_numpys_for_any_shape(widths, activation, varying, r
     expected = (
         -(np.log(noise) + ((t - f) / noise) ** 2 / 2).sum() - (((theta - net.prior[0]) / net.prior[1]) ** 2).sum() / 2
     )
-    assert fast(net, x, t, theta[0])[0] == pytest.approx(expected, rel=1e-4, abs=1e-3)
+    assert fast(net, Observations(x, t), theta[0])[0] == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
 
 def test_the_reported_sigma_is_the_models():
@@ -186,11 +200,12 @@ def test_each_move_keeps_the_joint_distribution():
     spec = unscaled((1, 2), "tanh", "gaussian", 0.05)
     net, rng = Layout.of(spec), np.random.default_rng(0)
     x, before, after, retried = np.array([[-1.0], [0.0], [1.0]]), from_prior(net, rng, 3000), [], 0
-    predicted = spec.predictive(x, net.named(before))
+    predicted, curvature = spec.predictive(x, net.named(before)), hmc.Curvature(net, 1)
+    mass = Mass.of(curvature.edges, 0 * curvature.blocks + 0.6 * curvature.identity + 0.4, curvature.inside)
     for theta, t in zip(before, rng.normal(predicted.loc, predicted.scale), strict=True):
-        target = Target.of(net, x, t)
+        target = Target.of(net, Observations(x, t))
         for _ in range(5):
-            theta, made, _ = hmc.transition(target, theta, 0.15, np.ones(len(theta)), 8, rng)
+            theta, made, _ = hmc.transition(target, theta, 0.15, mass, 8, rng)
             theta, retried = hmc.rescaled(net, theta, rng), retried + (made.step_size < 0.15)
         after.append(theta)
     assert retried > 3000
@@ -200,19 +215,20 @@ def test_each_move_keeps_the_joint_distribution():
 
 @pytest.mark.parametrize(("stiff_from", "end"), [(0.0, 1.0), (-2.0, -1.0)])
 def test_a_retry_is_accepted_only_if_the_way_back_needs_it_too(monkeypatch, stiff_from, end):
-    def mirror(target, theta, momentum, step, steps, curvature):
-        error = np.inf if step[0] > 0.5 and theta[0] > stiff_from else 0.0
+    def mirror(target, theta, momentum, mass, step, steps, gradients):
+        error = np.inf if step > 0.5 and theta[0] > stiff_from else 0.0
         theta *= -1
-        return 0.0, 0.0, error
+        return 0.0, 0.0, 0.0, error
 
     monkeypatch.setattr(hmc, "leapfrog", mirror)
-    assert hmc.transition(None, np.ones(1), 1.0, np.ones(1), 1, np.random.default_rng(0))[0] == end
+    mass = Mass.of(np.arange(2), np.ones((1, 1, 1)), np.ones((1, 1), bool))
+    assert hmc.transition(None, np.ones(1), 1.0, mass, 1, np.random.default_rng(0))[0] == end
 
 
 def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
     found = []
     for cores in 1, 3:
-        monkeypatch.setattr(hmc, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(ensemble, "cores", lambda cores=cores: cores)
         found.append(zoo.fit("neural-net", zoo.Data(*sine), seed=5, draws=10).sample.draws["weights0"])
     np.testing.assert_array_equal(*found)
 
@@ -256,12 +272,82 @@ def test_relevance_finds_the_input_that_matters():
     assert "function space" in str(fit.diagnosis)
 
 
-def test_says_when_chains_disagree_about_the_function(sine):
-    posterior = NeuralNet().condition(*sine)
-    draws = posterior.model.from_prior(np.random.default_rng(0), 2000)
-    assert not posterior._disagreement(draws, 4)
-    draws["output_bias"][:500] += 10
-    assert "disagree about the function" in posterior._disagreement(draws, 4)[0].text
+def test_the_shift_is_that_between_two_ensembles():
+    """Of runs whose means are independent, as those of two seeds are."""
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 16, 20_000)) * 0.3
+    seen = np.median(abs(first.mean(axis=0) - second.mean(axis=0)) / 2)
+    assert ensemble.rerun_shift(first, 2.0).mean() / ensemble.NEW_ROWS == pytest.approx(seen, rel=0.05)
+
+
+@pytest.mark.parametrize(("apart", "verdict", "rounds"), [(0.1, "pass", 4), (3.0, "fail", 8)])
+def test_an_ensemble_is_judged_by_how_far_apart_its_runs_are(monkeypatch, apart, verdict, rounds):
+    def still(net, target, rng, warmup, steps):
+        """A flat function at a random height, with noise of sd 1."""
+        theta = np.zeros(net.prior.shape[1])
+        theta[net.index["output_bias"]] = apart * rng.normal()
+        return itertools.repeat((theta, hmc.Stats(0.0, 0.0, False, 1.0, 0.1, 1)))
+
+    monkeypatch.setattr(ensemble, "chain", still)
+    fit = zoo.fit(NeuralNet(2, noise="gaussian"), zoo.Data(*problem(300, 1)))
+    assert (fit.sampler, fit.diagnosis.verdict) == ("ensemble", verdict)
+    assert f"mixture of {4 * rounds} runs" in str(fit.diagnosis) and "r_hat" not in fit.summary()
+
+
+@pytest.mark.slow
+def test_another_seed_moves_the_predictions_as_far_as_the_fit_says(shared, tmp_path):
+    table = np.random.default_rng(0).permutation(np.loadtxt(shared / "uci/concrete.csv", delimiter=",", skiprows=1))
+    data, new = zoo.Data(table[:600, :-1], table[:600, -1]), table[600:, :-1]
+    fit, again = (zoo.fit("neural-net", data, seed=seed) for seed in (0, 1))
+    first, second = fit.predict(new), again.predict(new)
+    moved = np.median(abs(first["mean"] - second["mean"]) / first["sd"])
+    said = float(re.search(r"by about ([\d.]+) of its sd", str(fit.diagnosis))[1])
+    assert fit.diagnosis.verdict == "pass" and said / 2 < moved < 0.1
+    assert zoo.load(fit.save(tmp_path / "fit.nc")).diagnosis == fit.diagnosis
+
+
+def test_leave_one_out_refits_cost_at_most_two_fits(monkeypatch):
+    runs = []
+
+    def counted(net, target, rng, warmup, steps):
+        """The function jumps by more than the noise, so that importance sampling fails on every row."""
+        runs.append(len(target.t))
+        theta = np.zeros((ensemble.WARMUP + ensemble.DRAWS, net.prior.shape[1]))
+        theta[:, net.index["output_bias"]] = 3 * np.resize([-1, 1], len(theta) // 5).repeat(5)
+        theta[:, net.index["output_bias"]] += 0.01 * rng.normal(size=len(theta))
+        return ((x, hmc.Stats(0.0, 0.0, False, 1.0, 0.1, 1)) for x in theta)
+
+    monkeypatch.setattr(ensemble, "chain", counted)
+    monkeypatch.setattr("zoo.runtime.workers.PATIENCE", 1e3)
+    fit = zoo.fit(NeuralNet(2, noise="gaussian"), zoo.Data(*problem(300, 1)))
+    own = len(runs)
+    assert fit.held_out.table["refitted"].all()
+    assert own < len(runs) <= 3 * own and min(runs) > 0.85 * 300
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_finds_the_function(family, family_rows):
+    data, eta = family_rows(family, 600)
+    posterior = NeuralNet(8, family=family).condition(data.X, data.y, **data.extras)
+    sample = posterior.draw(np.random.default_rng(0), 4, None, lambda done: None)
+    y = posterior.predictive(data.X, sample.flat)
+    drawn = getattr(y, "eta", y.loc)
+    assert {note.verdict for note in sample.notes} == {"pass"}
+    assert np.mean(np.square(drawn.mean(axis=0) - eta)) < min(4 * drawn.var(axis=0).mean(), eta.var() / 4)
+
+
+def test_the_family_follows_the_target_and_the_noise_follows_the_family(sine):
+    X, y = sine
+    yes = (y > 0).astype(float)
+    assert NeuralNet().resolve(X, yes).family_name == "bernoulli"
+    assert NeuralNet(noise="gaussian").resolve(X, yes).family_name == "gaussian"
+    assert NeuralNet().resolve(X, y).noise == "varying-student"
+    assert "df" not in NeuralNet(family="gaussian").build(X, y).named_vars
+    with pytest.raises(ValueError, match="noise"):
+        NeuralNet(family="bernoulli", noise="varying").resolve(X, yes)
+    handed = NeuralNet(family="student", df=Gamma(2, 0.1)).condition(X, y).draw(None, 4, None, None)
+    assert "NUTS" in handed.text
 
 
 def test_estimate_is_a_least_squares_fit_in_the_datas_units():

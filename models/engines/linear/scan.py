@@ -78,7 +78,9 @@ def switch(
 
 
 @compiled
-def trade(columns: Columns, residual: Array, u: Array, local: Array, largest: Array, sigma: float, noise: Array) -> None:
+def trade(
+    columns: Columns, residual: Array, u: Array, local: Array, largest: Array, sigma: float, noise: Array
+) -> None:
     """Two terms swap weights and scales, which the prior does not notice. `largest` follows the weights about."""
     for i in range(len(largest)):
         for attempt in range(noise.shape[2]):

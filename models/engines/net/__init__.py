@@ -4,4 +4,4 @@ from ...core.method import ENGINES, Engine
 from ...neural_net import NeuralNet
 from .posterior import NetPosterior
 
-ENGINES[NeuralNet] = Engine(lambda model, data: NetPosterior(model.resolve(data.X, data.y), data.X, data.y))
+ENGINES[NeuralNet] = Engine(lambda model, data: NetPosterior(model.resolve(data.X, data.y, **data.extras), data))

@@ -2,7 +2,7 @@
 
 Rows go through the net in blocks that fit the cache. A block is laid out units × rows, so that every loop runs
 along rows in SIMD. Numba caches what is compiled here, and does not notice a change in another file: after editing
-`simd.py` or a constant imported below, touch this one.
+`simd.py`, `likelihood.py` or a constant imported below, touch this one.
 """
 
 import math
@@ -12,8 +12,10 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.compiling import jit
-from ...neural_net import ACTIVATIONS, LARGEST_LOG_NOISE, LEAST_DF
+from ...core.observations import Observations
+from ...neural_net import ACTIVATIONS, LARGEST_LOG_NOISE
 from .layout import Layout
+from .likelihood import DISPERSION, SLOPE, F, G, call, compiled_likelihood
 from .simd import LANES, exceeds, least, load, most, splat, store, total
 
 BLOCK = 13 * LANES
@@ -30,8 +32,15 @@ class Target(NamedTuple):
     t: Array
     widths: Array  # the inputs, the hidden layers, and 2 for the function and the logarithm of the noise
     activation: int
-    student: bool
+    bias: (
+        int  # the intercept's place in θ. The noise's level follows if there is `noise`, then `df` or `shape` if free.
+    )
+    noise: bool
+    dispersion: float  # `df` or `shape`, or the least that it can be if it is free; 0 if there is none
     floor: float
+    likelihood: int  # the address of a `compiled_likelihood`, which works on the next two; 0 for `_noise`
+    table: Array
+    numbers: Array
     group: Array
     factor: Array
     prior: Array
@@ -45,7 +54,10 @@ class Target(NamedTuple):
     dw: Array
 
     @classmethod
-    def of(cls, net: Layout, x: Array, t: Array) -> Self:
+    def of(cls, net: Layout, data: Observations) -> Self:
+        """`data` has standardised inputs, and the rest in its own units."""
+        x, (centre, unit), extras = data.X, net.units, data.extras
+        t, by_hand = (data.y - centre) / unit, net.noise and not extras and net.noise_unit == unit
         blocks = -(-len(t) // BLOCK)
         rows = LANES * -(-len(t) // (LANES * blocks))
         padded = np.ones((blocks * rows, x.shape[1] + 1), np.float32)
@@ -58,8 +70,13 @@ class Target(NamedTuple):
             np.array(t, dtype=float),
             widths,
             list(ACTIVATIONS).index(net.activation),
-            net.student,
-            float(net.floor),
+            int(net.index["output_bias"]),
+            net.noise,
+            net.least_dispersion,
+            net.floor / unit,
+            0 if by_hand else compiled_likelihood(net.family, tuple(extras)).address,
+            np.column_stack([t, t, data.y, *extras.values()]).astype(float, order="C"),
+            np.array([centre, unit, net.floor, net.noise_unit, 0, 0], dtype=float),
             group,
             factor,
             net.prior,
@@ -185,6 +202,17 @@ def _noise(
     return log_variances, log_tails, squares
 
 
+@compiled
+def _any_family(address: int, table: Array, numbers: Array, f: Array, g: Array, by_f: Array, by_g: Array) -> float:
+    """Sets the derivatives by both outputs, and returns the log-likelihood."""
+    for n in range(len(table)):
+        table[n, F], table[n, G] = f[n], g[n]
+    value = call(address, table, numbers)
+    for n in range(len(by_f)):
+        by_f[n], by_g[n] = (table[n, F], table[n, G]) if n < len(table) else (0.0, 0.0)
+    return value
+
+
 @inlined
 def _student_constant(df: float) -> float:
     return math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df / 2) / 2
@@ -193,20 +221,23 @@ def _student_constant(df: float) -> float:
 @compiled
 def log_density(target: Target, theta: Array, gradient: Array) -> float:
     """log p(θ, t), up to a constant. Its gradient is written to `gradient`."""
-    t, widths, activation, student, floor, group, factor, prior, place, rows, units, slopes, errors, w, dw = target
-    layers, count, bias = len(widths) - 1, len(group), len(theta) - 2 - student  # then the noise's level, then df
-    df = LEAST_DF + math.exp(theta[-1]) if student else 0.0
+    t, widths, activation, bias, noise, dispersion, floor, likelihood, table, numbers = target[:10]
+    group, factor, prior, place, rows, units, slopes, errors, w, dw = target[10:]
+    layers, count, free = len(widths) - 1, len(group), len(theta) > bias + 1 + noise
+    excess = math.exp(theta[-1]) if free else 0.0
+    df = dispersion + excess
+    numbers[DISPERSION], numbers[SLOPE] = df, 0
     scales = np.empty(bias)
     for i in range(count, bias):
         scales[i] = math.exp(theta[i])
     for i in range(count):
         scales[i] = scales[np.uintp(group[i])] * factor[i]
         w[np.uintp(place[i])] = theta[i] * scales[i]
-    w[place[-2]], w[place[-1]] = theta[bias], theta[bias + 1]
+    w[place[-2]], w[place[-1]] = theta[bias], theta[bias + 1] if noise else 0.0
     for i in range(len(dw)):
         dw[i] = 0
 
-    log_variances = log_tails = squares = 0.0
+    lp = log_variances = log_tails = squares = 0.0
     for start in range(0, len(t), rows):
         inputs = len(errors) + start * (widths[0] + 1)
         at, below, above = 0, inputs, 0
@@ -218,8 +249,13 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
             at, below, above = at + m * fan_in, above, above + (m + 1) * rows
 
         f, g = slice(below, below + rows), slice(below + rows, below + 2 * rows)
-        sums = _noise(t[start : start + rows], units[f], units[g], errors[f], errors[g], floor, df)
-        log_variances, log_tails, squares = log_variances + sums[0], log_tails + sums[1], squares + sums[2]
+        if likelihood:
+            lp += _any_family(
+                likelihood, table[start : start + rows], numbers, units[f], units[g], errors[f], errors[g]
+            )
+        else:
+            sums = _noise(t[start : start + rows], units[f], units[g], errors[f], errors[g], floor, df)
+            log_variances, log_tails, squares = log_variances + sums[0], log_tails + sums[1], squares + sums[2]
 
         for k in range(layers - 1, -1, -1):
             m, fan_in = widths[k + 1], widths[k] + 1
@@ -230,7 +266,7 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
                 for n in range(below, below + widths[k] * rows, LANES):
                     store(errors, n, load(errors, n) * load(slopes, n))
 
-    lp = -log_variances / 2
+    lp -= log_variances / 2
     for i in range(len(theta)):
         gradient[i] = (prior[0, i] - theta[i]) / prior[1, i] ** 2
         lp += gradient[i] * (theta[i] - prior[0, i]) / 2
@@ -239,10 +275,12 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
         gradient[i] += by_z
         gradient[np.uintp(group[i])] += by_z * theta[i]
     gradient[bias] += dw[place[-2]]
-    gradient[bias + 1] += dw[place[-1]]
-    if not student:
+    if noise:
+        gradient[bias + 1] += dw[place[-1]]
+    if likelihood or not df:
+        gradient[-1] += excess * numbers[SLOPE] if free else 0.0
         return lp - squares / 2
     step = 1e-4 * df  # Numba has no digamma function
     slope = (_student_constant(df + step) - _student_constant(df - step)) / (2 * step)
-    gradient[-1] += (df - LEAST_DF) * (len(t) * slope - log_tails / 2 + (df + 1) / (2 * df**2) * squares)
+    gradient[-1] += excess * (len(t) * slope - log_tails / 2 + (df + 1) / (2 * df**2) * squares)
     return lp + len(t) * _student_constant(df) - (df + 1) / 2 * log_tails

@@ -95,7 +95,9 @@ def _start(net: Layout, rng: np.random.Generator) -> Array:
     theta, count = net.prior[0].copy(), len(net.scaling[0])
     theta[:count] = rng.normal(size=count)
     theta[net.index["z_output"][0] : count] *= 0.1
-    theta[net.index["noise_level"]], theta[net.index["relevance"]] = 0, 0.7
+    for name, value in {"relevance": 0.7, "noise_level": 0, "shape": 0}.items():
+        if name in net.index:
+            theta[net.index[name]] = value
     return theta
 
 

@@ -1,7 +1,7 @@
 """The net's parameters as one vector θ, on standardised data.
 
 θ holds the weights z in units of their prior sds, then the logarithms of their scales, then the intercept and the
-noise's own parameters. Every element of θ is Gaussian under the prior.
+family's own parameters. Every element of θ is Gaussian under the prior.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ import numpy as np
 
 from ...core.arrays import Array, Draws
 from ...neural_net import PRIORS, NeuralNet
-from ...parts.priors import Above, LogNormal
+from ...parts.families.choice import FAMILIES
+from ...parts.priors import Above, Hyper, LogNormal, Prior
 
 LARGEST_BLOCK = 32
 
@@ -24,13 +25,38 @@ class Layout:
     widths: tuple[int, ...]  # the inputs, then each hidden layer
     activation: str
     varying: bool  # the noise's scale depends on the inputs
-    student: bool
-    floor: float  # the least that the noise's scale can be
+    family: str
+    dispersion: Hyper  # the family's `df` or `shape`
+    units: tuple[float, float]  # the centre and unit of η
+    noise_unit: float
+    floor: float  # the least that the noise's scale can be, in the target's units
 
     @classmethod
     def of(cls, net: NeuralNet) -> Self:
-        assert net.floor, "the net is not resolved"
-        return cls(net.widths, net.activation, net.varying, "df" in net.family.parameters, net.floor / net.units[1])
+        dispersion = next((h for name, h in net.dispersion.items() if name != "sigma"), None)
+        family, floor = net.distribution.name, net.floor or 0.0
+        return cls(net.widths, net.activation, net.varying, family, dispersion, net.units, net.noise_unit, floor)
+
+    @property
+    def noise(self) -> bool:
+        """Whether noise is added to the function."""
+        return "sigma" in FAMILIES[self.family].parameters
+
+    @property
+    def least_dispersion(self) -> float:
+        return float(self.dispersion.lowest if isinstance(self.dispersion, Prior) else self.dispersion or 0)
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        """Of the positive variables."""
+        name = "df" if self.noise else "shape"
+        free = {name: self.dispersion} if isinstance(self.dispersion, Prior) else {}
+        return {name: own for name, own in PRIORS.items() if name != "df"} | free
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether every element of θ is Gaussian under the prior, as the sampler needs."""
+        return all(isinstance(_of_excess(own), LogNormal) for own in self.priors.values())
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -43,7 +69,8 @@ class Layout:
         shapes |= {"relevance": (self.widths[0],), "bias_scale": (depth,)}
         shapes |= ({"layer_scale": (depth - 1,)} if depth > 1 else {}) | {"output_scale": ()}
         shapes |= {"noise_variation": ()} if self.varying else {}
-        return shapes | {"output_bias": (), "noise_level": ()} | ({"df": ()} if self.student else {})
+        shapes |= {"output_bias": ()} | ({"noise_level": ()} if self.noise else {})
+        return shapes | {name: () for name in ("df", "shape") if name in self.priors}
 
     @cached_property
     def index(self) -> dict[str, Array]:
@@ -61,7 +88,8 @@ class Layout:
     @cached_property
     def prior(self) -> Array:
         """The mean and sd of each element of θ, as two rows."""
-        each = [_gaussian_prior(name) for name in self.shapes]
+        logs = (_of_excess(self.priors.get(name)) for name in self.shapes)
+        each = [(own.mu, own.sd) if isinstance(own, LogNormal) else (0.0, 1.0) for own in logs]
         return np.repeat(each, [at.size for at in self.index.values()], axis=0).T.copy()
 
     @cached_property
@@ -82,7 +110,7 @@ class Layout:
         """The model's free variables, from a row of θ for each draw."""
         at, (group, factor) = self.index, self.scaling
         weights = theta[:, : len(group)] * np.exp(theta[:, group]) * factor
-        named = {name: own.lowest + np.exp(theta[:, at[name]]) for name, own in PRIORS.items() if name in at}
+        named = {name: own.lowest + np.exp(theta[:, at[name]]) for name, own in self.priors.items() if name in at}
         for k in range(len(self.widths) - 1):
             named[f"weights{k}"], named[f"biases{k}"] = weights[:, at[f"z{k}"][:, :-1]], weights[:, at[f"z{k}"][:, -1]]
         named |= {"output_weights": weights[:, at["z_output"]], "output_bias": theta[:, at["output_bias"]]}
@@ -91,8 +119,6 @@ class Layout:
         return {name: np.ascontiguousarray(values) for name, values in named.items()}
 
 
-def _gaussian_prior(name: str) -> tuple[float, float]:
-    """The mean and sd of the elements of one block of θ."""
-    own = PRIORS.get(name)
-    own = own.prior if isinstance(own, Above) else own
-    return (own.mu, own.sd) if isinstance(own, LogNormal) else (0.0, 1.0)
+def _of_excess(prior: Prior | None) -> Prior | None:
+    """The prior on what a variable exceeds its least value by."""
+    return prior.prior if isinstance(prior, Above) else prior

@@ -1,4 +1,4 @@
-"""The classical fit: weights that minimise ½‖f − t‖², with no penalty."""
+"""The classical fit: weights that minimise ½‖f − t‖², with no penalty. Under a link, they maximise the likelihood."""
 
 import dataclasses
 
@@ -7,18 +7,20 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from ...core.arrays import Array, Draws
+from ...core.observations import Observations
 from .gradient import Target, log_density
 from .layout import Layout
 
 ITERATIONS = 1000
 
 
-def least_squares(net: Layout, x: Array, t: Array) -> Draws:
+def least_squares(net: Layout, data: Observations) -> Draws:
     """The weights, as one draw, after L-BFGS from a fixed start: at or near one of the loss's many local minima."""
     # With a flat prior and Gaussian noise of sd 1, the log density is minus the loss.
-    plain = dataclasses.replace(net, varying=False, student=False, floor=0.0)
+    gaussian = dataclasses.replace(net, family="gaussian", dispersion=None, varying=False, floor=0.0)
+    plain = gaussian if net.noise else net
     theta, gradient = np.zeros((2, plain.prior.shape[1]))
-    target = Target.of(plain, x, t)._replace(prior=np.array([theta, theta + np.inf]))
+    target = Target.of(plain, data)._replace(prior=np.array([theta, theta + np.inf]))
     free = np.append(np.arange(len(target.group)), plain.index["output_bias"])
 
     def loss(weights: Array) -> tuple[float, Array]:

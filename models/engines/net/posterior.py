@@ -1,5 +1,6 @@
 """The net on its data: draws, when to stop, and least squares."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from ...core.arrays import Array, Draws, chunks, spaced, thin
 from ...core.lazy import Model, pt
 from ...core.method import Posterior
+from ...core.observations import Observations
 from ...core.protocols import Estimates, Refits, Whitening
 from ...core.sample import ENSEMBLE, Note, Progress, Sample, in_chains
 from ...neural_net import NeuralNet
@@ -22,17 +24,19 @@ REFIT_DRAWS, LEFT_OUT = 100, 10  # a refit leaves out about one row in this many
 
 
 class NetPosterior(Posterior[NeuralNet]):
-    def __init__(self, model: NeuralNet, X: Array, y: Array) -> None:
-        super().__init__(model, X, y)
+    def __init__(self, model: NeuralNet, data: Observations) -> None:
+        super().__init__(model, data.X, data.y, **data.extras)
         self.net, (self.centre, self.scale) = Layout.of(model), model.units
-        self.x, self.t = model.standardised(model.recoding(X)), (y - self.centre) / self.scale
+        self.standardised = dataclasses.replace(data, X=model.standardised(model.recoding(data.X)))
 
-    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
+    def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
         """Chains that agree are a sample of the posterior. By default, those that do not become an ensemble."""
         from .ensemble import Plan, sample
         from .gradient import Target
 
-        start, plan = time.perf_counter(), Plan.of(self.net, len(self.t), draws)
+        if not self.net.is_gaussian:
+            return Note("The net's own sampler needs a log-normal prior on df or shape, so NUTS ran instead.")
+        start, plan = time.perf_counter(), Plan.of(self.net, len(self.y), draws)
         if chains * plan.draws * self.net.prior.shape[1] > MAX_VALUES:
             raise ValueError(f"neural-net keeps at most {MAX_VALUES:,} chains × draws × weights; ask for fewer draws")
 
@@ -40,7 +44,7 @@ class NetPosterior(Posterior[NeuralNet]):
             stable = theta.shape[1] >= plan.rounds and np.median(self._shifts(theta)) < STABLE
             return bool(stable) or (plan.long and self._converged(theta))
 
-        targets = [Target.of(self.net, self.x, self.t) for _ in range(chains)]
+        targets = [Target.of(self.net, self.standardised) for _ in range(chains)]
         theta, stats = sample(self.net, targets, rng, plan, enough, progress)
         as_chains = draws is not None or (plan.long and self._converged(theta))
         sampler, notes = ("hmc", ()) if as_chains else (ENSEMBLE, self._stability(theta))
@@ -51,7 +55,9 @@ class NetPosterior(Posterior[NeuralNet]):
     def _named(self, theta: Array) -> Draws:
         """The textbook model's variables, from θ with any leading axes."""
         theta = theta.reshape(-1, theta.shape[-1])
-        parts = (self.net.named(theta[part]) for part in chunks(len(theta), len(self.t)))
+        if not self.net.noise:
+            return self.net.named(theta)
+        parts = (self.net.named(theta[part]) for part in chunks(len(theta), len(self.y)))
         noise = [np.mean(self.predictive(self.X, part).scale, axis=1) for part in parts]
         return self.net.named(theta) | {"sigma": np.concatenate(noise)}
 
@@ -65,8 +71,8 @@ class NetPosterior(Posterior[NeuralNet]):
         """At some training rows. The unit is the noise's sd, which no disagreement between runs can inflate."""
         from .ensemble import rerun_shift
 
-        X = self.X[spaced(len(self.t), STABILITY_ROWS)]
-        runs = [self.predictive(X, thin(self.net.named(run), 100)) for chain in theta for run in chain]
+        rows = spaced(len(self.y), STABILITY_ROWS)
+        runs = [self.likelihood(rows, thin(self.net.named(run), 100)) for chain in theta for run in chain]
         noise = np.mean([y.average(y.component_variance()) for y in runs], axis=0)
         return rerun_shift(np.array([y.mean() for y in runs]), np.sqrt(noise))
 
@@ -79,7 +85,7 @@ class NetPosterior(Posterior[NeuralNet]):
             f"limit is {STABLE}), and by {high:.2f} or more on one row in ten."
         )
         scope = Note(
-            f"The fit is an equal mixture of {runs} runs that settled on different functions. The verdict covers the "
+            f"The fit is an equal mixture of {runs} runs from random starts. The verdict covers the "
             "predictive mean at rows like the training rows. It does not cover extrapolation or the parameters, and "
             "does not say that the draws are the whole posterior."
         )
@@ -95,7 +101,7 @@ class NetPosterior(Posterior[NeuralNet]):
         length = sample.draws["output_bias"].shape[1]
         if sample.sampler != ENSEMBLE:
             return Refits(folds=rows, draws=min(length, REFIT_DRAWS))
-        return Refits(folds=min(math.ceil(LEFT_OUT * rows / len(self.t)), max(2 * length // DRAWS, 2)), draws=DRAWS)
+        return Refits(folds=min(math.ceil(LEFT_OUT * rows / len(self.y)), max(2 * length // DRAWS, 2)), draws=DRAWS)
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         """Each weight in units of its prior sd."""
@@ -110,7 +116,7 @@ class NetPosterior(Posterior[NeuralNet]):
     def _least_squares(self) -> Draws:
         from .least_squares import least_squares
 
-        return least_squares(self.net, self.x, self.t)
+        return least_squares(self.net, self.standardised)
 
     def estimate(self) -> Estimates:
         """Least squares: layer k is φ(Wk·h + bk) on the inputs in their own units, and f is intercept + w·h."""
@@ -121,10 +127,12 @@ class NetPosterior(Posterior[NeuralNet]):
         found["b0"] -= found["W0"] @ np.array(self.model.centre)[:-1]
         M = self.model.recoding.matrix(self.X.shape[1])
         found["W0"], found["b0"] = found["W0"] @ M[1:, 1:].T, found["b0"] + found["W0"] @ M[0, 1:]
+        residuals = self.model.distribution.start(self.data) - self.point(self.X)
+        spread = {"sigma": float(np.sqrt(np.mean(self.extras.get("weights", 1) * residuals**2)))}
         return found | {
             "w": self.scale * weights["output_weights"],
             "intercept": self.centre + self.scale * float(weights["output_bias"]),
-            "sigma": float(np.sqrt(np.mean(np.square(self.y - self.point(self.X))))),
+            **(spread if self.net.noise else {}),
         }
 
     def point(self, X_new: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ...core.arrays import Array, Draws
-from ...core.method import Method
+from ...core.method import Method, Problem
 from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.spec import require, suggestion
@@ -98,3 +98,11 @@ class HasFamily(Method):
         settings = self.dispersion.items()
         h = {name: draws[name][:, None] if isinstance(x, Prior) else np.float64(x) for name, x in settings}
         return self.distribution.predictive(eta, h)
+
+
+def with_gaussian_noise[M: HasFamily](problem: Problem[M], gaussian: M) -> Problem[M]:
+    """For a closed form that needs Gaussian noise. Under a link, the target gives way to an η that nearly fits it."""
+    family, data, words = problem.method.distribution, problem.data, "with Gaussian noise"
+    if family.link != "identity":
+        data, words = Observations(data.X, family.start(data)), f"{words} on the scale of the link"
+    return problem.reduced(words, gaussian.resolve(data.X, data.y, **data.extras), data)
