@@ -116,6 +116,13 @@ class Grouping(Spec):
         """How many effects each level has."""
         return self.intercept + len(self.slopes)
 
+    @property
+    def axis(self) -> str:
+        """The name of the axis along its levels, which may not be that of another axis or variable."""
+        taken = "chain draw row term feature sample X Phi y t w f intercept sigma df shape weights se trials offset"
+        name = self.name.replace("/", "_")
+        return f"{name}_level" if name in taken.split() else name
+
 
 class Smooth(Spec):
     """A formula's s(…): a curve along one column of X or a surface over two, times the column `by` if there is one.
