@@ -64,7 +64,7 @@ def least_ess(draws: Mapping[str, Any]) -> float:
 
 
 def well_posed(name: str, X: Any, y: Any) -> Any:
-    """A method's PyMC model in its engine's coordinates with the data frozen in, which is how a peer samples it best."""
+    """A method's PyMC model in its engine's coordinates and with its data frozen in, as a peer samples it best."""
     from pymc.model.transform.optimization import freeze_dims_and_data
 
     from zoo.inference.coordinates import Whitened

@@ -3,8 +3,10 @@
     t ~ N(Φw, σ²I)        wⱼ ~ N(0, sⱼ²)        1/sⱼ² = 1/(τλⱼ)² + 1/c²        λⱼ ~ HalfCauchy(1)
 
 τ pulls every weight in, the heavy tail of λⱼ lets one escape, and the slab c bounds how far.
+In another family, Φw is η.
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
@@ -15,8 +17,10 @@ from scipy import special
 from .core.arrays import Array, Draws, as_arrays, chunks, count
 from .core.lazy import Model, pm
 from .core.method import Labels, Problem
+from .core.observations import Observations
 from .core.spec import require
 from .parts.bases import Basis
+from .parts.families.choice import HasFamily, with_gaussian_noise
 from .parts.priors import (
     Flat,
     HalfCauchy,
@@ -37,7 +41,7 @@ LOCAL = HalfCauchy(1.0)
 LOG_LOCALS = np.arange(-16, 22, 0.5)[:, None, None]  # the trapezoid rule's nodes in log λ
 
 
-class Horseshoe(SparseLinear):
+class Horseshoe(HasFamily, SparseLinear):
     """`tau` is τ and `slab` is c. If either is given, the prior is on the weights in the data's own units.
 
     >>> zoo.fit(Horseshoe(), data).summary()
@@ -58,16 +62,20 @@ class Horseshoe(SparseLinear):
         r"\lambda_j \sim \mathrm{HalfCauchy}(1)",
     )
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
-            tau, slab, sigma = prior("tau", spec.tau), prior("slab", spec.slab), prior("sigma", spec.sigma)
+            tau, slab = prior("tau", spec.tau), prior("slab", spec.slab)
+            noise = {name: prior(name, setting) for name, setting in spec.dispersion.items()}
             local = pm.HalfCauchy("local", 1, shape=spec.terms.size, dims=spec.local_axis)
             w = spec.terms.prior("w", pm.Normal, ((tau * local) ** -2 + slab**-2) ** -0.5)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
+            spec.distribution.observe(b + Phi @ w, noise, t, **extras)
         return model
+
+    def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
+        return super(Horseshoe, self.with_family(Observations(X, y, **extras))).resolve(X, y, **extras)
 
     def with_defaults(self, y: Array) -> Self:
         spec, terms = super().with_defaults(y), self.terms
@@ -76,15 +84,27 @@ class Horseshoe(SparseLinear):
         unit = np.array([sd]) if terms.scaling.standardised else sd / terms.to_standard.diagonal()[1:]
         expected = min(5, terms.varying / 2)  # weights that escape, from which τ's scale follows
         tau = expected / (terms.varying - expected) * float(np.median(unit)) / len(y) ** 0.5
+        noisy = "sigma" in self.distribution.parameters
         return spec.replaced(
             tau=self.tau or HalfCauchy(tau),
             slab=self.slab or OnSquare(InverseGamma(2.0, 8 * float(unit.max()) ** 2)),  # a Student-t slab, 2 units wide
-            sigma=self.sigma or HalfNormal(2 * sd),
+            sigma=HalfNormal(2 * terms.scaling.noise_scale) if noisy and self.sigma is None else self.sigma,
         )
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
-        return {"tau": self.tau, "slab": self.slab, "sigma": self.sigma}
+        return {"tau": self.tau, "slab": self.slab, **self.dispersion}
+
+    def is_conjugate(self, data: Observations) -> bool:
+        """Whether the weights are Gaussian given the rest, with a noise that is in proportion to σ."""
+        return self.family_name == "gaussian" and data.se is None
+
+    def weighted(self, data: Observations) -> Observations:
+        """Otherwise these rows serve only to place and scale the terms."""
+        if self.is_conjugate(data):
+            return super().weighted(data)
+        additive = self.distribution.link == "identity"
+        return Observations(data.X, self.distribution.start(data), data.weights if additive else None)
 
     @property
     def standardises(self) -> bool:
@@ -92,8 +112,9 @@ class Horseshoe(SparseLinear):
 
     def check(self) -> None:
         super().check()
-        for name in ("tau", "slab", "sigma"):
+        for name in "tau", "slab":
             require_hyper(name, getattr(self, name))
+        require_hyper("sigma", self.sigma or None)  # 0 leaves the known errors alone
         for name, value in (("tau", self.tau), ("slab", self.slab)):
             require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 
@@ -113,9 +134,14 @@ class Horseshoe(SparseLinear):
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         """With the slab fixed, the quadrature is over two hyperparameters."""
+        if self.family_name != "gaussian":
+            problem = with_gaussian_noise(problem, self.replaced(family="gaussian", df=None, shape=None))
+        if problem.data.se is not None:
+            spec, data = problem.method.replaced(sigma=None), dataclasses.replace(problem.data, se=None)
+            problem = problem.reduced("without the known errors", spec.with_defaults(data.y), data)
         if isinstance(self.slab, Prior):
-            problem = problem.reduced("with the slab fixed", self.replaced(slab=float(self.slab.ppf(0.5))))
-        return super().solvable(problem)
+            problem = problem.reduced("with the slab fixed", problem.method.replaced(slab=float(self.slab.ppf(0.5))))
+        return SparseLinear.solvable(problem.method, problem)
 
     def orthogonal_marginal(self, h: Draws, rows: int, estimate: Array, se: Array) -> Array:
         return np.concatenate([special.logsumexp(mass, axis=0) for _, _, mass in self._over_locals(h, estimate, se)])

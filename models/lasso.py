@@ -41,10 +41,10 @@ class Lasso(SparseLinear):
         r"w_j \sim \mathrm{Laplace}(0,\ \sigma / r), \quad \text{or } \mathrm{Laplace}(0,\ 2\sigma^2 / N\lambda)",
         r"\hat{w} = \mathrm{argmin} \|t - b - \Phi w\|^2 / N + \lambda \|w\|_1",
     )
-    flat_intercept = True
+    flat_intercept, accepts = True, ("weights", "offset")
 
-    def build(self, X: ArrayLike, y: ArrayLike) -> Model:
-        spec = self.resolve(*as_arrays(X, y))
+    def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
+        spec = self.resolve(*as_arrays(X, y), **extras)
         with pm.Model(coords=spec.coords(X)) as model:
             Phi, t = pm.Data("Phi", spec.terms(X), dims=("row", "term")), pm.Data("t", np.ravel(y), dims="row")
             sigma = prior("sigma", spec.sigma or LogFlat())
@@ -54,7 +54,7 @@ class Lasso(SparseLinear):
                 scale = 2 * sigma**2 / (np.size(y) * spec.penalty)
             w = spec.terms.prior("w", pm.Laplace, scale)
             b = spec.intercept_variable(w)
-            pm.Normal("y", b + Phi @ w, sigma, observed=t, dims="row")
+            spec.distribution.observe(b + Phi @ w, {"sigma": sigma}, t, **extras)
         return model
 
     def with_defaults(self, y: Array) -> Self:
@@ -62,7 +62,7 @@ class Lasso(SparseLinear):
         if not self.standardises:
             return spec
         # At r² = 2M the prior expects as much signal as noise.
-        return spec.replaced(rate=LogNormal(float(np.log(2 * self.terms.varying)), 3.0))
+        return spec.replaced(rate=LogNormal(float(np.log(2 * self.terms.varying * self.terms.scaling.weight)), 3.0))
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:

@@ -46,7 +46,6 @@ class LinearMethod(Method):
     `intercept` is False for none, True for the method's default prior, `Flat()`, or a `Normal` in the data's units.
     """
 
-    distribution: ClassVar[Family] = Gaussian()
     flat_intercept: ClassVar[bool] = False  # the default; otherwise a wide Normal on f at the centre of the data
 
     scaling: Scaling | None = dataclasses.field(default=None, kw_only=True)
@@ -88,6 +87,10 @@ class LinearMethod(Method):
         return (self.basis or Polynomial(1)).usable(recoding)
 
     # What a subclass says of its prior
+
+    @property
+    def distribution(self) -> Family:
+        return Gaussian()
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
@@ -231,7 +234,8 @@ class LinearMethod(Method):
         if prior := self.intercept_prior():
             w = u @ terms.raw_map[1:, 1:].T if terms.scaling.standardised else u
             at_centre = rng.normal(prior[0], prior[1], size) + w @ (terms.mean - prior[2])
-        return at_centre[:, None] + u @ columns.T, self.noise(h)["sigma"][:, None]
+        y = self.around(at_centre[:, None] + u @ columns.T, h)
+        return y.loc, np.asarray(y.scale)
 
     def log_prior(self, draws: Draws, data: Observations) -> Array | None:
         return self.hyperparameters.log_density(draws)

@@ -16,7 +16,7 @@ from ..core.arrays import Array, Draws
 from ..core.method import Problem, Referee
 from ..core.observations import Observations
 from ..core.spec import require
-from ..parts.linear import LinearMethod, as_inputs_of, independent_columns
+from ..parts.linear import LinearMethod, as_inputs_of, independent_columns, root_weights
 from ..parts.priors import Normal, normal_logpdf
 from .quadrature import Quadrature
 
@@ -38,35 +38,38 @@ class SparseLinear(LinearMethod):
         require(self.terms.size, "the number of terms", 0, f"1 or more for the {self.name}")
         return self
 
-    def _columns(self, X: Array) -> Array:
-        """Those that u multiplies, about their means if there is an intercept."""
-        A = self.terms.columns(X) if self.terms.scaling.standardised else self.terms(X)
-        return A - self.terms.intercept * A.mean(axis=0)
+    def _columns(self, rows: Observations) -> Array:
+        """Those that u multiplies, about their means if there is an intercept, and times the roots of the weights."""
+        A = self.terms.columns(rows.X) if self.terms.scaling.standardised else self.terms(rows.X)
+        return root_weights(rows)[:, None] * (A - self.terms.intercept * np.average(A, 0, rows.weights))
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         """The same prior on orthogonal columns of the same lengths."""
         problem = problem.on_at_most(MOST_ROWS)
         terms, data = self.terms, problem.data
-        A = self._columns(data.X)
+        rows = self.weighted(data)
+        A, root = self._columns(rows), root_weights(rows)[:, None]
         lengths = np.linalg.norm(A, axis=0)
         orthogonal = np.allclose(A.T @ A / np.outer(lengths, lengths).clip(1e-300), np.eye(terms.size), 0, 1e-9)
-        centred = np.allclose(terms.columns(data.X).mean(axis=0), 0) and not isinstance(self.intercept, Normal)
+        centred = np.allclose(np.average(terms.columns(data.X), 0, rows.weights), 0)
+        centred &= not isinstance(self.intercept, Normal)
         if orthogonal and (centred or not terms.intercept) and terms.size <= MOST_TERMS:
             return problem
         kept = independent_columns(problem)[: max(1, min(MOST_TERMS, len(data) - 6))]
         require(len(kept), "the number of terms that vary", 0, "1 or more")
         ones = np.ones((len(data), int(terms.intercept)))
-        Q, R = np.linalg.qr(np.column_stack([ones, terms.columns(data.X)[:, kept]]))
-        X = (Q * np.copysign(1, R.diagonal()))[:, ones.shape[1] :] * lengths[kept]
+        Q, R = np.linalg.qr(root * np.column_stack([ones, terms.columns(data.X)[:, kept]]))
+        X = (Q * np.copysign(1, R.diagonal()))[:, ones.shape[1] :] * lengths[kept] / root
         some = f"{len(kept)} of the" if len(kept) < terms.size else "the"
         return as_inputs_of(problem, dataclasses.replace(data, X=X), f"with {some} terms made orthogonal")
 
     def referee(self, data: Observations) -> Referee:
         terms, hypers, N, (model, probes) = self.terms, self.hyperparameters, len(data), self.probed(data)
-        A, y_mean = self._columns(data.X), terms.intercept * data.y.mean()
-        lengths = np.linalg.norm(A, axis=0)
-        estimate = A.T @ (data.y - y_mean) / lengths**2
-        rss = np.square(data.y - y_mean - A @ estimate).sum()
+        rows = self.weighted(data)
+        A, root, y_mean = self._columns(rows), root_weights(rows), terms.intercept * np.average(rows.y, 0, rows.weights)
+        lengths, t, weight = np.linalg.norm(A, axis=0), root * (rows.y - y_mean), root @ root
+        estimate = A.T @ t / lengths**2
+        rss = np.square(t - A @ estimate).sum()
         mean, spread, _ = self.intercept_prior() or (y_mean, np.inf, None)
 
         def log_posterior(U: Array) -> Array:
@@ -75,7 +78,7 @@ class SparseLinear(LinearMethod):
             total = self.orthogonal_marginal(h, N, estimate, sigma[:, None] / lengths).sum(axis=1)
             total -= (N - terms.intercept - terms.size) * np.log(sigma) + rss / (2 * sigma**2)
             if np.isfinite(spread):
-                total += normal_logpdf(y_mean - mean, np.sqrt(spread**2 + sigma**2 / N))
+                total += normal_logpdf(y_mean - mean, np.sqrt(spread**2 + sigma**2 / weight))
             return total + hypers.log_prior(U)
 
         centre = hypers.coordinates(hypers.typical({"sigma": np.sqrt(rss / N)}, tail=0.2))
@@ -87,9 +90,9 @@ class SparseLinear(LinearMethod):
             u = self.orthogonal_weights(h, N, estimate, h["sigma"][:, None] / lengths, rng)
             made = {"w": np.linalg.solve(terms.to_prior, u.T).T}
             if terms.intercept:  # the mean of f over the rows is independent of the weights
-                precision = N / h["sigma"] ** 2 + spread**-2
+                precision = weight / h["sigma"] ** 2 + spread**-2
                 level = rng.normal(y_mean + (mean - y_mean) / spread**2 / precision, precision**-0.5)
-                made["intercept"] = level - made["w"] @ terms(data.X).mean(axis=0)
+                made["intercept"] = level - made["w"] @ np.average(terms(data.X), 0, rows.weights)
             return made | hypers.free(U) | {"f": self.function(probes, made)}
 
         return Referee(model, draw, grid.marginals(hypers) if grid else {})

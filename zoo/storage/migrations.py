@@ -10,7 +10,11 @@ _COORDINATE_ENDINGS = ("_squared", "_scaled", "_excess")
 
 def as_gaussian(method: Method) -> Method:
     """Version 1 had no families: a method that would now choose one by the target, such as 0s and 1s, was Gaussian."""
-    return method.replaced(family="gaussian") if isinstance(method, HasFamily) and method.family is None else method
+    if not isinstance(method, HasFamily) or method.family is not None:
+        return method
+    if isinstance(method, NeuralNet):  # the noise that was its default whatever the target
+        method = method.replaced(noise=method.noise or "varying-student")
+    return method.replaced(family="gaussian")
 
 
 def from_version_1(method: Method, draws: Draws) -> Draws:

@@ -12,9 +12,9 @@ from ...parts.priors import LogFlat
 from ...referees.gaussian import GaussianLinear
 from ...ridge import Ridge
 from ...robust import Robust
+from . import horseshoe
 from .design import Stream, designed
 from .gaussian import GaussianPosterior
-from .horseshoe import HorseshoePosterior
 from .lasso import LassoPosterior
 from .posterior import LinearPosterior
 from .robust import RobustPosterior
@@ -41,6 +41,6 @@ def _gaussian(model: GaussianLinear, data: Observations, stream: Stream | None =
 _GAUSSIAN = Engine(_gaussian, absorb=lambda model, blocks, first: _gaussian(model, first, Stream(blocks, first)))
 ENGINES.update(dict.fromkeys([LeastSquares, Ridge, BayesianLinear, FullBayes], _GAUSSIAN))
 ENGINES[Lasso] = Engine(LassoPosterior.of)
-ENGINES[Horseshoe] = Engine(HorseshoePosterior.of)
+ENGINES[Horseshoe] = Engine(horseshoe.condition)
 ENGINES[Robust] = Engine(RobustPosterior.of)
 ENGINES[LinearMethod] = Engine(LinearPosterior.of)  # finds the scaling for a linear method of the user's own

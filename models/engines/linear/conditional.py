@@ -21,7 +21,7 @@ class ByTerms:
     """QR of the data's rows under the prior's, at a cost of terms² × rows."""
 
     def __init__(self, design: Design, prior: InterceptPrior | None) -> None:
-        R, B = design.R, design.from_prior
+        R, B = design.R, design.prior_axes
         self.design, self.prior, self.cost = design, prior, (len(R) + 50) * (design.size + 2) ** 2
         # The data's rows, and the intercept's prior as one more, over the unknowns (θ₀, u) and a right-hand side.
         self.data = np.asfortranarray(np.column_stack([R[:, 0], R[:, 1:-1] @ B, R[:, -1]]))

@@ -11,54 +11,30 @@ from itertools import islice
 import numpy as np
 
 from ...core.arrays import Array, Draws
-from ...core.lazy import Model, Tensor
-from ...core.protocols import Whitening
 from ...core.sample import Progress, Sample
 from ...core.spec import require
 from ...core.threads import in_threads
 from ...referees.orthogonal import SparseLinear
 from ...referees.quadrature import choose
 from .conditional import ByRows, ByTerms, Conditional
-from .posterior import LinearPosterior
+from .shrinkage import ShrinkagePosterior
 
 MAX_SAMPLED_TERMS = 2000
 WARMUP = 300
 
 
-class GibbsPosterior[M: SparseLinear](LinearPosterior[M]):
+class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
     """u are the weights that the prior acts on, and h the hyperparameters. A subclass gives the `sweeps`."""
 
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """Endless states of all the chains: `theta`, the hyperparameters, and any other variable of the model."""
         raise NotImplementedError
 
-    @cached_property
-    def A(self) -> Array:
-        """With b = `design.target`, ‖b − Au‖² is the residual sum of squares at the best intercept."""
-        return self.design.factor @ self.design.from_prior
-
-    @cached_property
-    def lengths(self) -> Array:
-        """Of the columns that u multiplies."""
-        return np.linalg.norm(self.A, axis=0)
-
-    def typical(self, guess: float) -> dict[str, float]:
-        """Every hyperparameter inside the bulk of its prior, the scales as near to `guess` as that allows."""
-        return self.hypers.typical(dict.fromkeys(["sigma", "tau", "slab"], guess), tail=0.2)
-
     def start(self, rng: np.random.Generator, chains: int) -> Draws:
-        typical = self.typical(self.design.scaling.y_scale)
+        typical = self.typical(1.0)
         return self.hypers.filled(
             {name: typical[name] * rng.uniform(1, 2, chains) for name in self.hypers.priors}, chains
         )
-
-    def partly_centred(self, model: Model, prior_scale: Tensor) -> list[Whitening]:
-        """Each u in a unit that follows its prior's scale only while that is tighter than the data's."""
-        typical = self.typical(self.design.scaling.y_scale / 2)
-        unit = prior_scale / (1 + (prior_scale * (self.lengths / typical["sigma"])) ** 2) ** 0.5
-        return self.whitenings(typical, self.design.from_prior, 0.0, unit, typical["sigma"])
-
-    # Gibbs sampling
 
     @cached_property
     def is_wide(self) -> bool:
@@ -104,7 +80,7 @@ class GibbsPosterior[M: SparseLinear](LinearPosterior[M]):
         return both[:, 1:], self.as_theta(both[:, 0], both[:, 1:])
 
     def as_theta(self, level: Array, u: Array) -> Array:
-        slopes = u if self.design.scaling.standardised else u @ self.design.from_prior.T
+        slopes = u if self.design.scaling.standardised else u @ self.design.prior_axes.T
         return np.column_stack([level * self.design.intercept, slopes])
 
     def update(

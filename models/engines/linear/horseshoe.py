@@ -1,26 +1,61 @@
-"""The horseshoe's engine: Gibbs sampling."""
+"""The horseshoe's engine: Gibbs sampling under Gaussian noise, and otherwise coordinates for NUTS."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ...core.arrays import Array, Draws
-from ...core.lazy import Model
+from ...core.lazy import Model, Tensor
+from ...core.method import Posterior
+from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
 from ...horseshoe import LOCAL, Horseshoe, prior_sd
 from ...parts.priors import Normal, normal_logpdf
+from .design import designed
 from .gibbs import GibbsPosterior, lattice_step
+from .shrinkage import ShrinkagePosterior
 
 if TYPE_CHECKING:
     from .scan import Columns
 
 
+def condition(model: Horseshoe, data: Observations) -> ShrinkagePosterior[Horseshoe]:
+    spec = model.with_family(data)
+    return HorseshoePosterior.of(spec, data) if spec.is_conjugate(data) else FamilyPosterior.of(spec, data)
+
+
+def _prior_sd(h: Mapping[str, Tensor], model: Model) -> Tensor:
+    return ((h["tau"] * model["local"]) ** -2 + h["slab"] ** -2) ** -0.5
+
+
+class FamilyPosterior(ShrinkagePosterior[Horseshoe]):
+    """NUTS samples the model. The design is that of the Gaussian nearest to the likelihood, with σ = 1."""
+
+    @classmethod
+    def of(cls, model: Horseshoe, data: Observations) -> Self:
+        family, (spec, design) = model.distribution, designed(model, data)
+        if model.scaling is None and family.link != "identity":
+            centre, unit = family.centre_and_unit(data)
+            spec = spec.replaced(scaling=design.scaling.replaced(y_centre=design.intercept * centre, y_scale=unit))
+        spec = spec.with_defaults(data.y)
+        eta, typical = family.start(data), cls(spec, data, design).typical(0.5)
+        if typical.get("sigma") == 0 and (data.se is None or not data.se.all()):
+            raise ValueError("sigma=0 leaves only the known errors, so every row needs a positive se")
+        nearest = Observations(data.X, eta, family.derivatives(eta, typical, data)[1])
+        return cls(spec, data, designed(spec.replaced(family="gaussian", sigma=1.0), nearest)[1])
+
+    def coordinates(self, model: Model) -> Sequence[Whitening]:
+        return self.partly_centred(_prior_sd(self.hypers_in(model), model), 1.0)
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        return Posterior.log_likelihood(self, draws)
+
+
 class HorseshoePosterior(GibbsPosterior[Horseshoe]):
     def coordinates(self, model: Model) -> Sequence[Whitening]:
-        h = self.hypers_in(model)
-        return self.partly_centred(model, ((h["tau"] * model["local"]) ** -2 + h["slab"] ** -2) ** -0.5)
+        return self.partly_centred(_prior_sd(self.hypers_in(model), model), self.typical(0.5)["sigma"])
 
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         design, walks = self.design, [self.walk(*self.hypers.priors)]

@@ -10,6 +10,7 @@ from ...core.lazy import Model
 from ...core.protocols import Estimates, Whitening
 from ...core.spec import is_number
 from ...lasso import Lasso
+from ...parts.linear import root_weights
 from .gibbs import GibbsPosterior
 
 
@@ -19,7 +20,7 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         return self.model.scale(h, self.design.rows)
 
     def coordinates(self, model: Model) -> Sequence[Whitening]:
-        return self.partly_centred(model, self.scale(self.hypers_in(model)))
+        return self.partly_centred(self.scale(self.hypers_in(model)), self.typical(0.5)["sigma"])
 
     def log_joint(self, h: Draws, rss: Array, size: Array) -> Array:
         """log p(t, u | h), up to a constant, given the residual sum of squares and ‖u‖₁."""
@@ -58,14 +59,14 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         """λ, ŵ in the prior's coordinates, and the mean of f over the rows."""
         N, rate, stated = self.design.rows, self.model.rate, self.design.intercept_prior(self.model)
         penalty = 0.0 if is_number(rate) else self.model.penalty or self._best_penalty()
-        sigma = self.typical(self.design.scaling.y_scale)["sigma"]
+        sigma = self.typical(1.0)["sigma"]
         for _ in range(200):  # σ matters only under a fixed rate or beside a prior on the intercept
             if is_number(rate):  # the joint mode of w and σ is the lasso with Nλ = 2σr
                 penalty = 2 * sigma * rate / N
             u, level = self._minimum(penalty, sigma)
             if "sigma" not in self.hypers.priors or not (is_number(rate) or stated):
                 break
-            rss = self._rss(u) + N * (level - self.design.means[-1]) ** 2
+            rss = self._rss(u) + self.design.total * (level - self.design.means[-1]) ** 2
             pull = rate * np.abs(u).sum() if is_number(rate) else 0.0
             count = N - self.design.intercept + (len(u) + 1 if is_number(rate) else 0)
             before, sigma = sigma, (pull + np.sqrt(pull**2 + 4 * count * rss)) / (2 * max(count, 1))
@@ -82,7 +83,7 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         row, gap, noise = (
             (design.means[:-1] - lever) @ design.from_prior,
             design.means[-1] - mean,
-            sigma**2 / design.rows,
+            sigma**2 / design.total,
         )
         weight = sigma / np.sqrt(sd**2 + noise)
         u = soft_least_squares(np.vstack([self.A, weight * row]), np.append(design.target, weight * gap), threshold)
@@ -100,18 +101,20 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         thresholds = top * np.geomspace(1, 1e-5 if design.size < N - 1 else 1e-2, 41)
         path = [soft_least_squares(A, b, threshold) for threshold in thresholds]
         inverses = {(u != 0).tobytes(): np.linalg.pinv(A[:, u != 0]) for u in path}
-        scores, rows = np.zeros(len(path)), spaced(N, 20_000)
-        for part in chunks(len(rows), design.size):
-            Z = design.centred(self.X[rows[part]], design.from_prior)
-            t = self.y[rows[part]] - design.scaling.y_centre - design.means[-1]
+        scores, rows = np.zeros(len(path)), self.model.weighted(self.data).take(spaced(N, 20_000))
+        for part in map(rows.take, chunks(len(rows), design.size)):
+            root = root_weights(part)
+            Z = root[:, None] * design.centred(part.X, design.from_prior)
+            t = root * (part.y - design.scaling.y_centre - design.means[-1])
+            level = design.intercept * root / design.total**0.5  # the intercept's column, of length 1
             free = {
-                key: 1 - design.intercept / N - np.square(Z[:, np.frombuffer(key, bool)] @ inverse).sum(axis=1)
+                key: 1 - level**2 - np.square(Z[:, np.frombuffer(key, bool)] @ inverse).sum(axis=1)
                 for key, inverse in inverses.items()
             }
             scores += [np.square((t - Z @ u) / free[(u != 0).tobytes()].clip(1e-9)).sum() for u in path]
         best = np.argsort(scores, kind="stable")[: 5 if N * design.size <= 1000 else 1].tolist()
         if len(best) > 1:  # with few rows, signs do change: refit the best few without each row
-            best = sorted(best, key=lambda k: _refitted_error(Z, t, thresholds[k], design.intercept))
+            best = sorted(best, key=lambda k: _refitted_error(Z, t, thresholds[k], level))
         return float(2 * thresholds[best[0]] / N)
 
     @cached_property
@@ -155,11 +158,11 @@ def soft_least_squares(A: Array, b: Array, threshold: float) -> Array:
     return np.subtract(*v.reshape(2, -1)) / (1 - bounds @ v) * size / lengths
 
 
-def _refitted_error(Z: Array, t: Array, threshold: float, intercept: bool) -> float:
-    """The leave-one-out squared error of the lasso on columns and targets that are centred, if it has an intercept."""
-    N, total = len(t), 0.0
-    for n in range(N):
-        shift = intercept / (N - 1)
-        u = soft_least_squares(np.delete(Z, n, axis=0) + shift * Z[n], np.delete(t, n) + shift * t[n], threshold)
-        total += ((1 + shift) * (t[n] - Z[n] @ u)) ** 2
+def _refitted_error(Z: Array, t: Array, threshold: float, level: Array) -> float:
+    """The lasso's leave-one-out squared error, on columns and targets that are orthogonal to `level`."""
+    total = 0.0
+    for n in range(len(t)):
+        shift = np.delete(level, n) * level[n] / (1 - level[n] ** 2)  # centres the other rows afresh
+        u = soft_least_squares(np.delete(Z, n, 0) + np.outer(shift, Z[n]), np.delete(t, n) + shift * t[n], threshold)
+        total += ((t[n] - Z[n] @ u) / (1 - level[n] ** 2)) ** 2
     return total

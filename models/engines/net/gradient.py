@@ -32,9 +32,7 @@ class Target(NamedTuple):
     t: Array
     widths: Array  # the inputs, the hidden layers, and 2 for the function and the logarithm of the noise
     activation: int
-    bias: (
-        int  # the intercept's place in θ. The noise's level follows if there is `noise`, then `df` or `shape` if free.
-    )
+    bias: int  # the intercept's place in θ. Then come the level of any `noise`, and `df` or `shape` if free.
     noise: bool
     dispersion: float  # `df` or `shape`, or the least that it can be if it is free; 0 if there is none
     floor: float

@@ -43,7 +43,7 @@ class Curvature:
         self.inside, self.places = places < self.edges[1:, None], places.clip(max=size - 1)
         self.identity, self.prior = np.eye(places.shape[1]), net.prior[1] ** -2
         self.blocks = np.tile(rows * self.identity, (len(places), 1, 1))
-        # Units trade roles, the faster the fewer the rows, so a weight's mass leans to the mean of those with its scale.
+        # Units trade roles, the faster the fewer the rows, so a weight's mass leans to that of its kin.
         self.kin = np.unique(np.concatenate([group, -np.arange(len(group), size)]), return_inverse=True)[1]
         self.lean = 0.6 if rows <= FEW_ROWS else 0.0
 
