@@ -114,7 +114,7 @@ class Horseshoe(HasFamily, SparseLinear):
         super().check()
         for name in "tau", "slab":
             require_hyper(name, getattr(self, name))
-        require_hyper("sigma", self.sigma or None)  # 0 leaves the known errors alone
+        require_hyper("sigma", self.sigma, zero=True)
         for name, value in (("tau", self.tau), ("slab", self.slab)):
             require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from functools import partial
 
@@ -6,12 +7,26 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import linear_model
+from zoo.models.engines.linear.conditional import ByRows, ByTerms
 from zoo.models.engines.linear.lasso import soft_least_squares
 
 import zoo
 from zoo.diagnostics.convergence import convergence
-from zoo.models import Gamma, HalfCauchy, HalfNormal, Horseshoe, Lasso, Normal, Observations, Polynomial, Problem
+from zoo.models import (
+    FAMILIES,
+    Flat,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    Horseshoe,
+    Lasso,
+    Normal,
+    Observations,
+    Polynomial,
+    Problem,
+)
 from zoo.studies.check.agreement import Reference
 from zoo.studies.check.verdict import settle
 
@@ -143,3 +158,98 @@ def test_gibbs_agrees_with_nuts_on_correlated_columns(model):
 @pytest.mark.slow
 def test_the_horseshoe_is_calibrated():
     assert zoo.calibrate(Horseshoe(), zoo.Data(*sparse(15, 3)), seed=0).verdict == "pass"
+
+
+# More terms than rows
+
+
+@pytest.mark.parametrize("intercept", [True, False, Flat(), Normal(1, 2)], ids=repr)
+def test_both_factorisations_give_the_dense_posterior(intercept):
+    (X, y), rng = sparse(6, 9), np.random.default_rng(0)
+    X[:, 1] = X[:, 0]
+    posterior = Horseshoe(tau=1.0, intercept=intercept).condition(X, y)
+    model, design, Phi = posterior.model, posterior.design, np.column_stack([np.full(6, intercept is not False), X])
+    mean, spread, lever = model.intercept_prior() or (0.0, 1e4, np.zeros(9))
+    gaps = []
+    for sd, sigma in (rng.random(9), 0.5), (3 * rng.random(9), 1.5):
+        root = np.block([[np.array([[spread]]), -lever * sd], [np.zeros((9, 1)), np.diag(sd)]])
+        prior, marginal = root @ root.T, Phi @ root @ root.T @ Phi.T + sigma**2 * np.eye(6)
+        gain = np.linalg.solve(marginal, Phi @ prior).T
+        expected = np.append(mean, np.zeros(9)) + gain @ (y - mean * Phi[:, 0])
+        sds = np.sqrt(np.diag(prior - gain @ Phi @ prior))
+        for kind in ByTerms, ByRows:
+            found = kind(design, design.intercept_prior(model)).given(sd, sigma)
+            gaps.append(found.log_evidence - stats.multivariate_normal(mean * Phi[:, 0], marginal).logpdf(y))
+            raw = model.terms.in_units(posterior.weights([found] * 2000, rng)[1])
+            drawn = np.column_stack([raw["intercept"], raw["w"]]) if intercept is not False else raw["w"]
+            z = (drawn - expected[-drawn.shape[1] :]) / sds[-drawn.shape[1] :]
+            assert abs(z.mean(axis=0)).max() < 5 / 2000**0.5 and abs(z.std(axis=0) - 1).max() < 5 / 4000**0.5
+    assert np.ptp(gaps) < 1e-4
+
+
+@pytest.mark.slow
+def test_a_scan_keeps_the_joint_distribution():
+    """A draw from the prior is a posterior draw given data made from it, so after exact moves it has the prior."""
+    from zoo.models.engines.linear.scan import Columns, scan
+
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(5, 40)) + 2 * rng.normal(size=(5, 1)) * rng.choice([-1, 1], 40)
+    columns, local = Columns.of(A, np.zeros(5)), abs(rng.standard_cauchy((20_000, 40)))
+    u = rng.normal(0, ((0.05 * local) ** -2 + 2.0**-2) ** -0.5)
+    b = u @ A.T + rng.normal(size=(len(u), 5))
+
+    def watched():
+        return np.column_stack([np.log(local), np.log(abs(u)), abs(u), np.square(b - u @ A.T)])
+
+    before = watched()
+    for k in range(len(u)):
+        for _ in range(3):
+            scan(columns._replace(b=b[k]), u[k], local[k], 0.05, 2.0, 1.0, rng)
+    assert np.all(stats.ttest_rel(before, watched()).pvalue > 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [Lasso(sigma=HalfNormal(2)), Horseshoe()], ids=repr)
+def test_a_wide_table_validates(model):
+    assert zoo.validate(model, zoo.Data(*sparse(15, 30)), seed=0).legs["engine"].verdict == "pass"
+
+
+# Weights and families
+
+
+def test_a_whole_weight_is_that_many_rows_in_the_lassos_estimate():
+    (X, y), weights = sparse(20, 4), np.resize([1, 3, 2, 2], 20)
+    weighted = Lasso(penalty=0.6).condition(X, y + X[:, 1], weights=1.0 * weights, offset=X[:, 1]).estimate()
+    theirs = linear_model.Lasso(alpha=0.15, tol=1e-14, max_iter=10**6).fit(X.repeat(weights, 0), y.repeat(weights))
+    np.testing.assert_allclose([weighted["intercept"], *weighted["w"]], [theirs.intercept_, *theirs.coef_], atol=1e-8)
+
+
+@pytest.mark.parametrize("model", [Lasso(), Horseshoe()], ids=repr)
+def test_the_unit_of_the_weights_changes_only_sigma(model):
+    (X, y), weights = sparse(20, 4), np.resize([1.0, 3.0, 2.0], 20)
+    one, other = (model.condition(X, y, weights=unit * weights) for unit in (1, 1024))
+    one, other = (each.draw(np.random.default_rng(0), 1, 5, lambda done: None).flat for each in (one, other))
+    np.testing.assert_allclose(other["w"], one["w"], rtol=1e-4)
+    np.testing.assert_allclose(other["sigma"], 32 * one["sigma"], rtol=1e-4)
+
+
+def with_extras(data):
+    table = pd.DataFrame(data.X, columns=["a", "b", "c"]).assign(y=data.y, **data.extras)
+    named = {name: name for name in data.extras if name != "offset"}
+    return zoo.Data(table, formula="y ~ a + b + c + offset(offset)", **named)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_horseshoe_validates_in_every_family(family, family_rows):
+    result = zoo.validate(Horseshoe(family=family), with_extras(family_rows(family, 150)[0]), seed=0)
+    assert result.verdict == "pass"
+    w = result.fit.sample.flat["w"]
+    assert np.all(abs(w.mean(axis=0) - [1, -0.5, 0]) < 5 * w.std(axis=0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [Lasso(), Horseshoe()], ids=repr)
+def test_gibbs_validates_with_weights_and_an_offset(model, family_rows):
+    data = dataclasses.replace(family_rows("gaussian", 30)[0], se=None)
+    assert zoo.validate(model, with_extras(data), seed=0).verdict == "pass"

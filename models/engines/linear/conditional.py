@@ -22,7 +22,8 @@ class ByTerms:
 
     def __init__(self, design: Design, prior: InterceptPrior | None) -> None:
         R, B = design.R, design.prior_axes
-        self.design, self.prior, self.cost = design, prior, (len(R) + 50) * (design.size + 2) ** 2
+        self.design, self.prior = design, prior
+        self.cost = (len(R) + 50) * (design.size + 2) ** 2  # roughly, in multiplications
         # The data's rows, and the intercept's prior as one more, over the unknowns (θ₀, u) and a right-hand side.
         self.data = np.asfortranarray(np.column_stack([R[:, 0], R[:, 1:-1] @ B, R[:, -1]]))
         if prior is None:
@@ -62,7 +63,7 @@ class ByRows(ByTerms):
         key = np.round(self.A / np.linalg.norm(self.A, axis=0).max(initial=1e-300), 12) + 0.0
         _, first, self.kind = np.unique(key, axis=1, return_index=True, return_inverse=True)
         self.distinct = self.A[:, first]
-        self.cost = (len(rows) + 50) ** 2 * len(first)
+        self.cost = (len(rows) + 30) ** 2 * len(first)
 
     def given(self, sd: Array, sigma: float) -> Conditional:
         noise = np.hypot(sigma, self.spread)

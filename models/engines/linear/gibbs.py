@@ -22,6 +22,9 @@ from .shrinkage import ShrinkagePosterior
 MAX_SAMPLED_TERMS = 2000
 WARMUP = 300
 
+type Scales = tuple[Array, Array | float]
+"""At some hyperparameters: the prior sd of each u, and the log density of whatever else is held meanwhile."""
+
 
 class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
     """u are the weights that the prior acts on, and h the hyperparameters. A subclass gives the `sweeps`."""
@@ -44,11 +47,6 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
     def _factoriser(self) -> ByTerms:
         return (ByRows if self.is_wide else ByTerms)(self.design, self.design.intercept_prior(self.model))
 
-    def gaussian(self, sd: Array, sigma: Array) -> tuple[list[Conditional], Array]:
-        """Under u ~ N(0, sd²), for each chain: the posterior of u, and log p(y) up to a constant."""
-        factors = [self._factoriser.given(own, noise) for own, noise in zip(sd, sigma, strict=True)]
-        return factors, np.array([factor.log_evidence for factor in factors])
-
     def walk(self, *names: str) -> "Walk":
         """Over those of these hyperparameters that are free. The rows that no weight can fit pin σ down."""
         design, widths = self.design, self._widths
@@ -56,19 +54,25 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         return Walk({name: min(most.get(name, 0.5), widths[name]) for name in names if name in widths})
 
     def collapsed_steps(
-        self, h: Draws, prior_sd: Callable[[Draws], Array], walks: Sequence["Walk"], rng: np.random.Generator
+        self, h: Draws, given: Callable[[Draws], Scales], walks: Sequence["Walk"], rng: np.random.Generator
     ) -> tuple[Draws, list[Conditional]]:
         """Metropolis steps on the hyperparameters with u integrated out, and the factors to draw u from after them.
 
         Given many weights, or weights that the data hardly touch, a Gibbs step alone would barely move their scale.
         """
-        factors, before = self.gaussian(prior_sd(h), h["sigma"])
+
+        def factorised(h: Draws) -> tuple[list[Conditional], Array]:
+            sd, log_prior = given(h)
+            factors = [self._factoriser.given(own, noise) for own, noise in zip(sd, h["sigma"], strict=True)]
+            return factors, log_prior + np.array([factor.log_evidence for factor in factors])
+
+        factors, before = factorised(h)
         for walk in (walk for walk in walks if walk.names):
             new, odds = dict(h), -before
             for name, step in zip(walk.names, walk.steps(h, rng), strict=True):
                 new[name], prior = h[name] * np.exp(step), self.hypers.priors[name]
                 odds += prior.logpdf(new[name]) - prior.logpdf(h[name]) + step
-            proposed, after = self.gaussian(prior_sd(new), new["sigma"])
+            proposed, after = factorised(new)
             taken = after + odds > -rng.exponential(size=len(factors))
             factors = [pair[k] for k, *pair in zip(taken.tolist(), factors, proposed, strict=True)]
             h, before = {name: np.where(taken, new[name], h[name]) for name in h}, np.where(taken, after, before)
@@ -84,13 +88,19 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         return np.column_stack([level * self.design.intercept, slopes])
 
     def update(
-        self, name: str, x: Array, log_likelihood: Callable[[Array], Array], sd: float, rng: np.random.Generator
+        self,
+        name: str,
+        x: Array,
+        log_likelihood: Callable[[Array], Array],
+        sd: float,
+        rng: np.random.Generator,
+        points: int = 24,
     ) -> Array:
         """One hyperparameter's next value in each chain. `sd` is about the likelihood's width in log x."""
         if name not in self.hypers.priors:
             return x
         prior = self.hypers.priors[name]
-        return lattice_step(x, lambda x: log_likelihood(x) + prior.logpdf(x), min(sd, self._widths[name]), rng)
+        return lattice_step(x, lambda x: log_likelihood(x) + prior.logpdf(x), min(sd, self._widths[name]), rng, points)
 
     @cached_property
     def _widths(self) -> dict[str, float]:
@@ -98,11 +108,6 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         return {
             name: np.ptp(np.log(h.ppf(quartiles) + 1e-300)) if h.proper else 1 for name, h in self.hypers.priors.items()
         }
-
-    @property
-    def sweep_cost(self) -> float:
-        """Roughly, in multiplications."""
-        return self._factoriser.cost
 
     def _in_halves(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """`sweeps` with half of the chains in each of two threads, which pays where a sweep is dear."""
@@ -130,7 +135,7 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         # The warm-up's second half shows how slowly the chains move, and so how many sweeps each draw should get.
         warm = run(WARMUP, 1, 0, 0.1)
         tail = np.dstack([warm["theta"], *(np.log(warm[name]) for name in self.hypers.priors)])[:, WARMUP // 3 :]
-        affordable = np.clip(3e7 / self.sweep_cost, 1, 12)
+        affordable = np.clip(3e7 / self._factoriser.cost, 1, 12)
         every = int(np.clip(np.ceil(_slowness(tail) / 2.5), 1, affordable))
         run(WARMUP // 3, every, 0.1, 0.1)
         made = run(draws, every, 0.2, 0.8)

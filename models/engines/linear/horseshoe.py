@@ -1,8 +1,8 @@
 """The horseshoe's engine: Gibbs sampling under Gaussian noise, and otherwise coordinates for NUTS."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ...core.protocols import Estimates, Whitening
 from ...horseshoe import LOCAL, Horseshoe, prior_sd
 from ...parts.priors import Normal, normal_logpdf
 from .design import designed
-from .gibbs import GibbsPosterior, lattice_step
+from .gibbs import GibbsPosterior, Scales, lattice_step
 from .shrinkage import ShrinkagePosterior
 
 if TYPE_CHECKING:
@@ -53,6 +53,32 @@ class FamilyPosterior(ShrinkagePosterior[Horseshoe]):
         return Posterior.log_likelihood(self, draws)
 
 
+class HeldScales(NamedTuple):
+    """What is held of each local scale while τ moves: x, where τλ = knee · softplus(x + log τ).
+
+    Below the knee that holds λ, and well above it τλ. Holding every λ, τ would be pinned by the weights that the data
+    see; holding every τλ, by the many that they do not.
+    """
+
+    x: Array
+    knee: Array
+
+    @classmethod
+    def of(cls, local: Array, tau: Array, knee: Array) -> Self:
+        height = tau[:, None] * local / knee
+        return cls(height + np.log(-np.expm1(-height) / tau[:, None]), knee)
+
+    def local(self, tau: Array) -> Array:
+        y = self.x + np.log(tau)[:, None]
+        return self.knee / tau[:, None] * (np.maximum(y, 0) + np.log1p(np.exp(-np.abs(y))))
+
+    def scales(self, h: Draws) -> Scales:
+        tau = h["tau"][:, None]
+        local = self.local(h["tau"])
+        slope = -np.expm1(-tau * local / self.knee) / tau  # of λ in x, up to a constant
+        return prior_sd(h, local), (LOCAL.logpdf(local) + np.log(slope)).sum(axis=1)
+
+
 class HorseshoePosterior(GibbsPosterior[Horseshoe]):
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         return self.partly_centred(_prior_sd(self.hypers_in(model), model), self.typical(0.5)["sigma"])
@@ -60,7 +86,7 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         design, walks = self.design, [self.walk(*self.hypers.priors)]
         if self.is_wide:  # τ is then the slowest of all
-            walks = [self.walk("tau", "sigma"), *(self.walk("tau") for _ in range(3))]
+            walks = [self.walk("tau", "sigma"), self.walk("tau")]
         h, local = self.start(rng, chains), LOCAL.draw(rng, (chains, design.size))
 
         def of_local(x: Array) -> Array:
@@ -76,7 +102,9 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
             return -design.rows * np.log(sigma) - rss / (2 * sigma**2)
 
         while True:
-            h, factors = self.collapsed_steps(h, partial(prior_sd, local=local), walks, rng)
+            held = HeldScales.of(local, h["tau"], self._knee)
+            h, factors = self.collapsed_steps(h, held.scales, walks, rng)
+            local = held.local(h["tau"])
             u, theta = self.weights(factors, rng)
             if self.is_wide and not isinstance(self.model.intercept, Normal):  # which would tie θ₀ to u
                 u, theta, local = self._scanned(h, u, theta[:, 0], local, rng)
@@ -85,13 +113,15 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
             rss, products = design.rss(theta) + design.roundoff, h["tau"][:, None] * local
             h["tau"] = self.update("tau", h["tau"], of_tau, 1.5 * design.size**-0.5, rng)
             local = products / h["tau"][:, None]
-            h["slab"] = self.update("slab", h["slab"], of_slab, 0.4, rng)
+            h["slab"] = self.update("slab", h["slab"], of_slab, 0.4, rng, points=4 if self.is_wide else 24)
             h["sigma"] = self.update("sigma", h["sigma"], of_sigma, (2 * design.rows) ** -0.5, rng)
             yield h | {"theta": theta, "local": local}
 
-    @property
-    def sweep_cost(self) -> float:
-        return super().sweep_cost * (3 if self.is_wide else 1)
+    @cached_property
+    def _knee(self) -> Array:
+        """About the standard error of each weight."""
+        lengths = np.linalg.norm(self.A, axis=0)
+        return 1.3 * self.typical(0.5)["sigma"] / np.where(lengths > 0, lengths, lengths.max() or 1.0)
 
     @cached_property
     def _columns(self) -> "Columns":

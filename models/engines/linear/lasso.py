@@ -11,7 +11,7 @@ from ...core.protocols import Estimates, Whitening
 from ...core.spec import is_number
 from ...lasso import Lasso
 from ...parts.linear import root_weights
-from .gibbs import GibbsPosterior
+from .gibbs import GibbsPosterior, Scales
 
 
 class LassoPosterior(GibbsPosterior[Lasso]):
@@ -30,17 +30,17 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
         N, M = self.design.rows, self.design.size
-        h, walks = self.start(rng, chains), [self.walk(*self.hypers.priors)]
+        h, walks = self.start(rng, chains), [self.walk(*self.hypers.priors) for _ in range(1 + self.is_wide)]
         relative = np.ones((chains, M))  # each weight's sd, over b
 
-        def prior_sd(h: Draws) -> Array:
-            return relative * self.scale(h)[:, None]
+        def scales(h: Draws) -> Scales:
+            return relative * self.scale(h)[:, None], 0.0
 
         def given(**new: Array) -> Array:
             return self.log_joint(h | new, rss, size)
 
         while True:
-            h, factors = self.collapsed_steps(h, prior_sd, walks, rng)
+            h, factors = self.collapsed_steps(h, scales, walks, rng)
             u, theta = self.weights(factors, rng)
             rss, size = self.design.rss(theta) + self.design.roundoff, np.abs(u).sum(axis=1)
             h["sigma"] = self.update("sigma", h["sigma"], lambda x: given(sigma=x), (2 * N + M) ** -0.5, rng)

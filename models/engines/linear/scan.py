@@ -12,9 +12,8 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.compiling import jit
 
-SCANS = 2
 NEIGHBOURS = 32  # a term is traded with those most like it
-TRADED, TRADES = 24, 16  # how many of the largest weights are offered a trade in each scan, and how often
+TRADED, TRADES = 24, 16  # how many of the largest weights are offered a trade and how often
 STRIDE = 3.0  # of a proposal in log λ: wide, to reach from the spike to the slab
 
 compiled = jit(nogil=True, error_model="numpy")
@@ -104,8 +103,7 @@ def scan(
 ) -> None:
     """Moves one chain's `u` and `local` in place."""
     residual = columns.b - u @ columns.A
-    for _ in range(SCANS):
-        noise = np.concatenate([rng.standard_normal((2, len(u))), rng.random((1, len(u)))])
-        switch(columns, residual, u, local, tau, slab, sigma, noise)
-        largest = np.argsort(-np.abs(u))[:TRADED]
-        trade(columns, residual, u, local, largest, sigma, rng.random((2, len(largest), TRADES)))
+    noise = np.concatenate([rng.standard_normal((2, len(u))), rng.random((1, len(u)))])
+    switch(columns, residual, u, local, tau, slab, sigma, noise)
+    largest = np.argsort(-np.abs(u))[:TRADED]
+    trade(columns, residual, u, local, largest, sigma, rng.random((2, len(largest), TRADES)))
