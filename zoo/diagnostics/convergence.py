@@ -33,13 +33,13 @@ def elements(draws: Draws, labels: Labels) -> Draws:
     }
 
 
-def convergence(draws: Draws, labels: Labels) -> pd.DataFrame:
+def convergence(draws: Draws, labels: Labels, most: int | None = None) -> pd.DataFrame:
     """A row for each scalar: rank-normalised R-hat, bulk ESS, tail ESS (5% and 95%) and the MCSE of the mean.
 
     A figure that does not exist is NaN: R-hat for one chain, and all four for draws that are not finite or for
-    chains that never move, to which ArviZ would give a full ESS.
+    chains that never move, to which ArviZ would give a full ESS. With `most`, only the first so many scalars.
     """
-    scalars = elements(draws, labels)
+    scalars = dict(list(elements(draws, labels).items())[:most])
     return pd.DataFrame(map(_row, scalars.values()), index=list(scalars), columns=COLUMNS, dtype=float)
 
 

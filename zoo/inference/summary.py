@@ -79,7 +79,7 @@ def _dataset(draws: Draws, labels: Labels) -> "xr.Dataset":
     return xr.Dataset(variables, coords)
 
 
-def summarise(fit: Fitted, level: float) -> pd.DataFrame:
+def summarise(fit: Fitted, level: float, judged: int | None = None) -> pd.DataFrame:
     """From the closed form where the fit is exact, and from the draws, with their convergence, where it is not."""
     draws, tails = fit.reported, [(1 - level) / 2, (1 + level) / 2]
     columns = ["mean", "sd", "lower", "upper"]
@@ -98,7 +98,11 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
         figures = np.where(known[:, None], np.column_stack(found), np.nan)
         parts.append(pd.DataFrame(figures, element_names(name, values.shape[2:], fit.labels), columns))
     table = pd.concat(parts)
-    return table if fit.sample.independent or fit.sampler == ENSEMBLE else table.join(convergence(draws, fit.labels))
+    return (
+        table
+        if fit.sample.independent or fit.sampler == ENSEMBLE
+        else table.join(convergence(draws, fit.labels, judged))
+    )
 
 
 def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
@@ -113,7 +117,7 @@ def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
 
 def describe(fit: Fitted, level: float) -> str:
     """What printing a fit shows."""
-    data, table = fit.data, summarise(fit, level)
+    data, table = fit.data, summarise(fit, level, SHOWN)
     encoding, family = data.encoding, FAMILIES[fit.model.family_name]
     terms = data.features[: encoding.fixed]
     inputs = [*terms] if len(terms) <= 6 else [f"{len(terms):,} inputs"]

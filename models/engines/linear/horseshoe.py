@@ -20,6 +20,8 @@ from .shrinkage import ShrinkagePosterior
 if TYPE_CHECKING:
     from .scan import Columns
 
+KNEE = 1.3  # standard errors of a weight
+
 
 def condition(model: Horseshoe, data: Observations) -> ShrinkagePosterior[Horseshoe]:
     spec = model.with_family(data)
@@ -68,32 +70,44 @@ class HeldScales(NamedTuple):
         height = tau[:, None] * local / knee
         return cls(height + np.log(-np.expm1(-height) / tau[:, None]), knee)
 
-    def local(self, tau: Array) -> Array:
-        y = self.x + np.log(tau)[:, None]
-        return self.knee / tau[:, None] * (np.maximum(y, 0) + np.log1p(np.exp(-np.abs(y))))
-
-    def scales(self, h: Draws) -> Scales:
-        tau = h["tau"][:, None]
-        local = self.local(h["tau"])
-        slope = -np.expm1(-tau * local / self.knee) / tau  # of λ in x, up to a constant
-        return prior_sd(h, local), (LOCAL.logpdf(local) + np.log(slope)).sum(axis=1)
+    def at(self, tau: Array) -> tuple[Array, Array]:
+        """λ, and the log prior density of x up to a constant."""
+        y, tau = self.x + np.log(tau)[:, None], tau[:, None]
+        height = np.maximum(y, 0) + np.log1p(np.exp(-np.abs(y)))
+        local = self.knee * height / tau
+        return local, (LOCAL.logpdf(local) + y - height - np.log(tau)).sum(axis=1)
 
 
 class HorseshoePosterior(GibbsPosterior[Horseshoe]):
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         return self.partly_centred(_prior_sd(self.hypers_in(model), model), self.typical(0.5)["sigma"])
 
+    @cached_property
+    def _seen(self) -> Array:
+        """The terms whose columns are not zero. The others keep their prior, and are left out until the end."""
+        lengths = np.linalg.norm(self.A, axis=0)
+        # A constant that is not centred, or a prior on the intercept in the data's units, ties its weight to θ₀.
+        tied = not self.design.scaling.standardised or isinstance(self.model.intercept, Normal) or not lengths.any()
+        return np.arange(len(lengths)) if tied else np.flatnonzero(lengths)
+
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
-        design, walks = self.design, [self.walk(*self.hypers.priors)]
+        design, seen, walks = self.design, self._seen, [self.walk(*self.hypers.priors)]
         if self.is_wide:  # τ is then the slowest of all
             walks = [self.walk("tau", "sigma"), self.walk("tau")]
-        h, local = self.start(rng, chains), LOCAL.draw(rng, (chains, design.size))
+        lengths = np.linalg.norm(self.A[:, seen], axis=0)
+        knee = KNEE * self.typical(0.5)["sigma"] / lengths.clip(1e-12 * (lengths.max() or 1.0))
+        h, local = self.start(rng, chains), LOCAL.draw(rng, (chains, len(seen)))
+
+        def scales(h: Draws) -> Scales:
+            sd, (own, log_prior) = np.ones((chains, design.size)), held.at(h["tau"])
+            sd[:, seen] = prior_sd(h, own)
+            return sd, log_prior
 
         def of_local(x: Array) -> Array:
             return LOCAL.logpdf(x) + normal_logpdf(u, prior_sd(h, x))
 
         def of_tau(tau: Array) -> Array:  # with each τλⱼ held
-            return LOCAL.logpdf(products / tau[..., None]).sum(axis=-1) - design.size * np.log(tau)
+            return LOCAL.logpdf(products / tau[..., None]).sum(axis=-1) - len(seen) * np.log(tau)
 
         def of_slab(slab: Array) -> Array:
             return normal_logpdf(u, prior_sd(h | {"slab": slab}, local)).sum(axis=-1)
@@ -102,44 +116,40 @@ class HorseshoePosterior(GibbsPosterior[Horseshoe]):
             return -design.rows * np.log(sigma) - rss / (2 * sigma**2)
 
         while True:
-            held = HeldScales.of(local, h["tau"], self._knee)
-            h, factors = self.collapsed_steps(h, held.scales, walks, rng)
-            local = held.local(h["tau"])
-            u, theta = self.weights(factors, rng)
+            held = HeldScales.of(local, h["tau"], knee)
+            h, factors = self.collapsed_steps(h, scales, walks, rng)
+            local, (every_u, theta) = held.at(h["tau"])[0], self.weights(factors, rng)
+            u = np.ascontiguousarray(every_u[:, seen])
             if self.is_wide and not isinstance(self.model.intercept, Normal):  # which would tie θ₀ to u
-                u, theta, local = self._scanned(h, u, theta[:, 0], local, rng)
+                self._scan(h, theta[:, 0], u, local, rng)
             else:
                 local = lattice_step(local, of_local, 0.8, rng, points=12)
-            rss, products = design.rss(theta) + design.roundoff, h["tau"][:, None] * local
-            h["tau"] = self.update("tau", h["tau"], of_tau, 1.5 * design.size**-0.5, rng)
+            products = h["tau"][:, None] * local
+            h["tau"] = self.update("tau", h["tau"], of_tau, 1.5 * len(seen) ** -0.5, rng)
             local = products / h["tau"][:, None]
-            h["slab"] = self.update("slab", h["slab"], of_slab, 0.4, rng, points=4 if self.is_wide else 24)
-            h["sigma"] = self.update("sigma", h["sigma"], of_sigma, (2 * design.rows) ** -0.5, rng)
-            yield h | {"theta": theta, "local": local}
+            h["slab"] = self.update("slab", h["slab"], of_slab, 0.4, rng, points=8 if self.is_wide else 24)
 
-    @cached_property
-    def _knee(self) -> Array:
-        """About the standard error of each weight."""
-        lengths = np.linalg.norm(self.A, axis=0)
-        return 1.3 * self.typical(0.5)["sigma"] / np.where(lengths > 0, lengths, lengths.max() or 1.0)
+            every_local = LOCAL.draw(rng, every_u.shape)
+            every_u = prior_sd(h, every_local) * rng.standard_normal(every_u.shape)
+            every_local[:, seen], every_u[:, seen] = local, u
+            theta = self.as_theta(theta[:, 0], every_u)
+            rss = design.rss(theta) + design.roundoff
+            h["sigma"] = self.update("sigma", h["sigma"], of_sigma, (2 * design.rows) ** -0.5, rng)
+            yield h | {"theta": theta, "local": every_local}
 
     @cached_property
     def _columns(self) -> "Columns":
         from .scan import Columns
 
-        return Columns.of(self._factoriser.data[:, 1:-1], self.design.R[:, -1])
+        return Columns.of(self._factoriser.data[:, 1 + self._seen], self.design.R[:, -1])
 
-    def _scanned(
-        self, h: Draws, u: Array, level: Array, local: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array, Array]:
-        """u, θ and λ after the moves of `scan`, which hold the intercept θ₀ at this `level`."""
+    def _scan(self, h: Draws, level: Array, u: Array, local: Array, rng: np.random.Generator) -> None:
+        """Moves u and λ in place, with the intercept θ₀ held at this `level`."""
         from .scan import scan
 
-        u, local = u.copy(), local.copy()
         for c in range(len(u)):
             rest = self._columns._replace(b=self._columns.b - level[c] * self.design.R[:, 0])
             scan(rest, u[c], local[c], h["tau"][c], h["slab"][c], h["sigma"][c], rng)
-        return u, self.as_theta(level, u), local
 
     @cached_property
     def means(self) -> Draws:

@@ -36,7 +36,7 @@ class Columns(NamedTuple):
         # Ties are broken alike for both of a pair, or the copies of one column would all choose the same few.
         jitter = np.random.default_rng(0).uniform(0, 1e-6, alike.shape)
         nearness = np.abs(alike) + jitter + jitter.T - 2 * np.eye(len(alike))
-        neighbours = np.argsort(-nearness, axis=1)[:, : min(NEIGHBOURS, len(alike) - 1)]
+        neighbours = np.argsort(-nearness, axis=1)[:, : max(min(NEIGHBOURS, len(alike) - 1), 1)]
         chosen = np.zeros(alike.shape, dtype=bool)
         np.put_along_axis(chosen, neighbours, True, axis=1)
         signs = np.take_along_axis(np.where(alike < 0, -1.0, 1.0) * chosen.T, neighbours, axis=1)
@@ -88,7 +88,7 @@ def trade(
             by_j, by_k, A = sign * u[k] - u[j], sign * u[j] - u[k], columns.A
             gain = by_j * _dot(A[j], residual) + by_k * _dot(A[k], residual) - by_j * by_k * _dot(A[j], A[k])
             gain -= (by_j**2 * columns.squares[j] + by_k**2 * columns.squares[k]) / 2
-            if sign and noise[1, i, attempt] < math.exp(gain / sigma**2):
+            if sign and j != k and noise[1, i, attempt] < math.exp(gain / sigma**2):
                 _move(residual, A[j], by_j)
                 _move(residual, A[k], by_k)
                 u[j], u[k], local[j], local[k] = sign * u[k], sign * u[j], local[k], local[j]
