@@ -37,7 +37,7 @@ FEW_ROWS = 200  # up to here the default is a small net, whose chains can conver
 LEAST_DF = 4.0  # heavier tails let the net write off rows that are merely hard to fit
 LARGEST_LOG_NOISE = 20.0  # against overflow: with ReLUs it grows without bound, far from the data
 PROBES = 12  # rows at which the function is monitored
-VALIDATED_ROWS, VALIDATED_WORK, REFEREED_ROWS = 10_000, 10_000_000, 500
+LEAST_VALIDATED = 20  # rows
 
 ACTIVATIONS = {"tanh": np.tanh, "relu": lambda a: np.maximum(a, 0), "sigmoid": special.expit}
 PRIORS = {
@@ -260,14 +260,14 @@ class NeuralNet(HasFamily):
         return np.column_stack([own.logpdf(draws[name]) for name, own in self.priors.items()]).sum(axis=1)
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
-        weights = sum((fan_in + 1) * units for fan_in, units in pairwise(self.widths))
-        return problem.on_at_most(min(VALIDATED_ROWS, VALIDATED_WORK // weights))
+        """Stein's test needs chains that have converged, which an ensemble's have not."""
+        return problem.on_at_most(max(mixing_rows(self.widths), LEAST_VALIDATED))
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
         if self.distribution.name != "gaussian":
             noise = "varying" if self.varying else "gaussian"
             problem = with_gaussian_noise(problem, self.replaced(noise=noise, family="gaussian", df=None, shape=None))
-        return problem.on_at_most(REFEREED_ROWS)
+        return problem
 
     def referee(self, data: Observations) -> Referee:
         """With all else held at a draw from the prior, the output layer is Bayesian linear regression:
@@ -321,6 +321,12 @@ class NeuralNet(HasFamily):
             "relevance": ("input", self.recoding.features(features)),
             "f": ("probe", [f"row {row}" for row in self.probes(X)]),
         }
+
+
+def mixing_rows(widths: Sequence[int]) -> int:
+    """Up to this many rows, a net of these widths can afford chains that are long enough to converge."""
+    weights = sum((fan_in + 1) * units for fan_in, units in pairwise(widths))
+    return min(FEW_ROWS, 70_000 // (weights + 150))
 
 
 def _rounding(y: Array) -> float:

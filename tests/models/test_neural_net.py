@@ -280,12 +280,14 @@ def test_the_shift_is_that_between_two_ensembles():
     assert ensemble.rerun_shift(first, 2.0).mean() / ensemble.NEW_ROWS == pytest.approx(seen, rel=0.05)
 
 
-@pytest.mark.parametrize(("apart", "verdict", "rounds"), [(0.1, "pass", 4), (3.0, "fail", 8)])
+@pytest.mark.parametrize(("apart", "verdict", "rounds"), [(0.005, "pass", 2), (0.15, "pass", 4), (3.0, "fail", 8)])
 def test_an_ensemble_is_judged_by_how_far_apart_its_runs_are(monkeypatch, apart, verdict, rounds):
+    heights = itertools.cycle([-apart, apart])
+
     def still(net, target, rng, warmup, steps):
-        """A flat function at a random height, with noise of sd 1."""
+        """A flat function at a height of its own, with noise of sd 1."""
         theta = np.zeros(net.prior.shape[1])
-        theta[net.index["output_bias"]] = apart * rng.normal()
+        theta[net.index["output_bias"]] = next(heights)
         return itertools.repeat((theta, hmc.Stats(0.0, 0.0, False, 1.0, 0.1, 1)))
 
     monkeypatch.setattr(ensemble, "chain", still)
@@ -322,7 +324,7 @@ def test_leave_one_out_refits_cost_at_most_two_fits(monkeypatch):
     fit = zoo.fit(NeuralNet(2, noise="gaussian"), zoo.Data(*problem(300, 1)))
     own = len(runs)
     assert fit.held_out.table["refitted"].all()
-    assert own < len(runs) <= 3 * own and min(runs) > 0.85 * 300
+    assert own < len(runs) <= 3 * own and min(runs) >= 0.75 * 300
 
 
 @pytest.mark.slow

@@ -167,6 +167,7 @@ def test_the_horseshoe_is_calibrated():
 def test_both_factorisations_give_the_dense_posterior(intercept):
     (X, y), rng = sparse(6, 9), np.random.default_rng(0)
     X[:, 1] = X[:, 0]
+    X[1] = X[0]
     posterior = Horseshoe(tau=1.0, intercept=intercept).condition(X, y)
     model, design, Phi = posterior.model, posterior.design, np.column_stack([np.full(6, intercept is not False), X])
     mean, spread, lever = model.intercept_prior() or (0.0, 1e4, np.zeros(9))

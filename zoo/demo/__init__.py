@@ -75,9 +75,8 @@ def demo(folder: Path, seed: int) -> Demo:
 
 
 def _curved(cls: type[Method]) -> Method:
-    """Settings that suit a curve of one input. A net of one small layer is enough, and its chains agree."""
-    settings = {"basis": Polynomial(5), "hidden": 16}
-    return cls().replaced(**{name: value for name, value in settings.items() if name in cls.__dataclass_fields__})
+    """Settings that suit a curve of one input."""
+    return cls().replaced(basis=Polynomial(5)) if "basis" in cls.__dataclass_fields__ else cls()
 
 
 def _call(function: Callable[..., list["Entry"]], *arguments: object) -> list["Entry"]:

@@ -53,17 +53,22 @@ class ByRows(ByTerms):
 
     def __init__(self, design: Design, prior: InterceptPrior | None) -> None:
         super().__init__(design, prior)
-        rows, self.spread = self.data.copy(), np.zeros(len(self.data))
+        first, rest = self.data[:1].copy(), self.data[design.intercept :]
+        # Rows that repeat, or combine others, leave directions that no weight reaches: in those b is noise alone.
+        U, sizes, _ = np.linalg.svd(rest[:, 1:-1] / np.linalg.norm(rest[:, 1:-1], axis=0).clip(1e-300), False)
+        U = U[:, : max(np.count_nonzero(sizes > 1e-12), 1)]
+        rows = U.T @ rest
+        self.floor = np.square(rest[:, -1] - U @ rows[:, -1]).sum() + design.roundoff
+        self.spread, self.flat = np.zeros(len(rows)), prior is None and design.intercept
         if prior is not None:  # only the first row holds θ₀, and what the prior leaves open in it is more noise
-            rows[0] -= rows[0, 0] * prior[1] * self.intercept
-            self.spread[0] = self.data[0, 0] * prior[1]
-        self.flat = int(prior is None and design.intercept)  # then the first row says nothing of u
-        self.A, self.b, self.spread = rows[self.flat :, 1:-1], rows[self.flat :, -1], self.spread[self.flat :]
+            rows = np.vstack([first - first[0, 0] * prior[1] * self.intercept, rows])
+            self.spread = np.append(first[0, 0] * prior[1], self.spread)
+        self.A, self.b = rows[:, 1:-1], rows[:, -1]
         # Columns that repeat, as binary ones often do, enter K together.
         key = np.round(self.A / np.linalg.norm(self.A, axis=0).max(initial=1e-300), 12) + 0.0
-        _, first, self.kind = np.unique(key, axis=1, return_index=True, return_inverse=True)
-        self.distinct = self.A[:, first]
-        self.cost = (len(rows) + 30) ** 2 * len(first)
+        _, one_of_each, self.kind = np.unique(key, axis=1, return_index=True, return_inverse=True)
+        self.distinct = self.A[:, one_of_each]
+        self.cost = (len(rows) + 50) ** 2 * len(one_of_each)
 
     def given(self, sd: Array, sigma: float) -> Conditional:
         noise = np.hypot(sigma, self.spread)
@@ -74,10 +79,10 @@ class ByRows(ByTerms):
         L, failed = lapack.dpotrf(K.T, lower=1, overwrite_a=1, clean=0)
         if failed or not np.all(L.diagonal() ** 2 > least):
             return super().given(sd, sigma)
-        misfit = np.square(lapack.dtrtrs(L, self.b, lower=1)[0]).sum() + self.design.roundoff / sigma**2
+        misfit = np.square(lapack.dtrtrs(L, self.b, lower=1)[0]).sum() + self.floor / sigma**2
         # The constants are those of `ByTerms`, since a chain may pass from one to the other.
         volume = np.log(L.diagonal()).sum() + (np.log(abs(self.data[0, 0])) if self.flat else 0.0)
-        volume += (self.design.rows - len(self.data)) * np.log(sigma)
+        volume += (self.design.rows - len(self.b) - self.flat) * np.log(sigma)
         volume -= np.log(self.prior[1]) if self.prior else 0.0
 
         def draw(rng: np.random.Generator) -> Array:

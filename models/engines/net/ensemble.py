@@ -19,7 +19,7 @@ from scipy import special
 from ...core.arrays import Array, Draws
 from ...core.sample import Progress
 from ...core.threads import cores, one_blas_thread
-from ...neural_net import FEW_ROWS
+from ...neural_net import FEW_ROWS, mixing_rows
 from .gradient import Target
 from .hmc import Stats, chain
 from .layout import Layout
@@ -46,7 +46,7 @@ class Plan:
         steps = int(np.clip(120_000 / microseconds, 64, 128 if rows <= FEW_ROWS else LONGEST))
         if draws is not None:
             return cls(int(np.clip(draws // 2, WARMUP, 250)), draws, steps)
-        if microseconds < 10 and rows <= FEW_ROWS:
+        if rows <= mixing_rows(net.widths):
             return cls(250, 1000, steps, 3, 4)
         rounds = 4 if steps * microseconds < 100_000 else 2
         return cls(WARMUP, DRAWS, steps, rounds, 2 * rounds, long=False)

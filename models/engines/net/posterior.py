@@ -20,6 +20,7 @@ from .layout import Layout
 
 MAX_VALUES = 200_000_000
 STABLE, STABILITY_ROWS = 0.1, 400  # predictive sds by which a rerun may move a typical prediction
+ALIKE = 0.025  # runs this close leave nothing for more of them to average out
 REFIT_DRAWS, LEFT_OUT = 100, 10  # a refit leaves out about one row in this many
 
 
@@ -41,8 +42,12 @@ class NetPosterior(Posterior[NeuralNet]):
             raise ValueError(f"neural-net keeps at most {MAX_VALUES:,} chains × draws × weights; ask for fewer draws")
 
         def enough(theta: Array) -> bool:
-            stable = theta.shape[1] >= plan.rounds and np.median(self._shifts(theta)) < STABLE
-            return bool(stable) or (plan.long and self._converged(theta))
+            if plan.long and self._converged(theta):
+                return True
+            rounds = theta.shape[1]
+            if rounds < (plan.rounds if plan.long else 2):
+                return False
+            return bool(np.median(self._shifts(theta)) < (STABLE if rounds >= plan.rounds else ALIKE))
 
         targets = [Target.of(self.net, self.standardised) for _ in range(chains)]
         theta, stats = sample(self.net, targets, rng, plan, enough, progress)

@@ -17,7 +17,7 @@ from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
 from zoo.inference.samplers import SamplerLike, label
-from zoo.models import FAMILIES, Comparison, Method, Problem, Sample, Verdict, name_of, require
+from zoo.models import ENSEMBLE, FAMILIES, Comparison, Method, Problem, Sample, Verdict, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
@@ -141,7 +141,7 @@ def _engine_leg(
     target = Target(shown, partial(leg.test, labels=labels))
     # Once a comparison has failed, or the chains are plainly apart, more fits would change nothing.
     settled = not all(each.agrees for each in comparisons) or any(n.verdict != "pass" for n in first.sample.notes)
-    budget = length if settled else MOST_FITS * length
+    budget = length if settled or first.sample.sampler == ENSEMBLE else MOST_FITS * length
     trial = settle(sample, lambda rng: target, labels, seed=seed, draws=length, budget=budget)
     scope = _scope(*leg.problem.reductions)
     return Outcome(trial, labels, seed, time.perf_counter() - start, scope, comparisons), first
