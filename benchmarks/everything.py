@@ -26,10 +26,10 @@ import pandas as pd
 
 import zoo
 from benchmarks.everything_peers import SAMPLING, Jobs, peer
-from benchmarks.harness import peak_bytes, show, timed, timed_chains
+from benchmarks.harness import SHARED, peak_bytes, show, timed, timed_chains
 from zoo.models import methods
 
-REAL = Path(__file__).resolve().parents[2] / "shared/data/real"
+REAL = SHARED / "real"
 SIZES = {
     "small": ("old_faithful.csv", "waiting", 1),
     "usual": ("diamonds.csv", "price", 10),

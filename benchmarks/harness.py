@@ -5,12 +5,14 @@ import resource
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo.models import one_blas_thread
 
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 """The same limit as `timed_chains` sets, for the environment of a peer that is a whole script."""
 

@@ -1,4 +1,4 @@
-"""`neural-net` with its defaults on the 20 standard splits of four UCI sets: about 40 minutes of one core.
+"""`neural-net` with its defaults on the 20 standard splits of four UCI sets: about 20 minutes of one core.
 
     python -m benchmarks.net_accuracy CACHE [--table]
 
@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from benchmarks.harness import show
+from benchmarks.harness import SHARED, show
 from zoo.models import Array
 
-UCI = Path(__file__).resolve().parents[2] / "shared" / "data" / "uci"
+UCI = SHARED / "uci"
 SPLITS = 20
 TARGETS = {"yacht": (0.45, -0.15), "energy": (0.41, -0.50), "concrete": (4.10, -2.80), "wine_red": (0.60, -0.91)}
 
@@ -48,9 +48,9 @@ def row(name: str, results: list[dict[str, float]]) -> list[object]:
         values = [result[key] for result in results]
         return f"{np.mean(values):{form}} ± {np.std(values) / np.sqrt(max(len(values) - 1, 1)):{form}}"
 
-    rmse, log_likelihood = TARGETS[name]
+    (rmse, log_likelihood), passed = TARGETS[name], np.mean([result["passed"] for result in results])
     scored = [mean("rmse", ".3f"), f"≤ {rmse:.2f}", mean("log_likelihood", ".3f"), f"≥ {log_likelihood:.2f}"]
-    return [name, len(results), *scored, mean("coverage", ".1%"), mean("seconds", ".0f")]
+    return [name, len(results), *scored, mean("coverage", ".1%"), mean("seconds", ".0f"), f"{passed:.0%}"]
 
 
 def main() -> None:
@@ -66,7 +66,7 @@ def main() -> None:
                 path.write_text(json.dumps(scores(name, number)))
     found = {name: [json.loads(path.read_text()) for path in options.cache.glob(f"{name}-*.json")] for name in TARGETS}
     header = ["Set", "Splits", "RMSE", "Target", "Log-likelihood", "Target", "90% coverage", "CPU seconds a fit"]
-    show(header, (row(name, results) for name, results in found.items() if results))
+    show([*header, "Passed"], (row(name, results) for name, results in found.items() if results))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ import numpy as np
 
 import zoo
 
-from .harness import ONE_BLAS_THREAD, show, timed
+from .harness import ONE_BLAS_THREAD, SHARED, show, timed
 
-DIABETES = Path(__file__).resolve().parents[2] / "shared" / "data" / "real" / "diabetes.csv"
+DIABETES = SHARED / "real/diabetes.csv"
 
 
 def whole_process(page: Path) -> Iterator[list[str]]:

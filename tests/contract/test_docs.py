@@ -27,7 +27,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", [cls for cls in methods().values() if cls.in_zoo], ids=lambda cls: cls.name)
 def test_the_manual_shows_each_model_as_its_source_has_it(method):
-    source = f"class {method.__name__}({method.__base__.__name__}):\n{inspect.getsource(method.build)}"
+    bases = ", ".join(base.__name__ for base in method.__bases__)
+    source = f"class {method.__name__}({bases}):\n{inspect.getsource(method.build)}"
     assert any(source in page.read_text(encoding="utf-8") for page in PAGES), f"the manual should hold:\n{source}"
 
 
