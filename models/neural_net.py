@@ -229,11 +229,11 @@ class NeuralNet(HasFamily):
                 if self.varying:
                     g[some, rows] = np.vecmat(own["noise_weights"], h)
         settings = ((name, own) for name, own in self.dispersion.items() if name != "sigma")
-        h = {name: draws[name][:, None] if isinstance(own, Prior) else np.float64(own) for name, own in settings}
+        noise = {name: draws[name][:, None] if isinstance(own, Prior) else np.float64(own) for name, own in settings}
         if self.noise:
             level = np.exp(np.minimum(np.log(draws["noise_level"])[:, None] + g, LARGEST_LOG_NOISE))
-            h["sigma"] = np.hypot(self.floor or 0, self.noise_unit * level)
-        return self.distribution.predictive(y_centre + y_scale * f, h)
+            noise["sigma"] = np.hypot(self.floor or 0, self.noise_unit * level)
+        return self.distribution.predictive(y_centre + y_scale * f, noise)
 
     def from_prior(self, rng: np.random.Generator, size: int) -> Draws:
         """Draws of every free variable."""
@@ -313,7 +313,7 @@ class NeuralNet(HasFamily):
     def monitored(self, draws: Draws, data: Observations) -> Draws:
         """Units can be swapped or flipped, so convergence is judged on the function and not on the weights."""
         f = self.predictive(data.X[self.probes(data.X)], draws).loc
-        spread = {name: draws[name] for name in ("sigma", "shape") if name in draws}
+        spread: Draws = {name: draws[name] for name in ("sigma", "shape") if name in draws}
         return {"f": f, **spread, "log_likelihood": self.plain(data).log_likelihood(draws)}
 
     def labels(self, features: Sequence[str], X: Array) -> Labels:

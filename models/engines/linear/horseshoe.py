@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 KNEE = 1.3  # standard errors of a weight
 
 
-def condition(model: Horseshoe, data: Observations) -> ShrinkagePosterior[Horseshoe]:
+def condition(model: Horseshoe, data: Observations) -> Posterior[Horseshoe]:
     spec = model.with_family(data)
     return HorseshoePosterior.of(spec, data) if spec.is_conjugate(data) else FamilyPosterior.of(spec, data)
 

@@ -41,8 +41,9 @@ class Plan:
     long: bool = True  # whether the runs are long enough for R-hat to judge them
 
     @classmethod
-    def of(cls, net: Layout, rows: int, draws: int | None) -> Self:
-        microseconds = 3 + rows * (net.prior.shape[1] + 100) / 10_000  # of one gradient, roughly
+    def of(cls, net: Layout, target: Target, draws: int | None) -> Self:
+        rows, likelihood = len(target.t), 600 if target.likelihood else 100  # a row of it costs about so many weights
+        microseconds = 3 + rows * (net.prior.shape[1] + likelihood) / 10_000  # of one gradient, roughly
         steps = int(np.clip(120_000 / microseconds, 64, 128 if rows <= FEW_ROWS else LONGEST))
         if draws is not None:
             return cls(int(np.clip(draws // 2, WARMUP, 250)), draws, steps)

@@ -64,6 +64,7 @@ class Target(NamedTuple):
         work = np.ones((widths[1:] + 1).sum() * rows, np.float32)
         top, last = int(net.index["z_output"][0]), net.widths[-1]
         noise = top + last + 1 + np.arange(last * net.varying)
+        address = None if by_hand else compiled_likelihood(net.family, tuple(extras)).address
         return cls(
             np.array(t, dtype=float),
             widths,
@@ -72,7 +73,7 @@ class Target(NamedTuple):
             net.noise,
             net.least_dispersion,
             net.floor / unit,
-            0 if by_hand else compiled_likelihood(net.family, tuple(extras)).address,
+            address or 0,
             np.column_stack([t, t, data.y, *extras.values()]).astype(float, order="C"),
             np.array([centre, unit, net.floor, net.noise_unit, 0, 0], dtype=float),
             group,

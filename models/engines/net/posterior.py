@@ -37,7 +37,8 @@ class NetPosterior(Posterior[NeuralNet]):
 
         if not self.net.is_gaussian:
             return Note("The net's own sampler needs a log-normal prior on df or shape, so NUTS ran instead.")
-        start, plan = time.perf_counter(), Plan.of(self.net, len(self.y), draws)
+        start, targets = time.perf_counter(), [Target.of(self.net, self.standardised) for _ in range(chains)]
+        plan = Plan.of(self.net, targets[0], draws)
         if chains * plan.draws * self.net.prior.shape[1] > MAX_VALUES:
             raise ValueError(f"neural-net keeps at most {MAX_VALUES:,} chains × draws × weights; ask for fewer draws")
 
@@ -49,7 +50,6 @@ class NetPosterior(Posterior[NeuralNet]):
                 return False
             return bool(np.median(self._shifts(theta)) < (STABLE if rounds >= plan.rounds else ALIKE))
 
-        targets = [Target.of(self.net, self.standardised) for _ in range(chains)]
         theta, stats = sample(self.net, targets, rng, plan, enough, progress)
         as_chains = draws is not None or (plan.long and self._converged(theta))
         sampler, notes = ("hmc", ()) if as_chains else (ENSEMBLE, self._stability(theta))

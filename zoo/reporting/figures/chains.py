@@ -200,10 +200,12 @@ def _energy_figure(run: Run) -> Markup:
     return figure(plot_energy(run), caption, "Densities of the energy and of its change between draws")
 
 
-def first_screen(diagnosis: Diagnosis) -> dict[str, Any]:
+def first_screen(diagnosis: Diagnosis, sampler: str = "") -> dict[str, Any]:
     """A diagnosis as the fields of a `Page`. The gravest notes come first, and the rest wait for their section."""
     grave = [note.text for note in diagnosis.notes if note.verdict != "pass"]
     texts = grave[:MOST_NOTES] or [note.text for note in diagnosis.notes]
     summary = [bullets(texts) if len(grave) > 1 else " ".join(texts)]
     headline = HEADLINES[diagnosis.verdict]
+    if sampler == ENSEMBLE:  # less was tested
+        headline = f"The predictions are {'stable' if diagnosis.verdict == 'pass' else 'not stable'} between seeds"
     return {"verdict": diagnosis.verdict, "headline": headline, "summary": summary, "advice": diagnosis.advice}

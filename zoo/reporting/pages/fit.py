@@ -29,7 +29,7 @@ LONG_TITLE = 48  # characters of a model's text
 
 def page(fit: Fit) -> Page:
     view, data = View(fit), fit.data
-    answer, (finding, advice) = first_screen(fit.diagnosis), calibration_summary(view.checks)
+    answer, (finding, advice) = first_screen(fit.diagnosis, fit.sampler), calibration_summary(view.checks)
     if drift := (view.once(patterns) or {}).get("mean"):
         finding, advice = (
             f"{drift} {finding}",
