@@ -10,7 +10,11 @@ _COORDINATE_ENDINGS = ("_squared", "_scaled", "_excess")
 
 def as_gaussian(method: Method) -> Method:
     """Version 1 had no families: a method that would now choose one by the target, such as 0s and 1s, was Gaussian."""
-    return method.replaced(family="gaussian") if isinstance(method, HasFamily) and method.family is None else method
+    if not isinstance(method, HasFamily) or method.family is not None:
+        return method
+    if isinstance(method, NeuralNet):  # the noise that was its default whatever the target
+        method = method.replaced(noise=method.noise or "varying-student")
+    return method.replaced(family="gaussian")
 
 
 def from_version_1(method: Method, draws: Draws) -> Draws:
@@ -37,5 +41,7 @@ def _net_weights(net: NeuralNet, draws: Draws) -> Draws:
 
 def with_exact_solver(resolved: Method, X: Array) -> Method:
     """In version 1 a resolved "auto" was the dense solver, on up to 10,000 rows. Past 1,000 it may now approximate."""
-    dense = isinstance(resolved, KernelRidge) or (isinstance(resolved, GP) and resolved.solver == "auto" and X.shape[1] > 1)
+    dense = isinstance(resolved, KernelRidge) or (
+        isinstance(resolved, GP) and resolved.solver == "auto" and X.shape[1] > 1
+    )
     return resolved.replaced(solver="dense") if dense and len(X) > 1000 else resolved
