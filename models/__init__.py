@@ -25,6 +25,7 @@ from .parts.bases import (
     Spline as Spline,
 )
 from .parts.kernels.composition import Kernel as Kernel
+from .parts.kernels.growth import Growth as Growth
 from .parts.kernels.library import (
     SE as SE,
     Exponential as Exponential,

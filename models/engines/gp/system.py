@@ -15,6 +15,7 @@ from ...parts.noise import RowNoise
 from .process import Process
 from .solvers import state_space
 from .solvers.dense import Dense
+from .solvers.lagged import Lagged, lag_column
 from .solvers.low_rank import LowRank
 from .solvers.neighbours import Vecchia
 
@@ -48,6 +49,8 @@ class System:
             return Process(Vecchia(*given, choice), self.mean)
         long = len(self) > (300 if self.covariance.hypers else 1000)
         filtered = choice == "state-space" or (choice == "auto" and self.is_markov and long)
+        if not filtered and (column := lag_column(self.covariance, self.X)) is not None:
+            return Process(Lagged(*given, column=column), self.mean)
         return Process((state_space.StateSpace if filtered else Dense)(*given), self.mean)
 
     def take(self, rows: Array) -> Self:

@@ -35,7 +35,7 @@ def filled(kernel: Kernel, X: Array, y: Array, *, amplitude: Hyper, raw: bool = 
             return LogNormal(float(np.log(period)), doubt)
         if name == "roughness":  # a little goes far where lengthscales are long
             return LogNormal(-3.0, 2.0)
-        if name == "alpha" or isinstance(leaves[k], Periodic):
+        if name in ("alpha", "ratio", "bend") or isinstance(leaves[k], Periodic):
             return LogNormal(0.0, 1.0)
         peers = [j for j in unset if leaves[j].inputs == leaves[k].inputs]
         band = (peers.index(k), len(peers)) if k in peers else (0, 3 if k in modulating else 1)

@@ -63,10 +63,17 @@ class Dense(Solver):
     def _on_noise(self, weight: Array) -> float:
         return float(np.sum(weight[self._diagonal] * self.noise.share))
 
-    def _factor(self, theta: Array) -> Array:
+    def _kernel(self, theta: Array) -> Array:
         blocks = [self.covariance(theta, pairs) for _, pairs in self._blocks]
         K = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-        K = K if self._lag is None else K[self._lag]
+        return K if self._lag is None else K[self._lag]
+
+    def _slopes(self, theta: Array, weight: Array) -> Array:
+        weight = weight if self._lag is None else np.bincount(self._lag, weight)
+        return np.sum([self.covariance.slopes(theta, pairs, weight[at]) for at, pairs in self._blocks], axis=0)
+
+    def _factor(self, theta: Array) -> Array:
+        K = self._kernel(theta)
         self._add_noise(K, self.covariance.noise(theta))
         return packed.cholesky(self.n, K)
 
@@ -89,10 +96,7 @@ class Dense(Solver):
         gram, A = self._gram(factor, white), packed.solve(factor, white, transposed=True)
         weight = packed.pack((A @ weigh(gram[1]) @ A.T).T) - packed.inverse(self.n, factor)
         weight[self._diagonal] /= 2  # each of the other elements stands for two
-        gradient = self._on_noise(weight) * self.covariance.noise_slopes(theta)
-        weight = weight if self._lag is None else np.bincount(self._lag, weight)
-        for at, pairs in self._blocks:
-            gradient += self.covariance.slopes(theta, pairs, weight[at])
+        gradient = self._on_noise(weight) * self.covariance.noise_slopes(theta) + self._slopes(theta, weight)
         return gram, gradient[self.covariance.free]
 
     def projected(self, theta: Array, B: Array) -> tuple[Array, Array]:
