@@ -33,3 +33,10 @@ def spelled(value: object) -> object:
         calendar = {"Y": "years", "M": "months"}.get(np.datetime_data(value.dtype)[0])
         return f"{value.astype(int)} {calendar}" if calendar else f"{value / np.timedelta64(1, 'D')} days"
     return f"{value / datetime.timedelta(days=1)} days" if isinstance(value, datetime.timedelta) else value
+
+
+def in_words(length: float) -> str:
+    """A number of days, in the longest unit of which it makes at least two."""
+    units = [unit for unit in ("years", "months", "days", "hours", "minutes") if length >= 2 * _DAYS[unit]]
+    unit = units[0] if units else "seconds"
+    return f"{length / _DAYS[unit]:.3g} {unit}"

@@ -1,0 +1,138 @@
+"""The choice of a kernel for a dated series: a greedy search over sums and products (Duvenaud et al., 2013).
+
+Each structure is scored at its posterior mode, on a bounded number of rows. A term must raise the score by more than
+its price, which is set so that noise and random walks are seldom given a season.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.observations import Observations
+from ...core.threads import one_blas_thread
+from ...gp import GP
+from ...parts.kernels.composition import Leaf, Values
+from ...parts.kernels.growth import Growth
+from ...parts.kernels.periods import find_period
+from ...parts.kernels.structure import CALENDAR, Season, Series, Structure, about
+from .modes import LogPosterior, climb
+from .posterior import KernelPosterior
+
+LEAST_DATES = 12
+MOST_ROWS, RUNS, RUN_ROWS = 400, 4, 60  # of a longer series: a few runs of rows in a row, and the rest scattered
+SEASON, CYCLE, TERM = 4.0, 7.0, 2.0  # prices, in nats. A cycle pays for the choice of its period too.
+MOST_CYCLES, LEAST_REPEATS = 2, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    structure: Structure
+    score: float
+    values: dict[Leaf, Values]  # at the mode
+    sigma: float
+
+
+def with_structure(model: GP, data: Observations) -> GP:
+    """With the kernel that suits these rows, and the words for it. With too few dates it is the usual default."""
+    column, plain = model.date_column, model.replaced(date_column=None)
+    assert column is not None
+    y = model.with_family(data).distribution.start(data)
+    if len(np.unique(data.X[:, column])) < LEAST_DATES or not np.ptp(y):
+        return plain
+    with one_blas_thread():
+        search = Search(plain, data, y, column)
+        best = search.run()
+    words = best.structure.words(search.series, search.direction(), search.growth(best))
+    return search.spec(plain, best.structure).replaced(structure=words)
+
+
+class Search:
+    def __init__(self, model: GP, data: Observations, y: Array, column: int) -> None:
+        """`y` is the target on the link's scale, where the search takes any family's noise to be Gaussian."""
+        self.t, self.y, self.series = data.X[:, column], y, Series.of(data.X, y, column)
+        gaussian = model.with_family(data).is_gaussian
+        self.model = (model if gaussian else GP(mean=model.mean, recoding=model.recoding)).replaced(family="gaussian")
+        self.data = (data if gaussian else Observations(data.X, y)).take(_subset(self.t))
+        self.learns_noise = gaussian and model.sigma is None and data.weights is None
+
+    def spec(self, model: GP, structure: Structure) -> GP:
+        """The noise of a series is a smaller share of its spread than the usual prior supposes."""
+        sigma = about(0.05 * self.series.sd, 1.5) if self.learns_noise else model.sigma
+        return model.replaced(kernel=structure.kernel(self.series), sigma=sigma)
+
+    def run(self) -> Scored:
+        series, best = self.series, self.scored(Structure())
+        waiting = [Season(period) for period in CALENDAR.values() if series.can_show(period)]
+        # A strong season that is not yet in the model hides a weak one, so those that fail are tried again.
+        while waiting:
+            before = best
+            for season in waiting:
+                best = self.better(best, SEASON, replace(best.structure, seasons=(*best.structure.seasons, season)))
+            waiting = [season for season in waiting if season not in best.structure.seasons and best is not before]
+        best = self.better(best, TERM, replace(best.structure, growth=True))
+        if series.is_monthly and best.structure.seasons:
+            best = self.better(best, SEASON, replace(best.structure, weekdays=True))
+        best = self.better(best, TERM, replace(best.structure, swings=True))
+        for _ in range(MOST_CYCLES):
+            before, cycle = best, self.cycle(best.structure)
+            if cycle:
+                best = self.better(best, CYCLE, replace(best.structure, seasons=(*best.structure.seasons, cycle)))
+            if best is before:
+                break
+        # A term that is merely unproven stays: without it a forecast would be too sure of itself.
+        for simpler in {"short_term": False}, {"trend": False}:
+            if (structure := replace(best.structure, **simpler)).kernel(series):
+                best = self.better(best, 0.0, structure)
+        return best
+
+    def better(self, best: Scored, price: float, structure: Structure) -> Scored:
+        rival = self.scored(structure, best)
+        return rival if rival.score > best.score + price else best
+
+    def scored(self, structure: Structure, start: Scored | None = None) -> Scored:
+        """The log posterior at its mode, less the log prior at its own. The climb begins where `start`'s ended."""
+        spec = self.spec(self.model, structure).with_defaults(self.data)
+        posterior = LogPosterior(KernelPosterior(spec, self.data).system.process("dense"))
+        covariance = posterior.covariance
+        theta = covariance.at(posterior.centre)
+        if start:
+            theta[-1] = start.sigma
+            for leaf, slots in zip(covariance.leaves, covariance.slots, strict=True):
+                for name, value in start.values.get(leaf, {}).items():
+                    theta[slots[name]] = value
+        starts = np.array([posterior.centre, np.log(theta[covariance.free] - covariance.hypers.lowest)])
+        mode = climb(posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1)
+        if mode is None:
+            return Scored(structure, -np.inf, {}, theta[-1])
+        theta = covariance.at(mode.centre)
+        values = {leaf: covariance.values(theta, k) for k, leaf in enumerate(covariance.leaves)}
+        return Scored(structure, mode.height - posterior.log_prior(posterior.centre[None])[0], values, theta[-1])
+
+    def cycle(self, structure: Structure) -> Season | None:
+        """The strongest line in the spectrum of all the rows that is no harmonic of a season."""
+        period, doubt = find_period(self.t, self.y, [season.period for season in structure.seasons])
+        usable = self.series.can_show(period) and period * LEAST_REPEATS < self.series.span
+        return Season(period, min(doubt, 0.1)) if usable else None
+
+    def direction(self) -> int:
+        """1 if the means of six stretches of the series rise with the date, −1 if they fall, and otherwise 0."""
+        means = [stretch.mean() for stretch in np.array_split(self.y[np.argsort(self.t)], 6)]
+        agreement = np.corrcoef(means, np.arange(6))[0, 1] if np.ptp(means) else 0.0
+        return int(np.sign(agreement)) if abs(agreement) > 0.8 else 0
+
+    def growth(self, best: Scored) -> float:
+        """The growth's factor at the last date over that at the first."""
+        dates = self.data.X[:, self.series.column]
+        ends = self.data.X[[dates.argmin(), dates.argmax()]]
+        factors = [leaf.factor(values, ends) for leaf, values in best.values.items() if isinstance(leaf, Growth)]
+        return float(factors[0][1] / factors[0][0]) if factors else 1.0
+
+
+def _subset(t: Array) -> Array:
+    """Rows that see every scale: runs show the short seasons, and the scattered rows the long ones."""
+    if len(t) <= MOST_ROWS:
+        return np.arange(len(t))
+    runs = np.add.outer(np.linspace(0, len(t) - RUN_ROWS, RUNS).astype(int), np.arange(RUN_ROWS))
+    scattered = np.random.default_rng(0).choice(len(t), MOST_ROWS - runs.size, replace=False)
+    return np.argsort(t, kind="stable")[np.union1d(runs, scattered)]
