@@ -11,6 +11,7 @@ for name in (
     "calibration",
     "comparing",
     "gp",
+    "gp_tables",
     "net",
     "reports",
     "everything",

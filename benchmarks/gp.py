@@ -33,7 +33,8 @@ def ours(kernel: Kernel, X: Array, y: Array) -> tuple[float, zoo.Fit]:
 def row(work: str, seconds: float, fit: zoo.Fit, peer: float, target: int) -> tuple[str, str, str, str, str]:
     rate = least_ess(fit.sample.draws) / seconds
     mine = f"{rate:,.0f} ESS/s ({seconds:.1f} s, {fit.posterior.process.solver.name}, {fit.diagnosis.verdict})"
-    return work, mine, f"{peer:.3g} ESS/s", f"{rate / peer:,.0f}×", f"≥ {target}×"
+    ratio = f"roughly {float(f'{rate / peer:.1g}'):,.0f}×" if "†" in work else f"{rate / peer:,.0f}×"
+    return work, mine, f"{peer:.3g} ESS/s", ratio, f"≥ {target}×"
 
 
 def dense() -> Rows:

@@ -9,7 +9,7 @@ import nutpie
 import pymc as pm
 
 from benchmarks.harness import least_ess, timed
-from zoo.models import Array
+from zoo.models import Array, one_blas_thread
 
 CORES = min(os.cpu_count() or 1, 4)
 TUNE, DRAWS = 400, 1000
@@ -39,9 +39,10 @@ def marginal(spec: Any, X: Array, y: Array) -> tuple[Any, Any]:
 
 def nuts(model: Any, chains: int, draws: int) -> Any:
     compiled = nutpie.compile_pymc_model(model)
-    return nutpie.sample(
-        compiled, chains=chains, tune=TUNE, draws=draws, seed=1, adaptation="low_rank", progress_bar=False
-    )
+    with one_blas_thread():  # left alone, BLAS's threads fight the chains
+        return nutpie.sample(
+            compiled, chains=chains, tune=TUNE, draws=draws, seed=1, adaptation="low_rank", progress_bar=False
+        )
 
 
 def ess(trace: Any) -> float:
@@ -63,7 +64,8 @@ def scaled_rate(model: Any, stand_in: Any) -> float:
     function = model.logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
     point = pm.blocking.DictToArrayBijection.map(model.initial_point()).data
-    return CORES * scale * ess(trace) / (gradients * timed(lambda: function(point), repeats=9)[0])
+    with one_blas_thread():
+        return CORES * scale * ess(trace) / (gradients * timed(lambda: function(point), repeats=9)[0])
 
 
 def hilbert(spec: Any, X: Array, y: Array, size: int, *, centred: bool, reduced: bool) -> Any:
@@ -97,7 +99,10 @@ def hilbert_size(fit: Any) -> int:
 
 
 def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
-    """Scaled up from one short chain. Compiling is left out, and warm-up steps are priced like later ones."""
+    """Scaled up from one short chain. Compiling is left out, and warm-up steps are priced like later ones.
+
+    JAX's reverse mode is thirty times as dear as the density here. With four parameters forward mode is far cheaper.
+    """
     import jax
     import numpyro
     import tinygp
@@ -116,10 +121,12 @@ def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
         gp = tinygp.GaussianProcess(kernel, X[order, 0], diag=sigma**2, mean=mean, assume_sorted=True)
         numpyro.factor("y", gp.log_probability(y[order]))
 
-    sampler = NUTS(model, dense_mass=True, max_tree_depth=6, init_strategy=init_to_median)
+    sampler = NUTS(
+        model, dense_mass=True, max_tree_depth=6, init_strategy=init_to_median, forward_mode_differentiation=True
+    )
     chain = MCMC(sampler, num_warmup=short, num_samples=short, progress_bar=False)
     chain.run(jax.random.key(1), extra_fields=("num_steps",))
-    gradient, state = jax.jit(jax.value_and_grad(lambda z: potential_energy(model, (), {}, z))), chain.last_state.z
+    gradient, state = jax.jit(jax.jacfwd(lambda z: potential_energy(model, (), {}, z))), chain.last_state.z
     seconds = timed(lambda: jax.block_until_ready(gradient(state)), repeats=21)[0]
     gradients = float(chain.get_extra_fields()["num_steps"].sum()) * (TUNE + DRAWS) / DRAWS
     return CORES * least_ess(chain.get_samples(group_by_chain=True)) / (gradients * seconds)

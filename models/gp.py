@@ -28,12 +28,13 @@ from .parts.kernels.library import Matern52, MaternBlend
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
 from .referees import latent_gp, marginal_gp
+from .referees.latent_gp import FamilyMethod
 from .referees.process import MOST_ROWS
 
 NUTS_ROWS = 24  # of a family's model, that a validation samples
 
 
-class GP(latent_gp.FamilyMethod):
+class GP(FamilyMethod):
     """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
 
     `sigma` is the sd of the noise. `mean` is a number, a prior or a basis. Left out, `family` is bernoulli for a

@@ -99,7 +99,9 @@ class KernelRidge(KernelMethod):
 
     def covariance(self, X: Array) -> Covariance:
         assert self.penalty, "kernel ridge is not resolved"
-        return Covariance(self.kernel, self.penalty**0.5, X, self.recoding)
+        return Covariance(
+            self.kernel, self.penalty**0.5, X, self.recoding, self.sigma and self.sigma / self.penalty**0.5
+        )
 
     def stretch(self, draws: Draws) -> Array | float:
         """σ/√λ"""

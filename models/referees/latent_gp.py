@@ -14,6 +14,7 @@ from ..core.method import Posterior, Referee
 from ..core.mixture import Mixture
 from ..core.observations import Observations, at_rows
 from ..parts.families.choice import HasFamily
+from ..parts.hyperparameters import Hyperparameters
 from ..parts.kernels.covariance import Covariance
 from ..parts.means import Mean
 from .process import KernelMethod, require_joint
@@ -33,7 +34,7 @@ def normal_scores(size: int) -> Array:
     return scores / (scores.std() or 1)
 
 
-class GivenFunction(Posterior[FamilyMethod]):
+class GivenFunction[M: FamilyMethod](Posterior[M]):
     """Predictions from draws of the hyperparameters and of f at the training rows."""
 
     @cached_property
@@ -96,7 +97,7 @@ def referee(method: FamilyMethod, data: Observations) -> Referee | None:
     plain, family = GivenFunction(method, data.X, data.y, **data.extras), method.distribution
     if plain.mean.flat or len(data) > MOST_ROWS:
         return None
-    H, h = plain.mean.columns(data.X), {name: np.float64(x) for name, x in method.dispersion.items()}
+    H, h = plain.mean.columns(data.X), Hyperparameters(method.dispersion).typical({})
     precision, start = np.linalg.inv(plain.prior_covariance(plain.covariance.fixed) + H @ H.T), family.start(data)
     # Any coordinates would do. These are from the likelihood's curvature at the rows' own values.
     curvature = family.derivatives(start, h, data)[1]

@@ -25,4 +25,4 @@ class _Deferred(BackendArray):
 def deferred(compute: Callable[[], Array], shape: tuple[int, ...], dtype: type) -> Array:
     """`compute` is called at every reading, so it should keep its result."""
     lazy = indexing.LazilyIndexedArray(_Deferred(compute, shape, dtype))
-    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))  # type: ignore[return-value]
+    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))  # type: ignore[return-value, arg-type]

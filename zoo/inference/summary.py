@@ -66,7 +66,10 @@ class _Pointwise:
         if not fit.posterior.dear_draws:
             return self._values
         shape = (chains, count(fit.sample.flat) // chains, len(fit.data))
-        kinds = {"log_likelihood": float, "posterior_predictive": _as_observed(fit, fit.data.y).dtype.type}
+        kinds: dict[str, type] = {
+            "log_likelihood": float,
+            "posterior_predictive": _as_observed(fit, fit.data.y).dtype.type,
+        }
         return {name: deferred(partial(self._read, name), shape, kind) for name, kind in kinds.items()}
 
 

@@ -54,10 +54,10 @@ class Regression:
         for d in range(size):
             design[:, d, place[1 + d]] += curves
             design[:, d, place[1 + size + d]] += slopes[:, [d]] * curves
-        design = ((root.T / scale) @ design * weight[:, None, None]).reshape(-1, len(i))
-        gram = design.T @ design
+        whitened = ((root.T / scale) @ design * weight[:, None, None]).reshape(-1, len(i))
+        gram = whitened.T @ whitened
         gram[np.diag_indices_from(gram)] += np.where(j > size, 0.05, 1e-6) + 1e-10 * gram.diagonal()
-        moment = design.T @ (gradients @ root * weight[:, None]).ravel()
+        moment = whitened.T @ (gradients @ root * weight[:, None]).ravel()
         return cls(centre, scale, linalg.cho_solve(linalg.cho_factor(gram), moment)[place])
 
     def __call__(self, U: Array) -> Array:
@@ -83,7 +83,7 @@ class Walkers:
         count = (2 * size + 20) * (2 if posterior.seconds < CHEAP else 1) if size <= MOST_REGRESSED else 32
         homes = [modes[k] for k in rng.choice(len(modes), count, p=special.softmax([m.log_mass for m in modes]))]
         self.u, self.lp = np.array([mode.centre for mode in homes]), np.array([mode.height for mode in homes])
-        self.seen = np.empty((0, size)), np.empty(0), np.empty((0, size))
+        self.seen: tuple[Array, ...] = np.empty((0, size)), np.empty(0), np.empty((0, size))
         self.states: list[Array] = []
         near = np.array([mode.centre + 0.8 * mode.root @ rng.normal(size=size) for mode in homes])
         there = self._learn(near)

@@ -28,6 +28,7 @@ from .fixed import FixedPosterior
 from .parallel import stage
 from .propagation import Propagation, piloted
 from .sampled import SampledPosterior, gaussian_posterior
+from .sites import Gaussians
 
 EXACT_ROWS, NUTS_ROWS = 30, 120  # NUTS runs on up to so many; and on up to so many if the approximation fails its check
 FOR_A_ROW, FOR_A_HYPERPARAMETER = 0.05, 0.1  # nats of error that are acceptable
@@ -77,10 +78,9 @@ class Pooled(Mixture):
         return type(self)(**vars(own), fine=self.fine.take(rows))
 
 
-class LatentPosterior(GivenFunction):
+class LatentPosterior(GivenFunction[GP]):
     """Draws that hold f came from the model itself, and predict by its formulas. The engine's own hold no f."""
 
-    model: GP
     dear_draws = True
     components, refit_rows = 800, 0  # a cavity already leaves its row out
 
@@ -185,8 +185,12 @@ class LatentPosterior(GivenFunction):
         return (super().latent_functions if "f" in draws else self.gaussian.functions)(X_new, draws, rng)
 
     def _from_cavities(self, rows: Array, draws: Draws) -> Mixture:
-        f = self.gaussian.held_out(rows, draws)
-        eta = (f.loc[:, None] + np.asarray(f.f_scale)[:, None] * LATTICE[:, None]).reshape(-1, len(rows))
+        held_out, sites = self.gaussian.held_out(rows, draws), self.propagation().sites
+        f = Gaussians(held_out.loc, np.square(held_out.f_scale))
+        if self.data.weights is not None and self.model.distribution.weights_count:  # all but one copy stay in
+            stay = (1 - 1 / self.data.weights[rows]).clip(1e-100)
+            f *= Gaussians(sites.mean[rows], sites.variance[rows] / stay)
+        eta = (f.mean[:, None] + np.sqrt(f.variance)[:, None] * LATTICE[:, None]).reshape(-1, len(rows))
         own = {name: np.repeat(draws[name], len(LATTICE)) for name in self.propagation().dispersion.priors}
         return Pooled.of(self.model.around(eta, own).given(**at_rows(self.extras, rows)))
 

@@ -71,7 +71,9 @@ def thinned(process: Process, starts: Sequence[Array | Mode] | None, progress: P
         terms -= level[:, None]
         features = np.hstack([features, terms.astype(np.float32)])
         kept, weights = _calibrated(features, total)
-        few = Process(solver.weighted(solver.order[kept], weights, level.sum() - weights @ level[kept]), process.mean)
+        few = Process(
+            solver.weighted(solver.order[kept], weights, float(level.sum() - weights @ level[kept])), process.mean
+        )
         modes = find_modes(LogPosterior(few), modes)
         if passed:
             break

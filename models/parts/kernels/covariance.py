@@ -20,9 +20,13 @@ def resolution(rows: int) -> float:
 
 
 class Covariance:
-    """`slots` says where each leaf's hyperparameters stand in θ, and `free` which elements of θ have priors."""
+    """`slots` says where each leaf's hyperparameters stand in θ, and `free` which elements of θ have priors.
 
-    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array, recoding: Recoding) -> None:
+    `stretch` is a factor on every sd that is left out of the algebra, or None if that factor is unknown.
+    """
+
+    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array, recoding: Recoding, stretch: float | None = 1) -> None:
+        self.stretch = stretch
         self.leaves, self.terms, self.recoding = kernel.leaves, kernel.terms(), recoding
         self.stationary = not any(isinstance(leaf, Linear) for leaf in self.leaves)
         self.settings: list[Hyper] = []  # a number or a prior for each element of θ

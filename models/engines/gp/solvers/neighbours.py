@@ -113,7 +113,7 @@ class Vecchia(Solver):
         left, variance = found[:, :-1], found[:, -1]
         if not variance.min() > 0:
             raise np.linalg.LinAlgError("the covariance is not positive definite")
-        return self.weights @ np.log(variance) - 2 * self.constant, (left.T * (self.weights / variance)) @ left
+        return float(self.weights @ np.log(variance)) - 2 * self.constant, (left.T * (self.weights / variance)) @ left
 
     def gram(self, theta: Array) -> Gram:
         return self._gram([self._block(at).conditionals(theta) for at in self._blocks])
@@ -239,11 +239,13 @@ class Vecchia(Solver):
 
         error, variance = np.hstack(list(in_threads(exact, windows)))
 
+        stretch = self.covariance.stretch or np.sqrt(np.mean(error**2 / variance)) or 1.0
+
         @cache
         def divergence(count: int) -> float:
             found = self._given(self._others(probes, count))(theta, None)
             ratio = variance / found[:, -1]
-            miss = np.square(found[:, :-1] @ residual - error) / found[:, -1]
+            miss = np.square((found[:, :-1] @ residual - error) / stretch) / found[:, -1]
             return float(np.mean(ratio - 1 - np.log(ratio) + miss) / 2)
 
         return divergence
