@@ -16,6 +16,7 @@ from ...parts.families.family import Family, Parameters
 from ...parts.priors import normal_logpdf
 
 NODES, WEIGHTS = special.roots_hermitenorm(24)
+FARTHEST = 3.0  # of its own sds, that a site may lie from the f that it leads to
 LOG_WEIGHTS = np.log(WEIGHTS / WEIGHTS.sum())[:, None]
 
 
@@ -84,14 +85,16 @@ class Tilted:
     def matched(self, step: float, widest: float) -> tuple[Gaussians, float]:
         """The sites, moved this share of the way; and how far, in sds, the whole way would move f.
 
-        An outlier would have a negative variance. It gets the `widest` instead, and still matches the mean.
+        An outlier's site would have a negative variance. It gets a wide one instead, and still matches the mean. Were
+        that too wide, its pull would never let up, and would reward an ever larger amplitude.
         """
         shares, (cavity, sites, marginal) = self._terms(self.h)[1], (self.cavity, self.sites, self.marginal)
         shift = NODES @ shares
         ratio = (NODES**2 @ shares - shift**2).clip(0.1)  # the nodes cannot resolve a much narrower peak
-        precision = (1 / (ratio * marginal.variance) - 1 / cavity.variance).clip(1 / widest)
-        target = marginal.mean + np.sqrt(marginal.variance) * shift
-        pull = precision * (target - cavity.mean) + (target - cavity.mean) / cavity.variance
+        slope = (marginal.mean + np.sqrt(marginal.variance) * shift - cavity.mean) / cavity.variance
+        least = np.maximum((slope / FARTHEST) ** 2, 1 / widest)
+        precision = np.maximum(1 / (ratio * marginal.variance) - 1 / cavity.variance, least)
+        pull = slope * (1 + precision * cavity.variance)
         change = (precision - 1 / sites.variance) * marginal.variance / 2
         precision = step * precision + (1 - step) / sites.variance
         pull = step * pull + (1 - step) * (sites.mean - cavity.mean) / sites.variance
