@@ -1,20 +1,21 @@
-"""Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with the rows.
+"""Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with rows and terms.
 
 ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
 `--warm` skips the runs that warm them.
 """
 
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import zoo
-from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, well_posed
+from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, timed_chains, well_posed
 from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
@@ -49,7 +50,6 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     load_libraries()
     import nutpie
     import pymc as pm
-    from pymc.model.transform.optimization import freeze_dims_and_data
 
     if name == "NumPyro":
         import numpyro
@@ -59,7 +59,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
     X, y = problem(N, M)
 
     def run() -> Any:
-        model = freeze_dims_and_data(well_posed("full-bayes", X, y)) if rotated else plain(X, y)
+        model = well_posed("full-bayes", X, y) if rotated else plain(X, y)
         if name.startswith("nutpie"):
             options = {"adaptation": "low_rank" if "low" in name else "diag", "tune": None if draws == 1000 else draws}
             compiled = nutpie.compile_pymc_model(model)
@@ -67,8 +67,7 @@ def peer(name: str, rotated: bool, N: int, M: int, draws: int = 1000) -> float:
         options = {"nuts_sampler": "pymc" if name == "PyMC NUTS" else "numpyro", "compute_convergence_checks": False}
         return pm.sample(draws, tune=draws, chains=4, cores=2, model=model, random_seed=1, quiet=True, **options)
 
-    with threadpool_limits(1):  # or BLAS's threads would fight the chains
-        seconds, trace = timed(run)
+    seconds, trace = timed_chains(run)
     return least_ess({name: trace.posterior[name] for name in ("alpha", "beta", "w", "intercept")}) / seconds
 
 
@@ -151,10 +150,26 @@ def ridge() -> Iterator[list[str]]:
         yield [f"N={N:,}, M={M}", f"{1e3 * seconds:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / seconds:.1f}×", "2×"]
 
 
+def wide(folder: Path) -> Iterator[list[str]]:
+    """The whole command, from a CSV file to a report."""
+    import pandas as pd
+
+    rng, file = np.random.default_rng(0), folder / "wide.csv"
+    X = rng.normal(size=(300, 5000)).round(5)
+    pd.DataFrame(X).add_prefix("x").assign(y=X[:, :10].sum(axis=1) + rng.normal(size=300)).to_csv(file, index=False)
+    for name in ("ols", "ridge", "bayes-linear", "full-bayes"):
+        options = ["--target", "y", "--model", name, "--out", str(folder / "wide.html")]
+        command = [sys.executable, "-m", "zoo", "fit", str(file), *options]
+        seconds, done = timed(partial(subprocess.run, command, capture_output=True, text=True))
+        assert "Report:" in done.stderr, done.stderr  # the exit code is the verdict, which for ols is inconclusive
+        yield [f"`{name}`", f"{seconds:.1f}", "10"]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         fresh(write_parquet, file := Path(folder, "million.parquet"))
         sizes = [fresh(growth, 100_000), fresh(growth, 1_000_000), fresh(streamed, file, 50)]
+        show(["300 × 5,000, fit and report", "Seconds", "Target"], wide(Path(folder)))
     show(["`full-bayes`", "Seconds", "Peak MB, whole process", "Data, MB"], sizes)
     show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())
     show(["`ridge`, tuned", "ms", "RidgeCV, 50 penalties, ms", "Ratio", "Target"], ridge())

@@ -14,7 +14,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from zoo.models import FAMILIES, Array, Draws, Method, Mixture, Posterior, Progress, at_rows, chunks, good_k, smoothed
+from zoo.diagnostics.scores import pit_uniforms
+from zoo.models import (
+    FAMILIES,
+    Array,
+    Draws,
+    Method,
+    Mixture,
+    PlansRefits,
+    Posterior,
+    Progress,
+    at_rows,
+    chunks,
+    good_k,
+    smoothed,
+)
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.tables import Data
@@ -77,8 +91,7 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     """Scores for these positions in `fit.data`, or for all. Without `refit` no sampler runs."""
     rows = np.arange(len(fit.data)) if rows is None else np.asarray(rows)
     values, y = np.empty((len(fit.data), 6)), fit.data.y
-    # A stream of its own: data simulated from the fit's seed would otherwise share these very numbers.
-    uniform, log_jacobian = np.random.default_rng(fit.seed).spawn(1)[0].random(len(y)), fit.data.log_jacobian
+    uniform, log_jacobian = pit_uniforms(fit.seed, len(y)), fit.data.log_jacobian
     for part, mixture, k, refitted in held_out_mixtures(fit, rows, refit):
         elpd, *others = _scores(mixture, y[part], uniform[part])
         elpd = mixture.copies * (elpd + log_jacobian[part])
@@ -194,6 +207,9 @@ def _refitted(fit: Fitted, rows: Array, k: Array, progress: Progress) -> Iterato
     settings = Settings(fit.seed, draws=4) if fit.posterior.closed_form else fit.settings
     if isinstance(settings.sampler, LostFunction):
         settings = dataclasses.replace(settings, sampler="auto")
+    if isinstance(fit.posterior, PlansRefits) and fit.form == "fast":
+        plan = fit.posterior.refits(len(rows), fit.sample)
+        folds, settings = min(folds, plan.folds), dataclasses.replace(settings, draws=plan.draws)
     arguments = [(model, fit.data, np.sort(shuffled[fold::folds]), settings) for fold in range(folds)]
     for pieces in jobs.run(_predicted_without, arguments, progress=progress):
         yield from (Piece(part, mixture, k[part], True) for part, mixture in pieces)
