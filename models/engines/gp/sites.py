@@ -16,7 +16,6 @@ from ...parts.families.family import Family, Parameters
 from ...parts.priors import normal_logpdf
 
 NODES, WEIGHTS = special.roots_hermitenorm(24)
-FARTHEST = 3.0  # of its own sds, that a site may lie from the f that it leads to
 LOG_WEIGHTS = np.log(WEIGHTS / WEIGHTS.sum())[:, None]
 
 
@@ -92,7 +91,8 @@ class Tilted:
         shift = NODES @ shares
         ratio = (NODES**2 @ shares - shift**2).clip(0.1)  # the nodes cannot resolve a much narrower peak
         slope = (marginal.mean + np.sqrt(marginal.variance) * shift - cavity.mean) / cavity.variance
-        least = np.maximum((slope / FARTHEST) ** 2, 1 / widest)
+        # So a site lies within a few of its own sds of f: fewer for Student's t, whose outliers are many.
+        least = np.maximum((slope / (3 if self.family.link == "identity" else 10)) ** 2, 1 / widest)
         precision = np.maximum(1 / (ratio * marginal.variance) - 1 / cavity.variance, least)
         pull = slope * (1 + precision * cavity.variance)
         change = (precision - 1 / sites.variance) * marginal.variance / 2

@@ -152,7 +152,7 @@ class Vecchia(Solver):
     def _tree(self) -> "KDTree":
         from scipy.spatial import KDTree
 
-        return KDTree(self._embedded)
+        return KDTree(self._embedded, leafsize=32)
 
     def _around(self, X_new: Array, count: int) -> Array:
         embedded = self.covariance.embedded(self.reference, np.vstack([self.X[:1], X_new]))[1:]
