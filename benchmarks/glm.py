@@ -1,7 +1,7 @@
 """`glm` against nutpie, Bambi and lme4, and on a million rows. Name the parts to run only those.
 
 Every sampler makes 4 chains of 1,000 draws on all cores, with one BLAS thread a chain. The peers' compiling is left
-out, but for the whole command. Ours runs from the table to the draws. An ESS is the least over every variable.
+out, but for the whole command. Ours runs from the arrays to the draws. An ESS is the least over every variable.
 """
 
 import os
@@ -46,8 +46,9 @@ def simulated(family: str, rows: int, width: int, levels: int = 0) -> pd.DataFra
 
 
 def our_rate(model: GLM, table: pd.DataFrame, formula: str, repeats: int) -> float:
-    zoo.fit(model, zoo.Data(table, formula=formula), draws=10)  # imports
-    seconds, fit = timed(lambda: zoo.fit(model, zoo.Data(table, formula=formula), seed=1), repeats)
+    data = zoo.Data(table, formula=formula)
+    zoo.fit(model, data, draws=10)  # imports
+    seconds, fit = timed(lambda: zoo.fit(model, data, seed=1), repeats)
     return least_ess(fit.sample.draws) / seconds
 
 

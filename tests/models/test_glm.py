@@ -10,6 +10,7 @@ from scipy import integrate, interpolate, special, stats
 from zoo.models.engines.glm.approximation import marginal
 from zoo.models.engines.glm.newton import Peak
 from zoo.models.engines.glm.proposal import Proposal, t_step
+from zoo.models.engines.glm.taylor import Taylor
 from zoo.models.parts.effects.groups import Group
 from zoo.models.parts.effects.smooths import Curve
 
@@ -112,6 +113,21 @@ def test_the_engines_marginal_likelihood_is_the_dense_gaussians():
             covariance += Z @ Z.T * (group.codes(data.X)[:, None] == group.codes(data.X))
         theirs.append(stats.multivariate_normal.logpdf(data.y - model.intercept.mu, cov=covariance))
     assert np.ptp(theirs) > 1 and np.ptp(ours - solver.regression.log_prior(thetas) - theirs) < 1e-7
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "binomial", "poisson"])
+def test_the_cubics_bound_holds_and_leaves_the_chains_as_they_were(family, monkeypatch):
+    data = data_of(family, "x + z + c", table(600), weights="w")
+    solver = conditioned(GLM(family), data)[2]._solver[0]
+    peak, rng = solver.mode.beta, np.random.default_rng(0)
+    beta = peak.at + rng.standard_t(3, (2000, 5)) @ peak.root.T
+    values, errors = Taylor.of(solver.regression, peak)(beta)
+    assert np.all(np.abs(values - solver.regression.log_posterior(beta[:, :0], beta)) <= errors + 1e-9)
+    assert np.median(errors) < 0.2
+    monkeypatch.setattr("zoo.models.engines.glm.independence.GOOD", 0.7)  # so that the pilots decide alike
+    quick = zoo.fit(GLM(family), data, seed=1).sample.draws["w"]
+    monkeypatch.setattr(Taylor, "of", lambda *_: None)
+    np.testing.assert_array_equal(quick, zoo.fit(GLM(family), data, seed=1).sample.draws["w"])
 
 
 # The priors

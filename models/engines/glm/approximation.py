@@ -130,7 +130,7 @@ def _expected(regression: Regression, theta: Array, places: Array, mean: Array, 
     def log_density(points: Array) -> Array:
         thetas = replaced(theta, places, points)
         h, total = regression.values(thetas), regression.log_prior(thetas)
-        for rows, data in regression.blocks:
+        for rows, data in regression.blocks(len(points)):
             for z, share in HERMITE:
                 total += share * regression.family.log_likelihood(mean[rows] + z * sd[rows], h, data).sum(axis=1)
         return total

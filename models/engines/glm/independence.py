@@ -6,6 +6,7 @@ draws; or the sampler gives up.
 """
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +20,7 @@ from .proposal import Proposal
 
 PILOT = 200
 GOOD, LEAST = 0.8, 0.05  # the effective size of the proposals' importance weights, as a share of their number
+ROUGH = 0.5  # nats
 MOST_ROUNDS = 8
 MOST_THINNING = 32
 MOST_REPEATS = 1.8  # how often the typical draw may appear; the effective sample size is the draws over about this
@@ -28,34 +30,49 @@ MOST_HELD = 12  # times that any one may
 @dataclass(frozen=True, eq=False)
 class Chains:
     points: Array  # chain × draw × coordinate
-    log_density: Array
     acceptance: float
     thinning: int
 
 
 @dataclass(frozen=True, eq=False)
+class Target:
+    """A log density, and perhaps a `quick` one that also gives a bound on its own error at each point."""
+
+    log_density: LogDensity
+    quick: Callable[[Array], tuple[Array, Array]] | None = None
+
+    def exactly(self, points: Array) -> Array:
+        return np.nan_to_num(self.log_density(points), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+    def roughly(self, points: Array) -> tuple[Array, Array]:
+        """Values that are off by no more than `ROUGH`, and a bound for each."""
+        if self.quick is None:
+            return self.exactly(points), np.zeros(len(points))
+        values, errors = self.quick(points)
+        if (loose := ~(errors < ROUGH)).any():
+            values[loose], errors[loose] = self.exactly(points[loose]), 0
+        return values, errors
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
-    """Draws of a proposal, the log density at each, and their log importance weights."""
+    """Draws of a proposal, and their log importance weights, each to within its error."""
 
     points: Array
-    log_density: Array
+    log_proposal: Array
     log_weights: Array
+    errors: Array
 
     @classmethod
     def of(
-        cls,
-        target: LogDensity,
-        proposal: Proposal,
-        rng: np.random.Generator,
-        size: int,
-        progress: Progress | None = None,
+        cls, target: Target, proposal: Proposal, rng: np.random.Generator, size: int, progress: Progress | None = None
     ) -> Self:
-        (points, log_proposal), density = proposal.draw(rng, size), np.empty(size)
+        (points, log_proposal), (density, errors) = proposal.draw(rng, size), np.empty((2, size))
         for part in chunks(size, 1, 1000):
-            density[part] = np.nan_to_num(target(points[part]), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+            density[part], errors[part] = target.roughly(points[part])
             if progress:
                 progress(part.stop / size)
-        return cls(points, density, density - log_proposal)
+        return cls(points, log_proposal, density - log_proposal, errors)
 
     @property
     def efficiency(self) -> float:
@@ -68,13 +85,13 @@ class Batch:
         return proposal.refitted(self.points, weights, weights.sum() ** 2 / (weights @ weights))
 
 
-def _has_short_tails(target: LogDensity, first: Proposal) -> bool:
+def _has_short_tails(target: Target, first: Proposal) -> bool:
     """Whether, four sds out along each axis, the density has fallen nearly as a Gaussian's. A pilot would not look."""
-    top, *far = target(first.centre + 4 * np.vstack([0 * first.centre, first.root.T, -first.root.T]))
+    top, *far = target.roughly(first.centre + 4 * np.vstack([0 * first.centre, first.root.T, -first.root.T]))[0]
     return bool(top - max(far) > 0.75 * 4**2 / 2)
 
 
-def learnt(target: LogDensity, proposal: Proposal, rng: np.random.Generator) -> tuple[Proposal, float]:
+def learnt(target: Target, proposal: Proposal, rng: np.random.Generator) -> tuple[Proposal, float]:
     """A better proposal, and its efficiency. Rounds go on while that rises, or falls because new mass was found."""
     size, efficiency = min(600 + 100 * len(proposal.centre), 3000), np.inf
     for done in range(MOST_ROUNDS):
@@ -90,36 +107,55 @@ def learnt(target: LogDensity, proposal: Proposal, rng: np.random.Generator) -> 
 
 
 def sample(
-    target: LogDensity, proposal: Proposal, rng: np.random.Generator, shape: tuple[int, int], progress: Progress
+    target: Target, proposal: Proposal, rng: np.random.Generator, shape: tuple[int, int], progress: Progress
 ) -> Chains | None:
     """Draws in the `shape` chains × draws; None if no proposal was found under which the chains move well.
 
     The first `proposal`, from Laplace's approximation, serves as it is if it is good.
     """
     (chains, draws), thinning = shape, 0
-    efficiency = Batch.of(target, proposal, rng, PILOT).efficiency if _has_short_tails(target, proposal) else 0.0
-    if efficiency < GOOD:
-        proposal, efficiency = learnt(target, proposal, rng)
+    lighter = dataclasses.replace(proposal, df=3 * proposal.df)
+    efficiency = Batch.of(target, lighter, rng, PILOT).efficiency if _has_short_tails(target, proposal) else 0.0
+    proposal, efficiency = (lighter, efficiency) if efficiency >= GOOD else learnt(target, proposal, rng)
     while efficiency >= LEAST and (thinning := max(int(np.ceil(0.65 / efficiency)), 2 * thinning)) <= MOST_THINNING:
         burn_in = int(10 / efficiency)
         batch = Batch.of(target, proposal, rng, chains * (burn_in + draws * thinning), progress)
-        states = np.array([_walk(batch.log_weights[k::chains], rng) * chains + k for k in range(chains)])
+        states = _walks(target, batch, chains, rng)
         kept = states[:, burn_in + thinning - 1 :: thinning]
         repeats = np.bincount(kept.ravel())
         if repeats @ repeats <= MOST_REPEATS * kept.size and repeats.max() <= MOST_HELD:
-            return Chains(batch.points[kept], batch.log_density[kept], float(np.mean(np.diff(states) != 0)), thinning)
+            return Chains(batch.points[kept], float(np.mean(np.diff(states) != 0)), thinning)
         proposal = batch.teach(proposal)
         if batch.efficiency < efficiency / 2:
             proposal, efficiency = learnt(target, proposal, rng)
     return None
 
 
-def _walk(log_weights: Array, rng: np.random.Generator) -> Array:
-    """Which of its proposals a chain is at after each."""
-    state, height, states = 0, -np.inf, []
-    luck = rng.exponential(size=len(log_weights))  # −log of a uniform
-    for step, (offered, slack) in enumerate(zip(log_weights.tolist(), luck.tolist(), strict=True)):
-        if offered + slack > height:
-            state, height = step, offered
-        states.append(state)
-    return np.array(states)
+def _walks(target: Target, batch: Batch, chains: int, rng: np.random.Generator) -> Array:
+    """Which of the batch each chain is at after each of its proposals.
+
+    Where a decision is too close for the weights' errors, they are worked out exactly and the walk is taken again. So
+    the chains are the very ones that exact weights would give.
+    """
+    offers, weights, errors = np.arange(len(batch.points)).reshape(chains, -1), batch.log_weights, batch.errors
+    luck = rng.exponential(size=offers.shape)  # −log of a uniform
+    while True:
+        states = np.array([own[_walk(weights[own], slack)] for own, slack in zip(offers, luck, strict=True)])
+        old, new = states[:, :-1], offers[:, 1:]
+        close = np.abs(weights[new] + luck[:, 1:] - weights[old]) < errors[new] + errors[old]
+        if not close.any():
+            return states
+        vaguer = np.unique(np.where(errors[new] > errors[old], new, old)[close])
+        weights[vaguer], errors[vaguer] = target.exactly(batch.points[vaguer]) - batch.log_proposal[vaguer], 0
+
+
+def _walk(log_weights: Array, luck: Array) -> Array:
+    """Most proposals are taken, so the loop visits only those that lose to the one before, and what follows them."""
+    states, weights, offers = np.arange(len(luck)), log_weights.tolist(), (log_weights + luck).tolist()
+    step = 0
+    for held in np.flatnonzero((log_weights + luck)[1:] <= log_weights[:-1]).tolist():
+        if held >= step:  # the chain does reach it
+            step = held + 1
+            while step < len(offers) and offers[step] <= weights[held]:
+                states[step], step = held, step + 1
+    return states

@@ -28,7 +28,7 @@ from .triangular import Matrix, inverse, less_dot
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-ROWS_AT_ONCE, CELLS_AT_ONCE = 8192, 65_536  # so that a block of η stays in the processor's cache
+CELLS_AT_ONCE = 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Fixed:
         gram = columns.T @ columns + family.centre_and_unit(data)[1] ** 2 * (rows.T @ rows)
         root = np.linalg.cholesky(gram + 1e-13 * np.diag(gram.diagonal()))
         axes, origin = solve_triangular(root, np.eye(len(root)), lower=True).T, np.zeros(len(root))
-        columns, rows = columns @ axes, rows @ axes
+        columns, rows = (axes.T @ columns.T).T, rows @ axes  # each column in one piece, which products like best
         if isinstance(family, AdditiveNoise):
             y = family.start(data)
             origin = np.linalg.solve(columns.T @ columns + 1e-10 * np.eye(len(root)), y @ columns)
@@ -136,7 +136,7 @@ class Regression:
         self.family, self.data, self.fixed, self.dispersion = family, data, fixed, dispersion
         bases = [curve.basis(data.X) for curve in smooths]
         ends = np.cumsum([len(fixed.axes), *(B.shape[1] for B in bases)]).tolist()
-        self.columns = np.hstack([fixed.columns, *bases]) if bases else fixed.columns
+        self.columns = np.vstack([x.T for x in (fixed.columns, *bases)]).T if bases else fixed.columns
         self.smooths = {curve: slice(*ends[k : k + 2]) for k, curve in enumerate(smooths)}
         self.levels = [Levels(group, group.codes(data.X), group.design(data.X).T.copy()) for group in groups]
         settings = {**dispersion} | {curve.variable("sd"): curve.sd for curve in smooths}
@@ -144,6 +144,7 @@ class Regression:
         self.lkj_shapes = np.concatenate([np.empty(0), *(group.lkj_shapes for group in groups)])
         lkj = [group.variable("lkj") for group in groups for _ in group.lkj_shapes]
         self.names = np.array([*self.hypers.priors, *lkj], dtype=str)  # of the coordinates of θ
+        self._blocks: dict[int, list[tuple[slice, Observations]]] = {}
         self.may_vanish = np.isin(self.names, [name for name in self.hypers.priors if name != "shape"])
 
     @cached_property
@@ -216,9 +217,13 @@ class Regression:
 
     # η and the likelihood
 
-    @cached_property
-    def blocks(self) -> list[tuple[slice, Observations]]:
-        return [(rows, self.data.take(rows)) for rows in chunks(len(self.data), 1, ROWS_AT_ONCE)]
+    def blocks(self, draws: int) -> list[tuple[slice, Observations]]:
+        """The rows, in pieces such that η for this many draws stays in the processor's cache."""
+        if draws not in self._blocks:
+            self._blocks[draws] = [
+                (rows, self.data.take(rows)) for rows in chunks(len(self.data), draws, CELLS_AT_ONCE)
+            ]
+        return self._blocks[draws]
 
     def eta(self, x: Array, u: Sequence[Array] = (), rows: slice = slice(None)) -> Array:
         eta = x @ self.columns[rows].T
@@ -231,25 +236,25 @@ class Regression:
     def log_likelihoods(self, theta: Array, x: Array, u: Sequence[Array] = ()) -> Array:
         """Of each row under each of a few draws."""
         h, found = self.values(theta), np.empty((len(x), len(self.data)))
-        for rows, data in self.blocks:
+        for rows, data in self.blocks(len(x)):
             found[:, rows] = self.family.log_likelihood(self.eta(x, u, rows), h, data)
         return found
 
     def log_posterior(self, theta: Array, beta: Array) -> Array:
         """Where there are no effects, for many draws at once: in blocked matrix products, on all cores."""
-        values, width = self.values(theta), CELLS_AT_ONCE // min(len(self.data), ROWS_AT_ONCE)
+        values, width = self.values(theta), max(CELLS_AT_ONCE // len(self.data), 8)
 
         def of(some: slice) -> Array:
             total, parts = np.zeros(some.stop - some.start), list(chunks(some.stop - some.start, 1, width))
             with np.errstate(all="ignore"):
-                for rows, data in self.blocks:  # outermost, so that the rows stay in the cache
-                    columns = np.ascontiguousarray(self.columns[rows].T)
+                for rows, data in self.blocks(width):  # outermost, so that the rows stay in the cache
+                    columns = self.columns[rows].T
                     for part in parts:
                         h = {name: x[some][part] for name, x in values.items()}
                         total[part] += self.family.total_log_likelihood(beta[some][part] @ columns, h, data)
             return total
 
-        shares = list(chunks(len(beta), 1, max(width, 250)))
+        shares = list(chunks(len(beta), 1, max(width, -(-len(beta) // 4))))
         likelihood = np.concatenate(list(in_threads(of, shares, most=len(beta) * len(self.data) / 500_000)))
         return likelihood + self.fixed.log_prior(beta) + self.log_prior(theta)
 

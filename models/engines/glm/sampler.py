@@ -8,7 +8,7 @@ all else, or if those stick      Metropolis within Gibbs
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -25,9 +25,10 @@ from .newton import Mode, Peak, joint_peak, summit
 from .proposal import Proposal
 from .regression import Regression, State
 from .sweeps import Record, Sweeper
+from .taylor import Taylor
 
 INDEPENDENCE, GIBBS = "independence", "gibbs"
-MOST_KEPT = 60_000_000  # draws × effects, by default: 480 MB
+MOST_KEPT = 80_000_000  # draws × effects, by default: 640 MB
 MOST_THINNING = 16
 ENOUGH_ESS, ENOUGH_R_HAT = 500, 1.009  # a margin inside the usual 400 and 1.01
 NUTS_ROWS = 100_000  # past this NUTS would take hours, so chains that mix slowly are left for the diagnosis to judge
@@ -42,7 +43,6 @@ class Run:
     u: list[Array]
     sampler: str = "exact"
     note: str = ""
-    stats: Draws = field(default_factory=dict)
 
     @classmethod
     def empty(cls, regression: Regression, chains: int, draws: int) -> "Run":
@@ -60,15 +60,15 @@ class Run:
         for kept, u in zip(self.u, state.u, strict=True):
             kept[place] = np.moveaxis(u, 0, -1)
 
-    def by(self, sampler: str, note: str, stats: Draws | None = None) -> "Run":
-        return Run(self.theta, self.x, self.u, sampler, note, stats or {})
+    def by(self, sampler: str, note: str) -> "Run":
+        return Run(self.theta, self.x, self.u, sampler, note)
 
     def by_independence(self, chains: independence.Chains | None) -> "Run":
         if chains is None:
             return self
         thinned = f", and kept one step in {chains.thinning}" if chains.thinning > 1 else ""
         note = f"Independence Metropolis accepted {chains.acceptance:.0%} of its proposals{thinned}."
-        return self.by(INDEPENDENCE, note, {"lp": chains.log_density})
+        return self.by(INDEPENDENCE, note)
 
 
 def default_draws(regression: Regression, chains: int) -> int:
@@ -105,11 +105,8 @@ def _independently(
     """With θ filled in. Where nothing in θ is free there is no chain at all."""
     if not len(peak.at):
         return run
-    if (
-        chains := independence.sample(
-            log_density, Proposal.around(peak, regression.may_vanish), rng, run.shape, progress
-        )
-    ) is None:
+    proposal = Proposal.around(peak, regression.may_vanish)
+    if not (chains := independence.sample(independence.Target(log_density), proposal, rng, run.shape, progress)):
         return None
     run.theta[:] = chains.points
     return run.by_independence(chains)
@@ -118,7 +115,7 @@ def _independently(
 def _joint(regression: Regression, mode: Mode, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
     k = len(mode.theta.at)
     chains = independence.sample(
-        lambda points: regression.log_posterior(points[:, :k], points[:, k:]),
+        independence.Target(lambda x: regression.log_posterior(x[:, :k], x[:, k:]), Taylor.of(regression, mode.beta)),
         Proposal.around(
             joint_peak(regression, mode), np.append(regression.may_vanish, np.zeros(run.x.shape[2], dtype=bool))
         ),

@@ -67,7 +67,7 @@ class Solver:
         if run is None:
             return Note("This posterior is too far from Gaussian for the fast samplers, so NUTS took over.")
         notes = (Note(run.note), *self._missed_modes(run)) if run.note else ()
-        return Sample(in_chains(flat(run), chains), run.sampler, run.stats, not run.note, notes)
+        return Sample(in_chains(flat(run), chains), run.sampler, independent=not run.note, notes=notes)
 
     def _missed_modes(self, run: sampler.Run) -> Iterator[Note]:
         """Chains that start at one mode may never find another, and would still agree."""

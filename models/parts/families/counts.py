@@ -45,6 +45,14 @@ class Canonical(LinkedFamily):
         mean, variance = self.moments(self.inverse_link(eta), np.nan, 1.0 if data.trials is None else data.trials)
         return data.y - mean, variance
 
+    def higher_derivatives(self, eta: Array, data: Observations) -> tuple[Array, Array]:
+        """The third derivative of −`log_likelihood`, and c such that the fourth is within c·e^|d| at any η + d."""
+        second = self.derivatives(eta, {}, data)[1]
+        if self.link == "log":
+            return second, second
+        p = self.inverse_link(eta if data.offset is None else eta + data.offset)
+        return second * (1 - 2 * p), second / np.maximum(8 * p * (1 - p), 1)  # a trial's is never over 1/8
+
     def total_log_likelihood(self, eta: Array, h: Parameters, data: Observations) -> Array:
         """The same sum as two matrix products, with no temporary array: this is where a large fit spends its time."""
         if data.offset is not None:

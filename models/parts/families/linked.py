@@ -41,7 +41,7 @@ class LinkedFamily(Family):
             np.zeros(len(data)) if data.offset is None else data.offset,
         )
         if self.link == "log":
-            return float(np.log(total) - special.logsumexp(offset, b=weights)), 1.0
+            return float(np.log(total / (weights @ np.exp(offset - offset.max()))) - offset.max()), 1.0
         trials = weights.sum() if data.trials is None else weights @ data.trials
         return float(special.logit(total / (trials + self.discrete)) - np.average(offset, weights=weights)), 1.0
 
