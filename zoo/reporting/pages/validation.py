@@ -31,6 +31,7 @@ def page(result: "Validation") -> Page:
         facts={
             "Model": repr(result.model),
             "Rows": len(result.data),
+            "Family": result.fit.model.family_name,
             "Closed form": result.model.refereed_by or None,
             "Tests": model.trial.agreement.tests + engine.trial.agreement.tests,
             "Seed": str(result.seed),
