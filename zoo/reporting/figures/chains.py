@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import APPROXIMATIONS, LEAST_BFMI, LEAST_ESS, R_HAT_DOUBT, Diagnosis, bfmi, listed
-from zoo.models import Array, spaced
+from zoo.models import ENSEMBLE, Array, spaced
 from zoo.reporting.html.blocks import Block, badge, bullets, figure, join, notice, table
 from zoo.reporting.html.page import Section
 from zoo.reporting.style import BLUE, ORANGE, PALETTE, few_ticks, legend, shortened, styled, subplots
@@ -33,6 +33,9 @@ def convergence_section(run: Run) -> Section:
     notes = bullets(join(badge(n.verdict), " ", n.text) if n.verdict != "pass" else n.text for n in diagnosis.notes)
     if diagnosis.table is None:
         why = "there are too few draws"
+        if sampler == ENSEMBLE:
+            text = "R-hat and ESS do not apply to an ensemble, which is judged by how stable its predictions are."
+            return Section("Convergence", [notes, notice(text)])
         if sampler in APPROXIMATIONS:
             why = "these are independent draws from an approximation, which would pass them however wrong it was"
         elif run.sample.independent and run.watched:
@@ -197,10 +200,12 @@ def _energy_figure(run: Run) -> Markup:
     return figure(plot_energy(run), caption, "Densities of the energy and of its change between draws")
 
 
-def first_screen(diagnosis: Diagnosis) -> dict[str, Any]:
+def first_screen(diagnosis: Diagnosis, sampler: str = "") -> dict[str, Any]:
     """A diagnosis as the fields of a `Page`. The gravest notes come first, and the rest wait for their section."""
     grave = [note.text for note in diagnosis.notes if note.verdict != "pass"]
     texts = grave[:MOST_NOTES] or [note.text for note in diagnosis.notes]
     summary = [bullets(texts) if len(grave) > 1 else " ".join(texts)]
     headline = HEADLINES[diagnosis.verdict]
+    if sampler == ENSEMBLE:  # less was tested
+        headline = f"The predictions are {'stable' if diagnosis.verdict == 'pass' else 'not stable'} between seeds"
     return {"verdict": diagnosis.verdict, "headline": headline, "summary": summary, "advice": diagnosis.advice}
