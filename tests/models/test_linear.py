@@ -303,3 +303,12 @@ def test_noise_free_data_are_not_handed_to_a_chain(model):
     x = np.linspace(0, 1, 40)
     with pytest.raises(ValueError, match="fit is exact"):
         zoo.validate(model, zoo.Data(x, 2 * x + 1))
+
+
+def test_many_rows_at_once_are_predicted_as_a_few_are():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"far": 1e12 + rng.normal(size=900), "x": rng.normal(3, 1, 900)})
+    table = table.assign(twin=table.x, kind=rng.choice(list("abc"), 900, p=[0.1, 0.6, 0.3]))
+    table["y"] = table.far - 1e12 + table.x + (table.kind == "a") + rng.normal(size=900)
+    fit = zoo.fit("ridge", zoo.Data(table, "y"), draws=4)
+    close(fit.predict(table)[:20], fit.predict(table[:20]), 1e-10)

@@ -22,7 +22,7 @@ type InterceptPrior = tuple[float, float, Array]
 """(m, s, a) such that θ₀ + a·θ₁: ~ N(m, s²)."""
 
 MAX_STREAMED = 250  # terms: the spec of a streamed fit holds half their square
-MANY_ROWS = 500
+MANY_ROWS, FAR = 500, 100  # and sds, at which a product cancels two digits
 ALIASED = 1e-9  # a column is aliased when less than this share of it lies outside the span of those before it
 
 
@@ -72,9 +72,10 @@ class Design:
     def centred(self, X: Array, B: Array) -> Array:
         """(Z − its means)·B, with the scales moved into B to spare passes over the rows."""
         if len(X) > MANY_ROWS and self.terms.basis == Polynomial(1):  # Z is affine in X, so all of it can move into B
-            origin = self.terms.mean[None]
-            product = (X - origin) @ (self.terms.raw_map[1:, 1:] @ B)
-            return np.add(product, self.centred(origin, B), out=product)
+            # Only inputs that lie far from 0 need centring first. Transposed, NumPy's inner loops are the long ones.
+            origin = self.terms.mean * (np.abs(self.terms.mean) > FAR * np.array(self.scaling.x_scale))
+            product = (self.terms.raw_map[1:, 1:] @ B).T @ (X - origin if origin.any() else X).T
+            return np.add(product, self.centred(origin[None], B).T, out=product).T
         scale = np.array(self.scaling.scale)
         middle = self.scaling.centre + scale * self.means[:-1]
         return (self.terms.expanded(X) - middle) @ (B / scale[:, None])

@@ -24,7 +24,8 @@ def likelihood_blocks(fit: Fit) -> list[Block]:
     family, extras = FAMILIES[fit.model.family_name], fit.data.extras
     blocks: list[Block] = [code(fit.data.formula)] if fit.data.formula else []
     text = f"The family is {family.name}, with the {family.link} link."
-    if family.link == "identity" and not extras and not any("Family" in line for line in fit.model.equations):
+    own = {"gaussian": r"\mathcal{N}", "student": "Student"}.get(family.name)
+    if own and not extras and own in (stated := " ".join(fit.model.equations)) and "Family" not in stated:
         return [*blocks, text]  # the method's own equations say the rest
     precise = "weights" in extras and not family.weights_count
     variances = (
@@ -40,5 +41,5 @@ def likelihood_blocks(fit: Fit) -> list[Block]:
     if "weights" in extras:
         text += "" if precise else " It counts as many times as its weight."
         text += " Weights do not give design-based errors for a survey."
-    text += " With η for the method's function, the likelihood that was fitted is:"
+    text += " With η for the method's function, the likelihood that was fitted, in place of any above, is:"
     return [*blocks, text, maths(rf"t_n \sim {likelihood}", rf"{LINKS[family.link]} = \eta_n{offset}")]
