@@ -1,6 +1,7 @@
 """The `zoo` command: its streams, and its exit status."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -28,6 +29,8 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding that lacks most letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     name = next(iter(sys.argv[1:] if arguments is None else arguments), "")
+    if arguments is None and name in ("fit", "report"):  # short runs, a tenth of which would go on seeking cycles
+        gc.set_threshold(50_000)
     try:
         with command(f"zoo {name}", QUICKER.get(name, "")):
             status = cli.main(arguments, prog_name="zoo", standalone_mode=False)
