@@ -9,16 +9,18 @@ With another family, t ~ Family(f(X)) on the scale of its link, and f cannot be 
 The PyMC model is the definition. The default fit reaches the same posterior through a solver that suits the data.
 """
 
+from dataclasses import field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .core.arrays import Array, Draws, as_arrays, centre_and_scale, varying
+from .core.inputs import Inputs
 from .core.lazy import Model, pm, pt
 from .core.method import ENGINES, Posterior, Problem, Referee
 from .core.observations import Observations
-from .core.spec import require
+from .core.spec import require, require_count
 from .parts.hyperparameters import Hyperparameters
 from .parts.inducing import Frozen, require_solver
 from .parts.kernels.composition import Kernel
@@ -37,6 +39,8 @@ NUTS_ROWS = 24  # of a family's model, that a validation samples
 class GP(FamilyMethod):
     """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
 
+    With a date input it is chosen from trends, seasons and short-term terms, and `structure` says what was found.
+
     `sigma` is the sd of the noise. `mean` is a number, a prior or a basis. Left out, `family` is bernoulli for a
     yes/no target, binomial given trials, and otherwise gaussian.
 
@@ -48,6 +52,8 @@ class GP(FamilyMethod):
     sigma: Hyper = None
     mean: MeanSetting = None
     solver: str | Frozen = "auto"
+    date_column: int | None = field(default=None, kw_only=True)  # of X, along which a kernel is yet to be chosen
+    structure: str | None = field(default=None, kw_only=True)  # a kernel that was chosen on the data, in words
 
     name = "gp"
     title = "Gaussian process, with priors on its hyperparameters"
@@ -76,8 +82,21 @@ class GP(FamilyMethod):
                 spec.distribution.observe(model.gp.prior("f", X, jitter=0.0, dims="row"), dispersion, t, **extras)
         return model
 
+    def for_inputs(self, inputs: Inputs) -> Self:
+        dates = inputs.of_kind("date")
+        if not dates or self.kernel or self.solver == "state-space":  # which takes no season
+            return super().for_inputs(inputs)
+        unmixed = inputs.recoding.only(lambda columns: dates[0] not in columns)
+        return super().for_inputs(replace(inputs, recoding=unmixed)).replaced(date_column=dates[0])
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return () if self.kernel else ("structure",)
+
     def with_defaults(self, data: Observations) -> Self:
         """With a family, and a prior for all that was left out."""
+        if self.date_column is not None and not self.kernel and GP in ENGINES:
+            return self.resolve(data.X, data.y, **data.extras)
         spec, X = self.with_family(data), data.X
         family = spec.distribution
         y, linked = family.start(data), family.link != "identity"
@@ -110,6 +129,9 @@ class GP(FamilyMethod):
         require_hyper("sigma", self.sigma, zero=True)
         require_mean(self.mean)
         require_solver(self.solver)
+        require(isinstance(self.structure, str | None), "structure", self.structure, "left out")
+        if self.date_column is not None:
+            require_count("date_column", self.date_column, 0, 10_000)
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):

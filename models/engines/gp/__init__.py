@@ -12,6 +12,7 @@ from .latent import LatentPosterior
 from .posterior import KernelPosterior
 from .propagation import settled_for_family
 from .sampled import gaussian_posterior
+from .structure_search import with_structure
 from .tuning import tuned
 
 MAX_ROWS, MAX_INPUTS, MAX_RIDGE_INPUTS = 20_000_000, 200, 2000
@@ -23,7 +24,7 @@ def _with_solver[M: KernelMethod](spec: M, data: Observations) -> M:
 
 def _gp(model: GP, data: Observations) -> Posterior[GP]:
     require_size(data.X, MAX_INPUTS, "a GP")
-    spec = model.with_defaults(data)
+    spec = with_structure(model, data).with_defaults(data)
     if not spec.is_gaussian:
         return LatentPosterior(spec.replaced(solver=settled_for_family(spec, data)), data)
     return gaussian_posterior(_with_solver(spec, data), data)

@@ -31,6 +31,15 @@ CHECKED_DRAWS = 32  # at which a thinned likelihood is held to the whole one
 class SampledPosterior(KernelPosterior[GP]):
     dear_draws = True
 
+    @property
+    def refit_rows(self) -> float:  # type: ignore[override]
+        """To choose a structure afresh in each fold of LOO would cost ten fits."""
+        return 0 if self.model.structure else super().refit_rows
+
+    def notes(self, features: Sequence[str]) -> Sequence[Note]:
+        found = self.model.structure
+        return [Note(f"The GP found {found}. This structure was chosen on the rows that it fits.")] if found else ()
+
     @cached_property
     def components(self) -> int:  # type: ignore[override]
         """Each costs a factorisation. Where that is dear there are many rows, and the draws differ little."""

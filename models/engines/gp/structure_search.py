@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.observations import Observations
+from ...core.spec import require
 from ...core.threads import one_blas_thread
 from ...gp import GP
 from ...parts.kernels.composition import Leaf, Values
@@ -34,9 +35,11 @@ class Scored:
 
 
 def with_structure(model: GP, data: Observations) -> GP:
-    """With the kernel that suits these rows, and the words for it. With too few dates it is the usual default."""
+    """With the kernel that suits these rows, and the words for it. Too few dates keep the usual default."""
     column, plain = model.date_column, model.replaced(date_column=None)
-    assert column is not None
+    if column is None or model.kernel:
+        return model
+    require(column < data.X.shape[1], "date_column", column, "the number of one of the inputs, from 0")
     y = model.with_family(data).distribution.start(data)
     if len(np.unique(data.X[:, column])) < LEAST_DATES or not np.ptp(y):
         return plain

@@ -72,7 +72,9 @@ def _leave_one_out(fitted: Fit) -> Trial:
         scores(mixture, fitted.data, part, uniform[part]).assign(pareto_k=k, refitted=refitted)
         for part, mixture, k, refitted in held_out_mixtures(fitted)
     )
-    redone = "retuned" if fitted.tuned else f"{rows.refitted.sum():,} refitted" if rows.refitted.any() else ""
+    redone = f"{rows.refitted.sum():,} refitted" if rows.refitted.any() else ""
+    if fitted.tuned:
+        redone = "tuned once" if len(fitted.data) > fitted.posterior.refit_rows else "retuned"
     scoring = ", ".join(filter(None, ["PSIS" if rows.pareto_k.notna().any() else "closed form", redone]))
     return Trial(rows, scoring, fitted.evidence, _doubts(fitted), family=fitted.model.family_name)
 
