@@ -13,7 +13,8 @@ from ...core.observations import Observations
 from ...core.spec import require
 from ...core.threads import one_blas_thread
 from ...gp import GP
-from ...parts.kernels.composition import Leaf, Values
+from ...parts.kernels.composition import Kernel, Leaf, Values
+from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.growth import Growth
 from ...parts.kernels.periods import find_period
 from ...parts.kernels.structure import CALENDAR, Season, Series, Structure, about
@@ -21,8 +22,9 @@ from .modes import LogPosterior, climb
 from .posterior import KernelPosterior
 
 LEAST_DATES = 12
-MOST_ROWS, RUNS, RUN_ROWS = 400, 4, 60  # of a longer series: a few runs of rows in a row, and the rest scattered
-SEASON, CYCLE, TERM = 4.0, 7.0, 2.0  # prices, in nats. A cycle pays for the choice of its period too.
+SEARCH_ROWS, SHAPE_ROWS, RUNS = 400, 1000, 4  # the most on which structures are compared, and the winner is shaped
+SEASON, CYCLE, TERM = 4.0, 10.0, 2.0  # prices, in nats. A cycle pays for the choice of its period too.
+SWINGS = -1.0  # they are kept unless the data speak against them
 MOST_CYCLES, LEAST_REPEATS = 2, 3
 
 
@@ -30,8 +32,12 @@ MOST_CYCLES, LEAST_REPEATS = 2, 3
 class Scored:
     structure: Structure
     score: float
-    values: dict[Leaf, Values]  # at the mode
-    sigma: float
+    covariance: Covariance
+    theta: Array  # at the mode
+
+    @property
+    def values(self) -> dict[Leaf, Values]:
+        return {leaf: self.covariance.values(self.theta, k) for k, leaf in enumerate(self.covariance.leaves)}
 
 
 def with_structure(model: GP, data: Observations) -> GP:
@@ -44,19 +50,37 @@ def with_structure(model: GP, data: Observations) -> GP:
     if len(np.unique(data.X[:, column])) < LEAST_DATES or not np.ptp(y):
         return plain
     with one_blas_thread():
-        search = Search(plain, data, y, column)
+        search = Search(plain, data, y, column, SEARCH_ROWS)
         best = search.run()
-    words = best.structure.words(search.series, search.direction(), search.growth(best))
-    return search.spec(plain, best.structure).replaced(structure=words)
+        proven = search.proven(best)
+        if len(data) > SEARCH_ROWS:
+            best = Search(plain, data, y, column, SHAPE_ROWS).scored(best.structure, best)
+    words = proven.words(search.series, search.direction(), search.growth(best))
+    spec = search.spec(plain, best.structure)
+    assert spec.kernel
+    return spec.replaced(kernel=_with_shapes(spec.kernel, best, column), structure=words)
+
+
+def _with_shapes(kernel: Kernel, best: Scored, column: int) -> Kernel:
+    """Fixes the date's lengthscales, periods and growth at the mode, and leaves each term's amplitude to be sampled.
+
+    With all of them free the terms can trade roles, and the posterior takes ten times as long to sample.
+    """
+
+    def shaped(k: int, leaf: Leaf) -> Leaf:
+        shapes = {name: float(x[0]) for name, x in best.covariance.values(best.theta, k).items() if name != "amplitude"}
+        return leaf.replaced(**shapes) if leaf.inputs == (column,) else leaf
+
+    return kernel.rebuilt(shaped(k, leaf) for k, leaf in enumerate(kernel.leaves))
 
 
 class Search:
-    def __init__(self, model: GP, data: Observations, y: Array, column: int) -> None:
+    def __init__(self, model: GP, data: Observations, y: Array, column: int, rows: int) -> None:
         """`y` is the target on the link's scale, where the search takes any family's noise to be Gaussian."""
         self.t, self.y, self.series = data.X[:, column], y, Series.of(data.X, y, column)
         gaussian = model.with_family(data).is_gaussian
         self.model = (model if gaussian else GP(mean=model.mean, recoding=model.recoding)).replaced(family="gaussian")
-        self.data = (data if gaussian else Observations(data.X, y)).take(_subset(self.t))
+        self.data = (data if gaussian else Observations(data.X, y)).take(_subset(self.t, rows))
         self.learns_noise = gaussian and model.sigma is None and data.weights is None
 
     def spec(self, model: GP, structure: Structure) -> GP:
@@ -76,18 +100,19 @@ class Search:
         best = self.better(best, TERM, replace(best.structure, growth=True))
         if series.is_monthly and best.structure.seasons:
             best = self.better(best, SEASON, replace(best.structure, weekdays=True))
-        best = self.better(best, TERM, replace(best.structure, swings=True))
+        best = self.better(best, SWINGS, replace(best.structure, swings=True))
         for _ in range(MOST_CYCLES):
             before, cycle = best, self.cycle(best.structure)
             if cycle:
                 best = self.better(best, CYCLE, replace(best.structure, seasons=(*best.structure.seasons, cycle)))
             if best is before:
                 break
-        # A term that is merely unproven stays: without it a forecast would be too sure of itself.
-        for simpler in {"short_term": False}, {"trend": False}:
-            if (structure := replace(best.structure, **simpler)).kernel(series):
-                best = self.better(best, 0.0, structure)
         return best
+
+    def proven(self, best: Scored) -> Structure:
+        """What can be said in words. The kernel keeps the rest, without which a forecast would be too sure."""
+        level = self.better(best, -TERM, replace(best.structure, trend=False, swings=False)).structure
+        return replace(level, short_term=self.better(best, -TERM, replace(best.structure, short_term=False)) is best)
 
     def better(self, best: Scored, price: float, structure: Structure) -> Scored:
         rival = self.scored(structure, best)
@@ -100,17 +125,16 @@ class Search:
         covariance = posterior.covariance
         theta = covariance.at(posterior.centre)
         if start:
-            theta[-1] = start.sigma
+            theta[-1] = start.theta[-1]
             for leaf, slots in zip(covariance.leaves, covariance.slots, strict=True):
                 for name, value in start.values.get(leaf, {}).items():
                     theta[slots[name]] = value
         starts = np.array([posterior.centre, np.log(theta[covariance.free] - covariance.hypers.lowest)])
         mode = climb(posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1)
         if mode is None:
-            return Scored(structure, -np.inf, {}, theta[-1])
-        theta = covariance.at(mode.centre)
-        values = {leaf: covariance.values(theta, k) for k, leaf in enumerate(covariance.leaves)}
-        return Scored(structure, mode.height - posterior.log_prior(posterior.centre[None])[0], values, theta[-1])
+            return Scored(structure, -np.inf, covariance, theta)
+        score = mode.height - posterior.log_prior(posterior.centre[None])[0]
+        return Scored(structure, score, covariance, covariance.at(mode.centre))
 
     def cycle(self, structure: Structure) -> Season | None:
         """The strongest line in the spectrum of all the rows that is no harmonic of a season."""
@@ -132,10 +156,11 @@ class Search:
         return float(factors[0][1] / factors[0][0]) if factors else 1.0
 
 
-def _subset(t: Array) -> Array:
-    """Rows that see every scale: runs show the short seasons, and the scattered rows the long ones."""
-    if len(t) <= MOST_ROWS:
+def _subset(t: Array, rows: int) -> Array:
+    """Rows that see every scale: a few unbroken runs show the short seasons, and scattered rows the long ones."""
+    if len(t) <= rows:
         return np.arange(len(t))
-    runs = np.add.outer(np.linspace(0, len(t) - RUN_ROWS, RUNS).astype(int), np.arange(RUN_ROWS))
-    scattered = np.random.default_rng(0).choice(len(t), MOST_ROWS - runs.size, replace=False)
+    length = int(0.6 * rows / RUNS)
+    runs = np.add.outer(np.linspace(0, len(t) - length, RUNS).astype(int), np.arange(length))
+    scattered = np.random.default_rng(0).choice(len(t), rows - runs.size, replace=False)
     return np.argsort(t, kind="stable")[np.union1d(runs, scattered)]

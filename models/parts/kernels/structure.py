@@ -67,7 +67,7 @@ class Season:
     def kernel(self, series: Series) -> Kernel:
         at = (series.column,)
         # The calendar's seasons keep their shape for many periods. A cycle is rounder, and soon loses its phase.
-        drift, shape = (about(10 * self.period, 1.5), 1.5) if self.doubt else (about(100 * self.period, 1.5), 0.6)
+        drift, shape = (about(10 * self.period, 1.5), 1.5) if self.doubt else (about(50 * self.period, 0.8), 0.6)
         period = about(self.period, self.doubt) if self.doubt else self.period
         pattern = Periodic(about(shape, 0.7), about(0.4 * series.sd, 1.5), period, inputs=at)
         return Exponential(drift, 1.0, inputs=at) * pattern
@@ -87,8 +87,8 @@ class Structure:
     short_term: bool = True
     growth: bool = False
 
-    def kernel(self, series: Series) -> Kernel | None:
-        """None if nothing is left. The priors of the other inputs' term are left to the defaults."""
+    def kernel(self, series: Series) -> Kernel:
+        """The priors of the other inputs' term are left to the defaults."""
         at, span, step, sd = (series.column,), series.span, series.step, series.sd
         terms, scaled = list[Kernel](), [season.kernel(series) for season in self.seasons]
         if self.trend:
@@ -100,11 +100,11 @@ class Structure:
         if self.short_term:
             scaled.append(Exponential(about(4 * step, 1.0), about(0.2 * sd, 1.5), inputs=at))
         if self.growth and scaled:
-            growth = Growth(span, 1.0, series.middle, about(1.0, 1.0), about(1.0, 0.4), inputs=at)
+            growth = Growth(2 * span, 1.0, series.middle, about(1.0, 2.0), about(1.0, 0.5), inputs=at)
             scaled = [growth * functools.reduce(operator.add, scaled)]
         if series.others:
             scaled.append((MaternBlend if len(series.others) > 1 else Matern52)(inputs=series.others))
-        return functools.reduce(operator.add, terms + scaled) if terms or scaled else None
+        return functools.reduce(operator.add, terms + scaled)
 
     def words(self, series: Series, direction: int, growth: float) -> str:
         """`direction` is the sign of a steady rise or fall, or 0. `growth` is g at the last date over g at the first."""
@@ -119,9 +119,8 @@ class Structure:
             found.append(" and ".join(seasons) + change)
         if self.weekdays:
             found.append("an effect of which weekdays a month has")
-        if self.swings or self.short_term:
-            kinds = [kind for kind, kept in (("short-term", self.short_term), ("slower", self.swings)) if kept]
-            found.append(f"{' and '.join(kinds)} swings{'' if seasons else change}")
+        if self.short_term:
+            found.append("short-term swings" + ("" if seasons else change))
         if series.others:
             found.append("an effect of the other inputs")
         if not seasons:
