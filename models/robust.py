@@ -32,7 +32,7 @@ from .parts.priors import (
     prior,
     require_hyper,
 )
-from .referees.quadrature import Quadrature
+from .referees.around_peak import AroundPeak
 
 REFEREED_ROWS = 150
 REFEREED_NU = 4.0
@@ -121,35 +121,28 @@ class Robust(LinearMethod):
 
     def referee(self, data: Observations) -> Referee:
         terms, hypers, (model, probes) = self.terms, self.hyperparameters, self.probed(data)
-        size, Z = 1 + terms.intercept, terms.columns(data.X)[:, 0]
-        spread = float(np.median(np.abs(data.y - np.median(data.y)))) or terms.scaling.y_scale
+        size, spread = (
+            1 + terms.intercept,
+            float(np.median(np.abs(data.y - np.median(data.y)))) or terms.scaling.y_scale,
+        )
 
-        def unknowns(points: Array, origin: Array, unit: float) -> Draws:
-            """The weights are counted from `origin`, through a sinh that draws their long tails in."""
-            theta = origin + unit * np.pad(3 * np.sinh(points[:, :size] / 3), ((0, 0), (2 - size, 0)))
-            return terms.in_units(theta) | hypers.free(points[:, size:])
+        def unknowns(points: Array) -> Draws:
+            return terms.in_units(np.pad(points[:, :size], ((0, 0), (2 - size, 0)))) | hypers.free(points[:, size:])
 
-        def log_posterior(points: Array, origin: Array, unit: float) -> Array:
-            made = unknowns(points, origin, unit)
+        def log_posterior(points: Array) -> Array:
+            made = unknowns(points)
             total = self.predictive(data.X, made).component_logpdf(data.y).sum(axis=1)
             total += normal_logpdf(made["w"] @ terms.to_prior[0], hypers.at(points[:, size:])["alpha"] ** -0.5)
             if stated := self.intercept_prior():
                 total += normal_logpdf(made["intercept"] + made["w"] @ stated[2] - stated[0], stated[1])
-            return total + hypers.log_prior(points[:, size:]) + np.log(np.cosh(points[:, :size] / 3)).sum(axis=1)
+            return total + hypers.log_prior(points[:, size:])
 
-        # The grid is centred on the mode, and reaches eight standard errors each way.
-        from scipy.optimize import minimize
-
-        start = np.array([terms.intercept * (np.median(data.y) - terms.scaling.y_centre), 0.0])
-        first = np.append(np.zeros(size), hypers.coordinates(hypers.typical({"sigma": spread})))
-        best = minimize(lambda point: -log_posterior(point[None], start, spread)[0], first, method="Powell").x
-        origin = start + spread * np.pad(3 * np.sinh(best[:size] / 3), (2 - size, 0))
-        se = hypers.at(best[None, size:])["sigma"][0] / max(float(Z @ Z), 1) ** 0.5
-        centre, reach = np.append(np.zeros(size), best[size:]), np.append(np.full(size, 8.0), np.ones(len(hypers)))
-        grid = Quadrature.over(lambda points: log_posterior(points, origin, se), centre - reach, centre + reach, 1e-4)
+        level = [np.median(data.y) - terms.scaling.y_centre] * terms.intercept
+        start = np.concatenate([level, [0], hypers.coordinates(hypers.typical({"sigma": spread}))])
+        grid = AroundPeak(log_posterior, start, np.append(np.full(size, spread), np.ones(len(hypers))))
 
         def draw(rng: np.random.Generator, size: int) -> Draws:
-            made = unknowns(grid.draw(rng, size), origin, se)
+            made = unknowns(grid.draw(rng, size))
             return made | {"f": self.function(probes, made)}
 
         return Referee(model, draw)

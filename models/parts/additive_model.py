@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..core.arrays import Array, Draws, centre_and_scale, chunks, count, feature_names
+from ..core.arrays import Array, Draws, count, feature_names
 from ..core.inputs import Inputs
 from ..core.lazy import Tensor, pm
 from ..core.method import Labels, Posterior, coords_of
@@ -17,13 +17,13 @@ from ..core.observations import Observations
 from ..core.spec import is_number, require, suggestion
 from .effects.groups import Group
 from .effects.smooths import Curve
+from .effects.terms import own_spreads
 from .families.choice import HasFamily
 from .families.linked import LinkedFamily
 from .priors import Above, Flat, HalfNormal, Hyper, Normal, Prior, require_hyper
 
 PRIOR_SDS = 2.5  # the width of a default prior, in the family's unit
 LEAST_NOISE = 1e-8  # in that unit: with no floor, terms that fit y exactly would leave σ no posterior
-ALIASED = 1e-11  # an eigenvalue of the terms' correlation matrix that counts as 0
 MOST_TERMS = 5_000
 WATCHED_LEVELS = 100  # of each grouping, on which convergence is judged
 GOLDEN = (5**0.5 - 1) / 2
@@ -146,19 +146,13 @@ class AdditiveModel(HasFamily):
         return spec.replaced(groups=groups, smooths=smooths)
 
     def _with_weight_priors(self, data: Observations, level: float, unit: float) -> Self:
-        """A term may move η by 2.5 units for each sd of its own: the part of it that the other terms do not explain.
-
-        So terms that are nearly collinear, as year and year² are, keep the large weights that they need.
-        """
-        X, intercept = data.X[:, : self.terms], self.intercept
-        centre, scale, correlation = column_moments(X, about_mean=intercept is not False)
-        values, vectors = np.linalg.eigh(correlation)
-        inflation = (vectors**2 / np.where(values > ALIASED, values, np.inf)).sum(axis=1).clip(1) ** 0.5
-        if self.distribution.link != "identity":  # a rare level's effect is no likelier to be huge than a common one's
-            scale = np.where(((X == 0) | (X == 1)).all(axis=0), np.maximum(scale, 0.5), scale)
+        """A term may move η by 2.5 units for each sd of its own."""
+        # Under a link, a rare level's effect is no likelier to be huge than a common one's.
+        intercept, least = self.intercept, 0.0 if self.distribution.link == "identity" else 0.5
+        centre, spreads = own_spreads(data.X[:, : self.terms], intercept is not False, least)
         if intercept is False:  # the terms have the level of η to supply as well
             unit = float(np.hypot(unit, level))
-        sds = (PRIOR_SDS * unit * inflation / scale).tolist()
+        sds = (PRIOR_SDS * unit / spreads).tolist()
         w = [own or Normal(0.0, sd) for own, sd in zip(self.w or (), sds, strict=True)]
         if intercept is True:
             return self.replaced(w=w, intercept=Normal(level, PRIOR_SDS * unit), centre=centre)
@@ -272,14 +266,3 @@ def is_level(inputs: Inputs, d: int) -> bool:
 
 def watched_stride(levels: int) -> int:
     return -(-levels // WATCHED_LEVELS)
-
-
-def column_moments(X: Array, about_mean: bool) -> tuple[Array, Array, Array]:
-    """The centre and scale of each column, and their correlations. One that does not vary has its size as its scale."""
-    if not X.shape[1]:
-        return np.empty(0), np.empty(0), np.empty((0, 0))
-    mean, sd = centre_and_scale(X, constant=0)
-    centre, size = (mean, np.where(sd > 0, sd, np.abs(mean))) if about_mean else (0 * mean, np.hypot(mean, sd))
-    scale = np.where(size > 0, size, 1.0)
-    blocks = ((X[rows] - centre) / scale for rows in chunks(len(X), X.shape[1]))
-    return centre, scale, sum((Z.T @ Z for Z in blocks), np.zeros(2 * X.shape[1:])) / len(X)

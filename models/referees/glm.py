@@ -16,7 +16,7 @@ from ..core.observations import Observations
 from ..parts.additive_model import AdditiveModel
 from ..parts.hyperparameters import Hyperparameters
 from ..parts.priors import Hyper, Normal, is_one_vector, normal_logpdf
-from .quadrature import LogDensity, Quadrature
+from .around_peak import AroundPeak
 
 LEVEL_NODES = np.linspace(-2.4, 2.4, 33)  # a level's effect is 1.5·sinh of these, in its own sds: out to 8 each way
 
@@ -26,9 +26,8 @@ type Drawing = Callable[[np.random.Generator, int], Draws]
 def referee(model: AdditiveModel, data: Observations) -> Referee | None:
     if not all(isinstance(each, Normal) for each in model.w or ()):
         return None
-    return Referee(
-        model.build(data.X, data.y, **data.extras), (_conjugate if model.family == "gaussian" else _linked)(model, data)
-    )
+    closed_form = _conjugate if model.family == "gaussian" else _linked
+    return Referee(model.build(data.X, data.y, **data.extras), closed_form(model, data))
 
 
 def _hypers(model: AdditiveModel) -> Hyperparameters:
@@ -62,8 +61,6 @@ def _coefficients(model: AdditiveModel, beta: Array) -> Draws:
 
 def _conjugate(model: AdditiveModel, data: Observations) -> Drawing:
     """t ~ N(Φv, D) and v ~ N(m, S), so v | t is Gaussian with precision S⁻¹ + Φ'D⁻¹Φ."""
-    from scipy.linalg import block_diag
-
     hypers, (fixed, mean, sd) = _hypers(model), _fixed(model, data.X)
     blocks = [fixed, *(curve.basis(data.X) for curve in model.smooths)]
     for group in model.groups:
@@ -71,40 +68,44 @@ def _conjugate(model: AdditiveModel, data: Observations) -> Drawing:
         blocks.append((member[..., None] * group.design(data.X)[:, None]).reshape(len(data), -1))
     Phi, t = np.hstack(blocks), model.distribution.start(data) - fixed @ mean
 
-    def posterior(u: Array) -> tuple[float, Array, Array]:
-        """The log evidence, and the mean of v − m and a root of its precision."""
-        h = {name: x[0] for name, x in hypers.at(u[None]).items()}
-        noise = h["sigma"] ** 2 / (1 if data.weights is None else data.weights) + (0 if data.se is None else data.se**2)
-        noise = np.sqrt(noise + np.zeros(len(t)))
-        whiteners = [
-            np.eye(x.shape[1]) / h[curve.variable("sd")] for curve, x in zip(model.smooths, blocks[1:], strict=False)
-        ]
+    ends, size = np.cumsum([0, *(x.shape[1] for x in blocks)]), Phi.shape[1]
+    rows, weights = np.column_stack([Phi, t]), np.ones(len(t)) if data.weights is None else data.weights
+    fewer_rows = np.linalg.qr(np.sqrt(weights)[:, None] * rows, mode="r")  # the same sums of squares
+
+    def posterior(U: Array) -> tuple[Array, Array]:
+        """At each point: the log evidence; and R, the triangle of the QR of the least-squares problem for v − m."""
+        h, prior = hypers.at(U), np.zeros((len(U), size, size + 1))
+        noise = np.sqrt(h["sigma"][:, None] ** 2 / weights + (0 if data.se is None else data.se**2))
+        whiteners = [np.diag(1 / sd)]
+        for curve, B in zip(model.smooths, blocks[1:], strict=False):
+            whiteners.append(np.eye(B.shape[1]) / h[curve.variable("sd")][:, None, None])
         for group in model.groups:
-            sds = np.array([[h[f"{group.variable('sd')}_{k}"] for k in range(len(group.sd))]])
-            root = group.roots({group.variable("sd"): sds}, 1)[0]
-            whiteners.append(np.kron(np.eye(group.grouping.levels), np.linalg.inv(root)))
-        prior = block_diag(np.diag(1 / sd), *whiteners)
-        stacked = np.block([[Phi / noise[:, None], (t / noise)[:, None]], [prior, np.zeros((len(prior), 1))]])
-        R = np.linalg.qr(stacked, mode="r")
-        volumes = np.log(prior.diagonal()[len(sd) :]).sum() - np.log(np.abs(R.diagonal()[:-1])).sum()
-        return volumes - np.log(noise).sum() - R[-1, -1] ** 2 / 2, R[:-1, -1], R[:-1, :-1]
+            sds = np.column_stack([h[f"{group.variable('sd')}_{k}"] for k in range(len(group.sd))])
+            roots = group.roots({group.variable("sd"): sds}, len(U))
+            whiteners.append(np.kron(np.eye(group.grouping.levels), np.linalg.inv(roots)))
+        for start, end, whitener in zip(ends, ends[1:], whiteners, strict=False):
+            prior[:, start:end, start:end] = whitener
+        seen = fewer_rows / h["sigma"][:, None, None] if data.se is None else rows / noise[..., None]
+        R = np.linalg.qr(np.concatenate([seen, prior], axis=1), mode="r")
+        before, after = (np.abs(np.diagonal(x, axis1=1, axis2=2)) for x in (prior, R))
+        volumes = np.log(before[:, len(sd) :]).sum(axis=1) - np.log(after[:, :-1]).sum(axis=1)
+        return volumes - np.log(noise).sum(axis=1) - after[:, -1] ** 2 / 2, R[:, :-1]
 
     def log_density(U: Array) -> Array:
-        return np.array([posterior(u)[0] for u in U]) + hypers.log_prior(U)
+        return np.concatenate([posterior(U[part])[0] for part in chunks(len(U), rows.size)]) + hypers.log_prior(U)
 
-    grid = _Grid(log_density, np.nan_to_num(hypers.quantiles(0.3)), np.ones(len(hypers))) if len(hypers) else None
+    grid = AroundPeak(log_density, np.nan_to_num(hypers.quantiles(0.3)), np.ones(len(hypers))) if len(hypers) else None
 
-    def draw(rng: np.random.Generator, size: int) -> Draws:
-        from scipy.linalg import solve_triangular
-
-        U = grid.draw(rng, size) if grid else np.empty((size, 0))
-        each = map(posterior, U) if grid else [posterior(U[0])] * size
-        v = np.array([solve_triangular(R, shift + rng.standard_normal(len(R))) for _, shift, R in each])
-        beta, *rest = np.split(v, np.cumsum([x.shape[1] for x in blocks[:-1]]), axis=1)
+    def draw(rng: np.random.Generator, count: int) -> Draws:
+        U, v = grid.draw(rng, count) if grid else np.empty((count, 0)), rng.standard_normal((count, size))
+        for part in chunks(count, rows.size):
+            R = posterior(U[part])[1]
+            v[part] = np.linalg.solve(R[..., :-1], R[..., -1:] + v[part, :, None])[..., 0]
+        beta, *rest = np.split(v, ends[1:-1], axis=1)
         made = _coefficients(model, mean + beta) | _as_the_model_names(model, hypers.free(U))
         made |= {curve.variable("b"): b for curve, b in zip(model.smooths, rest, strict=False)}
         for group, u in zip(model.groups, rest[len(model.smooths) :], strict=True):
-            made[group.variable("u")] = u.reshape(size, -1, len(group.sd)) if len(group.sd) > 1 else u
+            made[group.variable("u")] = u.reshape(count, -1, len(group.sd)) if len(group.sd) > 1 else u
         return made
 
     return draw
@@ -144,42 +145,10 @@ def _linked(model: AdditiveModel, data: Observations) -> Drawing:
     level, unit = family.centre_and_unit(data)
     start = np.append(np.where(np.ptp(fixed, axis=0) == 0, level, 0), np.nan_to_num(hypers.quantiles(0.3)))
     sizes = np.sqrt(np.square(fixed).mean(axis=0))
-    grid = _Grid(log_density, start, np.append(unit / np.where(sizes > 0, sizes, 1), np.ones(len(hypers))))
+    grid = AroundPeak(log_density, start, np.append(unit / np.where(sizes > 0, sizes, 1), np.ones(len(hypers))))
 
     def draw(rng: np.random.Generator, size: int) -> Draws:
         beta, U = np.split(grid.draw(rng, size), [len(mean)], axis=1)
         return _coefficients(model, beta) | _as_the_model_names(model, hypers.free(U))
 
     return draw
-
-
-class _Grid:
-    """Quadrature along the axes of the peak, through a sinh that draws long tails in. `units` are rough widths."""
-
-    def __init__(self, log_density: LogDensity, start: Array, units: Array) -> None:
-        from scipy.optimize import minimize
-
-        def loss(z: Array) -> float:
-            with np.errstate(all="ignore"):
-                return float(np.nan_to_num(-log_density((start + units * z)[None])[0], nan=1e300))
-
-        best = minimize(
-            loss, 0 * start, method="Nelder-Mead", options={"initial_simplex": np.tri(len(start) + 1, len(start), -1)}
-        ).x
-        steps = 1e-3 * np.eye(len(start))
-        bend = [
-            [loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b) for a in steps]
-            for b in steps
-        ]
-        values, vectors = np.linalg.eigh(np.array(bend) / 4e-6)
-        self.centre, self.axes = start + units * best, units[:, None] * vectors / np.sqrt(np.abs(values).clip(0.05))
-        reach = np.full(len(start), 5.0)
-        self.grid = Quadrature.over(
-            lambda z: log_density(self._points(z)) + np.log(np.cosh(z / 3)).sum(axis=1), -reach, reach, 1e-4
-        ).interpolated
-
-    def _points(self, z: Array) -> Array:
-        return self.centre + 3 * np.sinh(z / 3) @ self.axes.T
-
-    def draw(self, rng: np.random.Generator, size: int) -> Array:
-        return self._points(self.grid.draw(rng, size))

@@ -8,8 +8,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.method import Problem
 from ..core.observations import Observations
-from ..parts.additive_model import AdditiveModel, column_moments
+from ..parts.additive_model import AdditiveModel
 from ..parts.effects.groups import Group
+from ..parts.effects.terms import column_moments
 from ..parts.priors import Hyper, Normal, Prior
 
 MOST_CELLS, MOST_EFFECTS, MOST_TERMS = 1_000_000, 400, 300  # rows × terms, of each grouping, and fixed

@@ -12,7 +12,8 @@ from ...core.protocols import Estimates, Whitening
 from ...core.sample import Note, Progress, Sample
 from ...core.threads import one_blas_thread
 from ...glm import GLM
-from ...parts.additive_model import ALIASED, AdditivePosterior, column_moments, watched_stride
+from ...parts.additive_model import AdditivePosterior, watched_stride
+from ...parts.effects.terms import ALIASED, column_moments
 from ...parts.priors import Normal, Prior, is_one_vector
 from .coordinates import whitenings
 from .newton import Mode, maximum_likelihood
