@@ -104,8 +104,9 @@ def _on_terms[M: AdditiveModel](problem: Problem[M], most: int) -> Problem[M]:
     rest = dataclasses.replace(data, X=np.hstack([data.X[:, kept], data.X]) if model.effects else data.X[:, kept])
     if len(kept) == model.terms:
         return Problem(fewer, rest, problem.reductions)
-    earlier = tuple(words for words in problem.reductions if not words.endswith(" of the terms"))
-    return Problem(fewer, rest, (*earlier, f"on {len(kept) or 'none'} of the terms"))
+    earlier = tuple(words for words in problem.reductions if not words.endswith(" fixed terms"))
+    words = f"on {len(kept)} of the fixed terms" if len(kept) else "with the intercept in place of the fixed terms"
+    return Problem(fewer, rest, (*earlier, words))
 
 
 def _closeness(data: Observations, terms: int) -> Array:
