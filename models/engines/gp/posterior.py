@@ -11,6 +11,7 @@ from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.protocols import Estimates, Whitening
 from ...core.sample import Note
+from ...gp import GP
 from ...referees.process import ConditionalGaussian, KernelMethod, require_joint, without_offset
 from .choice import DENSE_ROWS
 from .process import Process, weights
@@ -93,7 +94,9 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
         return self.process.latent(self.theta[None], X_new)[0][0]
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
-        return self.process.notes(self.theta[None]) if self.closed_form else ()
+        found = self.model.structure if isinstance(self.model, GP) else None
+        chosen = [Note(f"The GP found {found}. It chose this structure on the rows that it fits.")] if found else []
+        return [*chosen, *(self.process.notes(self.theta[None]) if self.closed_form else ())]
 
     def marginal_likelihood(self, draws: Draws) -> Array:
         return self.process.log_likelihood(self.covariance.of(draws))

@@ -36,10 +36,6 @@ class SampledPosterior(KernelPosterior[GP]):
         """To choose a structure afresh in each fold of LOO would cost ten fits."""
         return 0 if self.model.structure else super().refit_rows
 
-    def notes(self, features: Sequence[str]) -> Sequence[Note]:
-        found = self.model.structure
-        return [Note(f"The GP found {found}. This structure was chosen on the rows that it fits.")] if found else ()
-
     @cached_property
     def components(self) -> int:  # type: ignore[override]
         """Each costs a factorisation. Where that is dear there are many rows, and the draws differ little."""

@@ -32,6 +32,7 @@ MOST_CYCLES, LEAST_REPEATS = 2, 3
 class Scored:
     structure: Structure
     score: float
+    kernel: Kernel
     covariance: Covariance
     theta: Array  # at the mode
 
@@ -56,9 +57,13 @@ def with_structure(model: GP, data: Observations) -> GP:
         if len(data) > SEARCH_ROWS:
             best = Search(plain, data, y, column, SHAPE_ROWS).scored(best.structure, best)
     words = proven.words(search.series, search.direction(), search.growth(best))
-    spec = search.spec(plain, best.structure)
+    spec = search.spec(plain, best.structure).replaced(structure=words)
     assert spec.kernel
-    return spec.replaced(kernel=_with_shapes(spec.kernel, best, column), structure=words)
+    # Many rows leave little doubt of the amplitudes, and make each draw dear. A table's other inputs need them all.
+    if len(data) > SHAPE_ROWS and search.is_gaussian and column not in search.series.others:
+        kernel, sigma = best.covariance.pinned(best.kernel, best.theta, [])
+        return spec.replaced(kernel=kernel, sigma=sigma if model.sigma is None else model.sigma)
+    return spec.replaced(kernel=_with_shapes(spec.kernel, best, column))
 
 
 def _with_shapes(kernel: Kernel, best: Scored, column: int) -> Kernel:
@@ -78,7 +83,7 @@ class Search:
     def __init__(self, model: GP, data: Observations, y: Array, column: int, rows: int) -> None:
         """`y` is the target on the link's scale, where the search takes any family's noise to be Gaussian."""
         self.t, self.y, self.series = data.X[:, column], y, Series.of(data.X, y, column)
-        gaussian = model.with_family(data).is_gaussian
+        gaussian = self.is_gaussian = model.with_family(data).is_gaussian
         self.model = (model if gaussian else GP(mean=model.mean, recoding=model.recoding)).replaced(family="gaussian")
         self.data = (data if gaussian else Observations(data.X, y)).take(_subset(self.t, rows))
         self.learns_noise = gaussian and model.sigma is None and data.weights is None
@@ -121,6 +126,7 @@ class Search:
     def scored(self, structure: Structure, start: Scored | None = None) -> Scored:
         """The log posterior at its mode, less the log prior at its own. The climb begins where `start`'s ended."""
         spec = self.spec(self.model, structure).with_defaults(self.data)
+        assert spec.kernel
         posterior = LogPosterior(KernelPosterior(spec, self.data).system.process("dense"))
         covariance = posterior.covariance
         theta = covariance.at(posterior.centre)
@@ -132,9 +138,9 @@ class Search:
         starts = np.array([posterior.centre, np.log(theta[covariance.free] - covariance.hypers.lowest)])
         mode = climb(posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1)
         if mode is None:
-            return Scored(structure, -np.inf, covariance, theta)
+            return Scored(structure, -np.inf, spec.kernel, covariance, theta)
         score = mode.height - posterior.log_prior(posterior.centre[None])[0]
-        return Scored(structure, score, covariance, covariance.at(mode.centre))
+        return Scored(structure, score, spec.kernel, covariance, covariance.at(mode.centre))
 
     def cycle(self, structure: Structure) -> Season | None:
         """The strongest line in the spectrum of all the rows that is no harmonic of a season."""
