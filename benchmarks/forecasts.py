@@ -133,8 +133,8 @@ def ours(series: Series) -> tuple[tuple[float, float], list[object]]:
     past, future = table[:-HORIZON], table[-HORIZON:]
     fit = zoo.fit("gp", zoo.Data(past[["date"]], past.y), seed=0)
     seconds = time.process_time() - start
-    bands = [fit.predict(future[["date"]], level=1 - 2 * tail) for tail in LEVELS[LEVELS < 0.5]]
-    quantiles = np.array([*(band.lower for band in bands), *(band.upper for band in reversed(bands))])
+    ((_, predictive),) = fit.mixtures(fit.data.encode_rows(future[["date"]]).values)
+    quantiles = np.array([predictive.quantile(level) for level in LEVELS])
     about = [len(past), f"{seconds:.1f}", fit.diagnosis.verdict, fit.model.structure]
     return scored(quantiles, future.y.to_numpy()), about
 

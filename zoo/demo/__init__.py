@@ -14,7 +14,7 @@ import pandas as pd
 
 import zoo
 from zoo.diagnostics.diagnosis import worst
-from zoo.models import GP, SE, Matern32, Method, Periodic, Polynomial, Verdict, methods
+from zoo.models import GP, SE, Matern32, Matern52, Method, Periodic, Polynomial, Verdict, methods
 from zoo.runtime import jobs
 from zoo.runtime.files import require_writable
 from zoo.runtime.progress import task
@@ -76,6 +76,8 @@ def demo(folder: Path, seed: int) -> Demo:
 
 def _curved(cls: type[Method]) -> Method:
     """Settings that suit a curve of one input."""
+    if cls is GP:  # on dates its default finds the season, which has a page of its own
+        return GP(Matern52())
     return cls().replaced(basis=Polynomial(5)) if "basis" in cls.__dataclass_fields__ else cls()
 
 

@@ -17,7 +17,7 @@ from ...parts.kernels.composition import Kernel, Leaf, Values
 from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.growth import Growth
 from ...parts.kernels.periods import find_period
-from ...parts.kernels.structure import CALENDAR, Season, Series, Structure, about
+from ...parts.kernels.structure import CALENDAR, Season, Series, Structure, about, short_term
 from .modes import LogPosterior, climb
 from .posterior import KernelPosterior
 
@@ -25,6 +25,7 @@ LEAST_DATES = 12
 SEARCH_ROWS, SHAPE_ROWS, RUNS = 400, 1000, 4  # the most on which structures are compared, and the winner is shaped
 SEASON, CYCLE, TERM = 4.0, 10.0, 2.0  # prices, in nats. A cycle pays for the choice of its period too.
 SWINGS = -1.0  # they are kept unless the data speak against them
+WALK = 6  # steps. A short-term part with a longer memory is called a level that moves.
 MOST_CYCLES, LEAST_REPEATS = 2, 3
 
 
@@ -116,8 +117,12 @@ class Search:
 
     def proven(self, best: Scored) -> Structure:
         """What can be said in words. The kernel keeps the rest, without which a forecast would be too sure."""
-        level = self.better(best, -TERM, replace(best.structure, trend=False, swings=False)).structure
-        return replace(level, short_term=self.better(best, -TERM, replace(best.structure, short_term=False)) is best)
+
+        def needs(**without: bool) -> bool:
+            return self.scored(replace(best.structure, **without), best).score < best.score - TERM
+
+        walks = best.values[short_term(self.series)]["lengthscale"][0] > WALK * self.series.step
+        return replace(best.structure, trend=walks or needs(trend=False, swings=False), short_term=needs(short_term=False))
 
     def better(self, best: Scored, price: float, structure: Structure) -> Scored:
         rival = self.scored(structure, best)

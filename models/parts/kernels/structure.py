@@ -15,7 +15,7 @@ import numpy as np
 from ...core.arrays import Array, centre_and_scale
 from ..durations import days, in_words
 from ..priors import LogNormal
-from .composition import Kernel
+from .composition import Kernel, Leaf
 from .growth import Growth
 from .library import Exponential, Matern32, Matern52, MaternBlend, Periodic
 
@@ -78,6 +78,11 @@ class Season:
         return f"a {names[0]} season" if names else f"a cycle of about {in_words(self.period)}"
 
 
+def short_term(series: Series) -> Leaf:
+    """An autoregression of order one. With a long lengthscale it is a random walk."""
+    return Exponential(about(4 * series.step, 1.0), about(0.2 * series.sd, 1.5), inputs=(series.column,))
+
+
 @dataclass(frozen=True)
 class Structure:
     trend: bool = True
@@ -98,7 +103,7 @@ class Structure:
         if self.weekdays:  # they follow from the day of the week of the month's date
             scaled.append(Periodic(1.0, about(0.02 * sd, 1.5), CALENDAR["weekly"], inputs=at))
         if self.short_term:
-            scaled.append(Exponential(about(4 * step, 1.0), about(0.2 * sd, 1.5), inputs=at))
+            scaled.append(short_term(series))
         if self.growth and scaled:
             growth = Growth(2 * span, 1.0, series.middle, about(1.0, 2.0), about(1.0, 0.5), inputs=at)
             scaled = [growth * functools.reduce(operator.add, scaled)]
