@@ -134,7 +134,7 @@ def ours(series: Series) -> tuple[tuple[float, float], list[object]]:
     fit = zoo.fit("gp", zoo.Data(past[["date"]], past.y), seed=0)
     seconds = time.process_time() - start
     ((_, predictive),) = fit.mixtures(fit.data.encode_rows(future[["date"]]).values)
-    quantiles = np.array([predictive.quantile(level) for level in LEVELS])
+    quantiles = np.array([predictive.ppf(level) for level in LEVELS])
     about = [len(past), f"{seconds:.1f}", fit.diagnosis.verdict, fit.model.structure]
     return scored(quantiles, future.y.to_numpy()), about
 

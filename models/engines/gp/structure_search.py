@@ -122,7 +122,9 @@ class Search:
             return self.scored(replace(best.structure, **without), best).score < best.score - TERM
 
         walks = best.values[short_term(self.series)]["lengthscale"][0] > WALK * self.series.step
-        return replace(best.structure, trend=walks or needs(trend=False, swings=False), short_term=needs(short_term=False))
+        return replace(
+            best.structure, trend=walks or needs(trend=False, swings=False), short_term=needs(short_term=False)
+        )
 
     def better(self, best: Scored, price: float, structure: Structure) -> Scored:
         rival = self.scored(structure, best)
@@ -141,7 +143,9 @@ class Search:
                 for name, value in start.values.get(leaf, {}).items():
                     theta[slots[name]] = value
         starts = np.array([posterior.centre, np.log(theta[covariance.free] - covariance.hypers.lowest)])
-        mode = climb(posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1)
+        mode = climb(
+            posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1
+        )
         if mode is None:
             return Scored(structure, -np.inf, spec.kernel, covariance, theta)
         score = mode.height - posterior.log_prior(posterior.centre[None])[0]

@@ -105,7 +105,7 @@ class Structure:
         if self.short_term:
             scaled.append(short_term(series))
         if self.growth and scaled:
-            growth = Growth(2 * span, 1.0, series.middle, about(1.0, 2.0), about(1.0, 0.5), inputs=at)
+            growth = Growth(span, 1.0, series.middle, about(1.0, 1.0), about(1.0, 0.4), inputs=at)
             scaled = [growth * functools.reduce(operator.add, scaled)]
         if series.others:
             scaled.append((MaternBlend if len(series.others) > 1 else Matern52)(inputs=series.others))
