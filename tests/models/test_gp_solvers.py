@@ -10,6 +10,7 @@ from zoo.models import (
     GP,
     SE,
     Exponential,
+    Growth,
     Linear,
     Matern32,
     Matern52,
@@ -26,6 +27,8 @@ CASES = [
     ("dense", MaternBlend(), 2),
     ("dense", SE() + SE() * Periodic() + RationalQuadratic(), 1),
     ("dense", (Matern32(inputs=[1]) + Linear()) * Exponential() + PolynomialKernel(2), 2),
+    # Regular along the first input, so each term is split into its lags and the rest.
+    ("dense", Linear() + Growth() * (Periodic(inputs=[0]) + SE(inputs=[1])) + Matern32(inputs=[0]), 2),
     ("state-space", Exponential(), 1),
     ("state-space", Matern32(), 1),
     ("state-space", Matern52() + Exponential(), 1),

@@ -5,6 +5,7 @@ its price, which is set so that noise and random walks are seldom given a season
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -113,6 +114,11 @@ class Search:
                 best = self.better(best, CYCLE, replace(best.structure, seasons=(*best.structure.seasons, cycle)))
             if best is before:
                 break
+        # A drifting season brings a drifting level with it, and may have won by that alone.
+        for season in best.structure.seasons:
+            rest = tuple(other for other in best.structure.seasons if other != season)
+            without = replace(best.structure, seasons=rest, weekdays=best.structure.weekdays and bool(rest))
+            best = self.better(best, -SEASON, replace(without, walk=not rest))
         return best
 
     def proven(self, best: Scored) -> Structure:
@@ -122,9 +128,9 @@ class Search:
             return self.scored(replace(best.structure, **without), best).score < best.score - TERM
 
         walks = best.values[short_term(self.series)]["lengthscale"][0] > WALK * self.series.step
-        return replace(
-            best.structure, trend=walks or needs(trend=False, swings=False), short_term=needs(short_term=False)
-        )
+        climbs = self.direction() != 0 and np.ptp(self._stretches) > self.series.sd  # a growth can stand in for a trend
+        moves = bool(walks or climbs) or needs(trend=False, swings=False, walk=False)
+        return replace(best.structure, trend=moves, short_term=needs(short_term=False))
 
     def better(self, best: Scored, price: float, structure: Structure) -> Scored:
         rival = self.scored(structure, best)
@@ -157,10 +163,14 @@ class Search:
         usable = self.series.can_show(period) and period * LEAST_REPEATS < self.series.span
         return Season(period, min(doubt, 0.1)) if usable else None
 
+    @cached_property
+    def _stretches(self) -> Array:
+        """The mean of each sixth of the series."""
+        return np.array([stretch.mean() for stretch in np.array_split(self.y[np.argsort(self.t)], 6)])
+
     def direction(self) -> int:
-        """1 if the means of six stretches of the series rise with the date, −1 if they fall, and otherwise 0."""
-        means = [stretch.mean() for stretch in np.array_split(self.y[np.argsort(self.t)], 6)]
-        agreement = np.corrcoef(means, np.arange(6))[0, 1] if np.ptp(means) else 0.0
+        """1 if the series rises steadily with the date, −1 if it falls, and otherwise 0."""
+        agreement = np.corrcoef(self._stretches, np.arange(6))[0, 1] if np.ptp(self._stretches) else 0.0
         return int(np.sign(agreement)) if abs(agreement) > 0.8 else 0
 
     def growth(self, best: Scored) -> float:

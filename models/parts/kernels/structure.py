@@ -1,6 +1,6 @@
 """The structure of a series, as a kernel with priors and in words.
 
-    k = trend + swings + growth × (seasons + short-term) + other inputs
+    k = trend + swings + growth × (seasons + weekdays + walk + short-term) + other inputs
 
 Any of these may be absent. An engine chooses among them; this file says what each choice means.
 """
@@ -17,7 +17,7 @@ from ..durations import days, in_words
 from ..priors import LogNormal
 from .composition import Kernel, Leaf
 from .growth import Growth
-from .library import Exponential, Matern32, Matern52, MaternBlend, Periodic
+from .library import Exponential, Linear, Matern32, Matern52, MaternBlend, Periodic
 
 CALENDAR = {"daily": days("1 day"), "weekly": days("1 week"), "yearly": days("1 year")}
 CLEAR_GROWTH = 1.3  # a smaller factor from the first date to the last is not called growth
@@ -88,6 +88,7 @@ class Structure:
     trend: bool = True
     swings: bool = False  # about the trend, over a dozen steps or so
     seasons: tuple[Season, ...] = ()
+    walk: bool = False  # a random walk, which a season has in its own drifting average
     weekdays: bool = False  # a month's total depends on which days of the week it has five of
     short_term: bool = True
     growth: bool = False
@@ -96,10 +97,13 @@ class Structure:
         """The priors of the other inputs' term are left to the defaults."""
         at, span, step, sd = (series.column,), series.span, series.step, series.sd
         terms, scaled = list[Kernel](), [season.kernel(series) for season in self.seasons]
-        if self.trend:
-            terms.append(Matern52(about(span, 0.7), about(sd, 1.5), inputs=at))
+        if self.trend:  # a line, and slow bends in it
+            terms.append(Linear(span / 12**0.5, about(0.5 * sd, 1.0), series.middle, inputs=at))
+            terms.append(Matern32(about(span, 0.7), about(0.5 * sd, 1.5), inputs=at))
         if self.swings:
             terms.append(Matern32(about(12 * step, 0.5), about(0.15 * sd, 1.0), inputs=at))
+        if self.walk:
+            scaled.append(Exponential(about(span, 1.0), about(0.4 * sd, 1.5), inputs=at))
         if self.weekdays:  # they follow from the day of the week of the month's date
             scaled.append(Periodic(1.0, about(0.02 * sd, 1.5), CALENDAR["weekly"], inputs=at))
         if self.short_term:

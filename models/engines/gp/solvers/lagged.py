@@ -28,7 +28,8 @@ class Group:
 
     outer: Covariance | None
     inner: Covariance | None
-    fixed: Array | None  # `outer` at every pair, if it has no free hyperparameter
+    fixed: Array | None  # `outer` at every pair and amplitudes of 1, if nothing else in it is free
+    amplitudes: list[int]  # where those stand in θ
 
 
 def lag_column(covariance: Covariance, X: Array) -> int | None:
@@ -71,15 +72,16 @@ class Lagged(Dense):
             found.terms, found.recoding = terms, recoding
             return found
 
-        theta, slots = self.covariance.fixed, self.covariance.slots
+        theta, slots = self.covariance.fixed.copy(), self.covariance.slots
+        theta[amplitudes := [slots[k]["amplitude"].start for k in outer]] = 1
         first = part([outer], self.covariance.recoding) if outer else None
         free = any(np.isnan(theta[at]).any() for k in outer for at in slots[k].values())
         fixed = first(theta, self._pairs) if first and not free else None
-        return Group(first, part(inner, Recoding()) if inner else None, fixed)
+        return Group(first, part(inner, Recoding()) if inner else None, fixed, amplitudes)
 
     def _outer(self, group: Group, theta: Array) -> Array | float:
         if group.fixed is not None:
-            return group.fixed
+            return group.fixed * np.prod(theta[group.amplitudes]) ** 2
         return group.outer(theta, self._pairs) if group.outer else 1.0
 
     def _inner(self, group: Group, theta: Array) -> Array | float:
@@ -97,6 +99,8 @@ class Lagged(Dense):
             if group.inner:
                 by_lag = np.bincount(self._which, weight * self._outer(group, theta))
                 gradient += group.inner.slopes(theta, self._lags, by_lag)
-            if group.outer and group.fixed is None:
+            if group.fixed is not None:
+                gradient[group.amplitudes] += 2 * weight @ (self._inner(group, theta) * self._outer(group, theta))
+            elif group.outer:
                 gradient += group.outer.slopes(theta, self._pairs, weight * self._inner(group, theta))
         return gradient
