@@ -61,7 +61,8 @@ def _cheapest(system: System, modes: list[Mode]) -> Choice:
         if error <= CLOSE:
             return basis
     neighbours, least, modes = _neighbours(system, modes)
-    if reducible and least > CLOSE:
+    # In one or two inputs the error can fall off a cliff once there are points enough. In more it falls slowly.
+    if reducible and least > CLOSE and (system.X.shape[1] <= 2 or error < 8 * least):
         basis, error = _basis(system, modes, min(MAX_SIZE, len(system) // 2), least)
         if error <= least / 2:
             return basis
