@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.models import (
     FAMILIES,
     Array,
@@ -25,6 +26,7 @@ from zoo.tables import Data, Frames
 
 from .fitted import Fitted, mean_given
 from .loo import HeldOut, leave_one_out
+from .model_check import check_model
 from .routes import Settings
 from .samplers import SamplerLike
 from .summary import as_tree, describe, summarise
@@ -96,6 +98,11 @@ class Fit(Fitted, Result):
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
         """A row for each parameter, in the data's units."""
         return summarise(self, level)
+
+    @cached_property
+    def model_check(self) -> ModelCheck:
+        """Whether the model suits the data: `.verdict`, "adequate" or "doubtful", with `.notes` and `.advice`."""
+        return check_model(self)
 
     # Prediction
 
@@ -186,6 +193,7 @@ class Fit(Fitted, Result):
             "form": self.form,
             "seed": self.seed,
             "diagnosis": self.diagnosis.to_dict(),
+            "model_check": self.model_check.to_dict(),
             "summary": self.summary().to_dict(orient="index"),
             "log_evidence": self.log_evidence,
             "evidence_kind": self.evidence.kind if self.evidence else None,
@@ -193,7 +201,7 @@ class Fit(Fitted, Result):
         }
 
     def __str__(self) -> str:
-        return describe(self, LEVEL)
+        return f"{describe(self, LEVEL)}\n{self.model_check}"
 
 
 def prior_functions(model: Method | str, X: Any, size: int = 20, seed: int | None = None) -> Array:

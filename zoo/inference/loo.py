@@ -128,13 +128,13 @@ def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True
         else:
             failed, k = [], np.full(N, np.nan)
             for part in chunks(len(rows), posterior.components):
-                piece, bad = _reweighted(posterior, rows[part], None if posterior.closed_form else fit.components)
+                piece, bad = reweighted(posterior, rows[part], None if posterior.closed_form else fit.components)
                 k[piece.rows] = piece.pareto_k
                 if bad.any() and (refit or posterior.closed_form):
                     failed.append(piece.rows[bad])
                     if bad.all():
                         continue
-                    piece, _ = _reweighted(
+                    piece, _ = reweighted(
                         posterior, piece.rows[~bad], None if posterior.closed_form else fit.components
                     )
                 yield piece
@@ -143,7 +143,7 @@ def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True
                 yield from _refitted(fit, np.concatenate(failed), k, progress)
 
 
-def _reweighted(posterior: Posterior[Method], rows: Array, draws: Draws | None) -> tuple[Piece, Array]:
+def reweighted(posterior: Posterior[Method], rows: Array, draws: Draws | None) -> tuple[Piece, Array]:
     """The piece, and which of its rows cannot be trusted."""
     mixture, y = posterior.held_out(rows, draws), posterior.y[rows]
     parts = mixture.in_blocks(lambda part, at: _weights(part, y[at], nodes=draws is None))

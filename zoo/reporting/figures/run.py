@@ -109,10 +109,3 @@ def _of_trace(tree: "xr.DataTree") -> Run:
 def some_rows(size: int, most: int) -> Array:
     """At most `most` of `size` rows, the same ones every time. Even spacing could beat against a period."""
     return np.arange(size) if size <= most else np.sort(np.random.default_rng(0).choice(size, most, replace=False))
-
-
-def counted_rows(copies: Array, most: int) -> Array:
-    """At most `most` rows, each about in proportion to its copies: exactly that often, if there is room for all."""
-    size = int(np.clip(round(copies.sum()), 1, most))
-    places = (np.arange(size) + np.random.default_rng(0).random(size)) * (copies.sum() / size)
-    return np.searchsorted(np.cumsum(copies), places).clip(max=len(copies) - 1)

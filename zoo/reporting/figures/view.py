@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from zoo.diagnostics.adequacy.residuals import counted_rows
 from zoo.inference.fitting import Fit
 from zoo.inference.loo import HeldOut, held_out_mixtures, leave_one_out
 from zoo.models import (
@@ -28,7 +29,7 @@ from zoo.reporting.words import share_of
 from zoo.tables.names import counted
 
 from .predictive import MOST_ROWS, REPLICATES, Checks
-from .run import Run, as_run, counted_rows, some_rows
+from .run import Run, as_run, some_rows
 from .sensitivity import MOST_SCALARS, Sensitivity, power_scale
 from .sweeps import Sweeper
 from .target import prior_replicates, target_name
