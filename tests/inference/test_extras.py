@@ -118,7 +118,7 @@ def test_a_familys_refusal_names_the_line(tmp_path):
 
 def test_0s_and_1s_stay_gaussian_for_a_gaussian_method_and_for_scikit_learn():
     X, y = TABLE[["x"]], (TABLE.y > 1).astype(float)
-    assert "use glm" in str(zoo.fit("ols", zoo.Data(X, y), seed=1).diagnosis)
+    assert "GLM(family='bernoulli')" in zoo.fit("ols", zoo.Data(X, y), seed=1).model_check.command
     assert zoo.Regressor("glm", draws=20).fit(X, y).fit_.model.family_name == "gaussian"
     assert zoo.Regressor(GLM("bernoulli"), draws=20).fit(X, y).fit_.model.family_name == "bernoulli"
 

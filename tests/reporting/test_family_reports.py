@@ -11,7 +11,7 @@ import zoo
 from tests.reporting.test_reports import artist, figure_texts, words_in
 from zoo import reporting
 from zoo.models import GLM, BayesianLinear, FullBayes, Normal
-from zoo.reporting.figures import curves, discrete, groups, residuals, smooths
+from zoo.reporting.figures import curves, discrete, groups, smooths
 from zoo.reporting.figures.view import View
 
 N = 400
@@ -97,12 +97,6 @@ def test_rows_that_stand_for_many_are_checked_as_that_many():
     assert len(np.unique(checks.chances)) == 2 and discrete.miscalibration(checks.y, checks.chances) > 0.5
 
 
-def test_two_categories_are_not_said_to_drift():
-    y = stats.norm.ppf((np.arange(200) * 0.618 + 0.3001) % 1) + np.arange(200) // 100
-    view = view_of("ols", pd.DataFrame({"kind": np.repeat(["a", "b"], 100), "y": y}), "y ~ kind")
-    assert residuals.patterns(view) == {}
-
-
 def test_groups_are_sorted_by_their_labels_and_are_no_input(table):
     view = view_of("glm", table, "grouped ~ x + (1 | g)")
     (effects,) = groups.group_effects(view, view.groups[0])
@@ -155,7 +149,7 @@ def test_a_map_has_its_inputs_the_right_way_round(table):
         ("glm", "grouped ~ 1 + (1 | g)", {}, ["each level of g"]),
         ("glm", "yes ~ x + z", {}, ["P(yes[yes])", "reliability diagram", "logit link"]),
         ("glm", "successes ~ x", {"trials": "n"}, ["successes per trial", "rootogram", "randomised"]),
-        (GLM("poisson"), "clumped ~ x", {}, ["too narrow", "share of zeros", "try another family"]),
+        (GLM("poisson"), "clumped ~ x", {}, ["overdispersed", "share of zeros", "negative-binomial"]),
         (GLM("negative-binomial"), "clumped ~ s(x)", {}, ["Each smooth on the log scale"]),
         (GLM("gamma"), "size ~ x + kind", {"weights": "n"}, ["gamma, log link"]),
         (GLM("beta"), "share ~ x + offset(z)", {}, ["at an offset of 0"]),

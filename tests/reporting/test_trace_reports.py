@@ -63,12 +63,51 @@ def test_leave_one_out_matches_the_closed_form():
     assert np.allclose(found.pit, exact.cdf(y), atol=0.04)
 
 
+def test_a_caption_names_the_influential_row():
+    blocks = trace.prediction_blocks(trace.checks(normal_mean(np.r_[scores(5), 25]), "y"))
+    assert any("y[5]." in caption for caption in re.findall("<figcaption>(.*?)</", "".join(blocks)))
+
+
+def shuffled(y):
+    return np.random.default_rng(0).permutation(y)
+
+
 @pytest.mark.parametrize(
-    ("y", "words"), [(2 * scores(200), "too narrow"), (0.5 * scores(200), "too wide"), (np.r_[scores(5), 25], "y[5].")]
+    ("tree", "verdict", "words"),
+    [
+        (lambda: normal_mean(shuffled(scores(200))), "adequate", "Not checked: patterns along the inputs"),
+        (lambda: normal_mean(shuffled(2 * scores(200))), "doubtful", "too narrow"),
+        (lambda: normal_mean(shuffled(0.5 * scores(200))), "doubtful", "too wide"),
+        (lambda: normal_mean(shuffled(np.r_[scores(20), 25])), "doubtful", "is influential"),
+        (lambda: normal_mean(shuffled(scores(20) + 3), prior_sd=0.3), "doubtful", "The prior moves alpha down"),
+    ],
 )
-def test_captions_read_the_result(y, words):
-    captions = re.findall("<figcaption>(.*?)</", "".join(trace.prediction_blocks(trace.checks(normal_mean(y), "y"))))
-    assert any(words in caption for caption in captions)
+def test_a_trace_gets_a_model_check(tree, verdict, words):
+    found = model_check_of(tree())
+    assert found.verdict == verdict and words in " ".join(found.notes)
+
+
+def model_check_of(tree):
+    checked, run = [trace.checks(tree, name) for name in trace.observed_names(tree)], as_run(tree)
+    return trace.checked_model(tree, run, checked)
+
+
+def test_a_model_check_says_what_the_trace_lacks():
+    tree = normal_mean(shuffled(scores(50)))
+    seen = model_check_of(tree.drop_nodes("log_likelihood"))
+    assert seen.verdict == "adequate" and "pm.compute_log_likelihood" in " ".join(seen.notes)
+    bare = model_check_of(tree.drop_nodes(["posterior_predictive", "log_prior"]))
+    assert bare.verdict == "unchecked" and all(note.startswith("Not checked") for note in bare.notes)
+
+
+def test_a_trace_is_checked_along_its_constant_data_by_label():
+    x = np.linspace(-2, 2, 200)
+    order = shuffled(np.arange(200))
+    tree = normal_mean(0.8 * shuffled(scores(200))[::-1] + 0.5 * (x[order] ** 2 - 4 / 3))
+    (row,) = tree["observed_data"]["y"].dims
+    labels = np.arange(200)[::-1]  # stored in another order than the observations
+    tree["constant_data"] = xr.Dataset({"age": (row, x[order][labels])}, {row: labels})
+    assert model_check_of(tree).notes[0].startswith("The model misses a curve in age")
 
 
 def test_sensitivity_matches_arviz_and_finds_a_conflict():

@@ -18,13 +18,11 @@ from zoo.models import (
     Evidence,
     Extras,
     HasEvidence,
-    HasFamily,
     HasMarginals,
     Labels,
     Marginal,
     Method,
     Mixture,
-    Note,
     PointEstimate,
     Posterior,
     RowError,
@@ -178,11 +176,7 @@ class Fitted:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        notes, y = [*self.posterior.notes(self.data.features)], self.data.y
-        only_gaussian = self.model.family_name == "gaussian" and not isinstance(self.model, HasFamily)
-        if only_gaussian and np.ptp(y) == 1 and np.isin(y, (0, 1)).all():
-            advice = "so predictions can fall outside 0 to 1; for probabilities, use glm"
-            notes.append(Note(f"{name_of(self.model)} fits the 0s and 1s as plain numbers, {advice}.", "pass"))
+        notes = self.posterior.notes(self.data.features)
         return diagnose(self.sample, self.monitored, self.labels, notes)
 
     @cached_property

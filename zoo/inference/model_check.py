@@ -6,7 +6,7 @@ from scipy import special
 from zoo.diagnostics.adequacy.check import LEAST_ROWS, concluded, examine
 from zoo.diagnostics.adequacy.findings import Finding, ModelCheck
 from zoo.diagnostics.adequacy.influence import prior_shift
-from zoo.diagnostics.adequacy.residuals import Residuals, Target, Variable, counted_rows, runs_of_rows
+from zoo.diagnostics.adequacy.residuals import MANY_UNSURE, Residuals, Target, Variable, counted_rows, runs_of_rows
 from zoo.diagnostics.convergence import elements
 from zoo.models import FAMILIES, Array, Draws, Mixture, at_rows, chunks, thin
 from zoo.tables import Data
@@ -120,7 +120,7 @@ def _residuals(fit: Fitted, places: Array, draws: Draws | None) -> Residuals:
         data.X[places, : encoding.fixed],
         variables,
         cdf,
-        flattered=unsure > len(distinct) / 5,
+        flattered=unsure > MANY_UNSURE * len(distinct),
     )
 
 

@@ -4,6 +4,8 @@ import math
 
 from zoo.tables.names import counted
 
+SEE_CHECK = "The model check, at the top of the page, says whether that is enough to matter."
+
 
 def rounded(value: float, spread: float | None = None) -> str:
     """To three digits or, given a `spread`, to that spread's second digit, so that a large offset hides nothing."""

@@ -62,11 +62,14 @@ def held_back(rows: Residuals, z: Array) -> Finding | None:
 
 
 def influential_rows(rows: Residuals, shifts: Shifts, name: Callable[[int], str]) -> tuple[Finding | None, Array]:
-    """Rows that both surprise the others and move the fit, and their places. Those of high leverage are tried hardest."""
+    """Rows that both surprise the others and move the fit, and their places. High leverage lowers the bar."""
     leverage = rows.leverage
     share = (1 + leverage / leverage.mean()) / 2 / rows.target.rows  # of the false alarms
     tail = np.minimum(rows.through, 1 - rows.below).clip(0)
-    suspects = np.flatnonzero(2 * tail < FALSE_ALARMS * share)
+    surprising = 2 * tail < FALSE_ALARMS * share
+    if not rows.family:  # a trace's draws cannot resolve so small a tail, so the row must lie far beyond them all
+        surprising = (tail < 0.005) & (np.abs(rows.y - rows.mean) > -special.ndtri(FALSE_ALARMS * share / 2) * rows.sd)
+    suspects = np.flatnonzero(surprising)
     places = np.unique(rows.places[suspects[np.argsort(-(rows.z**2 * leverage)[suspects])[:MOST_SUSPECTS]]])
     moved = np.nan_to_num(shifts(places)) if len(places) else np.zeros(0)
     places = places[np.argsort(-moved)[: np.count_nonzero(moved >= LEAST_SHIFT)]]

@@ -133,7 +133,7 @@ def _skewed(rows: Residuals, z: Array) -> Finding | None:
     if np.sign(skew) * lean < max(0.08, 1.5 / root):
         return None
     text = f"The errors are skewed to the {'right' if skew > 0 else 'left'} of what the model predicts (skewness"
-    text += f" {skew:.1f}): {np.mean(np.sign(skew) * unit < 0):.0%} of them are {'below' if skew > 0 else 'above'} their mean."
+    text += f" {skew:.1f}): {np.mean(unit < 0):.0%} of them are below their mean."
     remedy = Remedy("Transform the target so that its errors are even on both sides, or use another family")
     if skew > 0 and rows.family in ("gaussian", "student", "") and not rows.discrete and rows.target.positive:
         remedy = count_family(rows) or log_target(rows)

@@ -15,6 +15,7 @@ from .regression import Leftover, orthonormal, with_intercept
 
 RESOLVED = 1e-12  # the least tail probability that a CDF is trusted to give
 MOST_LEVELS = 30  # of a category that gets a column for each
+MANY_UNSURE = 0.2  # the share of rows that importance sampling cannot leave out, past which the errors look too small
 RUN = 10  # neighbouring rows that are sampled together, so that serial correlation still shows
 
 

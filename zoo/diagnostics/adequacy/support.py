@@ -100,7 +100,8 @@ def pile_of_zeros(rows: Residuals) -> Finding | None:
     ):
         return None
     name = rows.target.name
-    text = f"{name} has a pile of zeros: {zeros / len(rows):.0%} of the rows, where the model expects {chances.mean():.0%}."
+    text = f"{name} has a pile of zeros: {zeros / len(rows):.0%} of the rows, where the model expects"
+    text += f" {chances.mean():.0%}."
     rest = f"{name} - 1 in the negative-binomial family" if rows.discrete else f"{name} in the gamma family"
     words = f"Fit two models (a hurdle): {name} > 0 in the bernoulli family, and, on the rows above 0, {rest}"
     return Finding("zeros", text, Remedy(words))

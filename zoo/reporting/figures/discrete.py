@@ -11,7 +11,7 @@ from scipy import special
 from zoo.models import Array
 from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, GREY, INK, SKY, few_ticks, legend, shortened, styled, subplots
-from zoo.reporting.words import rounded
+from zoo.reporting.words import SEE_CHECK, rounded
 
 from .arviz_axes import replicates_on
 from .sweeps import ENDS, LEVEL
@@ -127,7 +127,7 @@ def reliability_figure(target: str, y: Array, chances: Array) -> Markup:
     caption += (
         f"It is within chance of the diagonal (p = {p:.2f})."
         if p >= 0.01
-        else "It strays from the diagonal further than chance allows (p < 0.01)."
+        else f"It strays from the diagonal further than chance allows (p < 0.01). {SEE_CHECK}"
     )
     caption += f" The Brier score is {rounded(np.mean(np.square(y - chances)))}, against {rounded(y.var())} for the"
     caption += " overall share alone."

@@ -8,16 +8,15 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from scipy import special
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, good_k
 from zoo.reporting.html.blocks import Block, figure, heading, notice, table
 from zoo.reporting.style import BLUE, GREY, INK, RED, SKY, legend, shortened, styled, subplots
-from zoo.reporting.words import rounded
+from zoo.reporting.words import SEE_CHECK, rounded
 
 from .arviz_axes import on_axes
-from .discrete import draw_shares, miscalibration, reliability_figure, rootogram_figure
+from .discrete import draw_shares, reliability_figure, rootogram_figure
 
 MOST_ROWS = 2000  # of more, a random sample is checked, so that a report's time and size have a bound
 REPLICATES = 200
@@ -39,6 +38,7 @@ class Checks:
     method: str = ""
     draws: int = 1  # that importance sampling had
     discrete: bool = field(default=False, kw_only=True)
+    places: Array | None = field(default=None, kw_only=True)  # of the rows checked, in a trace's observed data
     chances: Array | None = field(default=None, kw_only=True)  # of a yes at each row, from the others
 
     @property
@@ -135,7 +135,9 @@ def _replicates_figure(checks: Checks) -> Markup:
             simulated, observed = statistic(checks.posterior.astype(float), axis=1), statistic(checks.y.astype(float))
             if min(np.mean(simulated <= observed), np.mean(simulated >= observed)) < 0.01:
                 odd.append(name)
-        missed = f" The posterior misses the observed {listed(odd, 5)}: under 1% of its data sets go as far."
+        missed = (
+            f" The posterior misses the observed {listed(odd, 5)}: under 1% of its data sets go as far. {SEE_CHECK}"
+        )
         caption += missed if odd else f" The posterior's data sets match the observed {listed([*statistics], 5)}."
     what = "Shares" if checks.binary else "Cumulative distributions"
     alt = f"{what} of {checks.target}, simulated from the {listed([*_replicated(checks)])}"
@@ -177,26 +179,6 @@ def _p_value(pit: Array) -> float:
     return min(1.0, 2 * min(float(array_stats.uniformity_test(x)[0]) for x in (pit, 2 * np.abs(pit - 0.5))))
 
 
-def calibration_summary(checks: Checks) -> tuple[str, str]:
-    """For the first screen: how well the model predicts, and what to do if it does so badly."""
-    pit = _pit(checks)
-    if pit is None:
-        return "", ""
-    if checks.chances is not None and checks.y is not None:
-        text = "With each row left out in turn, the predicted probabilities"
-        if miscalibration(checks.y, checks.chances) >= 0.01:
-            return f"{text} are within chance of how often the outcome occurs.", ""
-        return f"{text} do not match how often the outcome occurs.", "Try interactions or smooths, or another method."
-    covered = np.mean(np.abs(pit - 0.5) <= 0.45)
-    text = f"With each row left out in turn, the {_intervals(checks)} hold {covered:.0%} of them"
-    if _p_value(pit) >= 0.01:
-        return f"{text}, and the errors are spread as the model predicts.", ""
-    advice = "Before relying on the intervals, try a transformed target or a model with other noise."
-    if checks.discrete:
-        advice = "Before relying on the intervals, try another family, or a group effect for whatever the rows share."
-    return f"{text}, but the model does not describe the errors well: {_fault(pit)}.", advice
-
-
 def _intervals(checks: Checks) -> str:
     return "randomised 90% intervals" if checks.discrete else "90% intervals"
 
@@ -213,8 +195,8 @@ def _calibration(checks: Checks) -> list[Block]:
         caption += f"These are within chance of it (p = {p:.2f})."
     else:
         crosses = any(np.ma.count(marks.get_offsets()) for ax in drawn.axes for marks in ax.collections)
-        caption += f"These stray further than chance allows (p < 0.01){', most at the crosses' if crosses else ''}:"
-        caption += f" {_fault(pit)}."
+        caption += f"These stray further than chance allows (p < 0.01){', most at the crosses' if crosses else ''}."
+        caption += f" {SEE_CHECK}"
     if checks.discrete:
         caption += " A whole number covers a range of quantiles, so each row takes one of them at random. Intervals"
         caption += " with whole-number ends hold at least as many rows as these randomised ones."
@@ -228,19 +210,6 @@ def _calibration(checks: Checks) -> list[Block]:
             formats=dict.fromkeys(frame.columns, ".1%"),
         ),
     ]
-
-
-def _fault(pit: Array) -> str:
-    """The largest departure of the errors, as normal scores, from a standard normal."""
-    z = special.ndtri(pit.clip(1e-12, 1 - 1e-12))
-    middle, outer = np.mean(np.abs(pit - 0.5) < 0.25) - 0.5, np.mean(np.abs(pit - 0.5) > 0.495) - 0.01
-    if middle > 0.03 and outer > 0.005:
-        return "most rows lie closer than predicted and a few much further, as with outliers or noise that varies"
-    if abs(np.median(z)) > 0.1 and abs(np.mean(pit > 0.5) - 0.5) > abs(middle):
-        return f"most rows lie {'above' if np.median(z) > 0 else 'below'} their predictions, as with skewed noise"
-    if abs(middle) > 0.03:
-        return f"the intervals are too {'wide' if middle > 0 else 'narrow'} for most rows"
-    return "the tails of the noise have the wrong shape"
 
 
 @styled

@@ -17,7 +17,6 @@ from zoo.reporting.words import rounded
 from .target import target_name
 from .view import View, as_view
 
-GROUPS = 8  # of neighbouring rows, in which the residuals' mean and spread are compared
 MOST_INPUTS = 20
 
 
@@ -68,42 +67,14 @@ def plot_residuals(fit: Fit | View) -> Figure:
 
 def residuals_figure(view: View) -> Markup:
     (predicted, _, how), (_, name) = view.predicted, _against(view)
-    error, found = np.sqrt(np.mean(np.square(view.y - predicted))), view.once(patterns)
+    error = np.sqrt(np.mean(np.square(view.y - predicted)))
     caption = f"For {view.scope}, {how}, the root mean square error is {rounded(error)}"
     caption += f", against an sd of {rounded(view.y.std())} in {target_name(view.fit)}."
     if _as_scores(view):
         caption += " A quantile residual is the row's place in its predictive distribution"
         caption += ", randomised within a whole number's step," if view.family.discrete else ""
         caption += " as a normal score: under the model they are all standard normal."
-    if found is not None:
-        caption += " " + (
-            " ".join(found.values()) or f"Neither the residuals' mean nor their sd clearly moves with {name}."
-        )
     return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
-
-
-def patterns(view: View) -> dict[str, str] | None:
-    """Whether the residuals' "mean" or "sd" differs between groups of neighbouring rows, at the 1% level.
-
-    None where there is too little to test.
-    """
-    from scipy import stats
-
-    (x, name), residuals = _against(view), _residuals(view)
-    if len(x) < 20 or not 0 < 1e-9 * (1 if _as_scores(view) else view.y.std()) < residuals.std():
-        return None
-    # Ties are shuffled: a table sorted by its target would otherwise show a pattern that is not there.
-    order = np.lexsort([np.random.default_rng(0).permutation(len(x)), x])
-    groups = np.array_split(residuals[order] / residuals.std(), min(GROUPS, len(x) // 5))
-    sds, found = [group.std() * residuals.std() for group in groups], {}
-    # A missed season cancels within each group, but makes each residual like the next.
-    serial = view.is_curve and np.corrcoef(residuals[order][1:], residuals[order][:-1])[0, 1] * np.sqrt(len(x)) > 3.5
-    if serial or (min(sds) > 1e-9 * max(sds) and stats.alexandergovern(*groups).pvalue < 0.01):
-        found["mean"] = f"The residuals drift with {name}: the model misses some of the shape."
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if view.family.name != "bernoulli" and stats.levene(*groups).pvalue < 0.01:
-            found["sd"] = f"The residuals' sd changes with {name}, from {rounded(min(sds))} to {rounded(max(sds))}."
-    return found
 
 
 def _relevance(view: View) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import pandas as pd
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.reporting.style import as_svg
 
 from .mathml import mathml
@@ -19,7 +20,13 @@ from .mathml import mathml
 type Block = Markup | str
 """In a section, plain text is a paragraph."""
 
-MARKS = {"pass": "✓", "inconclusive": "?", "fail": "✗"}  # so that colour is never the only sign
+MARKS = {"pass": "✓", "inconclusive": "?", "fail": "✗", "adequate": "✓", "doubtful": "!", "unchecked": "–"}
+"""So that colour is never the only sign."""
+SUITS = {
+    "adequate": "No sign that the model is wrong for these data",
+    "doubtful": "The model may not suit these data",
+    "unchecked": "Whether the model suits the data is not known",
+}
 
 
 def join(*parts: object) -> Markup:
@@ -58,8 +65,23 @@ def link(text: str, path: str) -> Markup:
 
 
 def badge(verdict: str, text: str | None = None) -> Markup:
-    """A "pass", "fail" or "inconclusive", for a table's cell or a line of text."""
+    """A verdict, for a table's cell or a line of text."""
     return Markup('<span class="badge {}">{} {}</span>').format(verdict, MARKS[verdict], text or verdict)
+
+
+def check_badge(check: ModelCheck) -> Markup:
+    return badge(check.verdict, f"model check: {check.verdict}")
+
+
+def second_verdict(check: ModelCheck) -> Markup:
+    """A model check, as a box that stands beside the verdict on the draws."""
+    parts: list[Block] = [bullets(check.notes) if check.kinds else " ".join(check.notes)]
+    if check.advice:
+        steps = [step.removesuffix(check.command) for step in check.advice]
+        parts += [Markup('<p class="next">What to do next</p>'), bullets(steps)]
+        parts += [code(check.command)] if check.command else []
+    box = Markup('<div class="answer {}"><p class="headline">{} {}</p>{}</div>')
+    return box.format(check.verdict, check_badge(check), SUITS[check.verdict], stack(parts))
 
 
 def details(summary: str, blocks: Iterable[Block]) -> Markup:

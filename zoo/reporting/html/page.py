@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jinja2
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.models import Verdict
 from zoo.runtime.files import atomic
 
@@ -40,6 +41,7 @@ class Page:
     headline: str = ""  # the answer in a few words, beside the verdict or in its place
     summary: Sequence[Block] = ()
     advice: Sequence[Block] = ()
+    model_check: ModelCheck | None = None  # the second verdict: whether the model suits the data
     facts: Mapping[str, object] = field(default_factory=dict)
     sections: Sequence[Section] = ()
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from zoo.reporting.html.blocks import Block, badge, bullets, details, heading, join, table
+from zoo.reporting.html.blocks import Block, badge, bullets, check_badge, details, heading, join, second_verdict, table
 from zoo.reporting.html.page import Page, Section
 from zoo.runtime import jobs
 from zoo.studies.lineup import by_reason
@@ -21,7 +21,7 @@ def page(batch: "Batch") -> Page:
         title=f"{len(pages)} models of {batch.data.target}",
         verdict=batch.verdict,
         headline=f"{passed} of {len(pages)} pass" + (f", with {len(batch.skipped)} left out" if batch.skipped else ""),
-        summary=by_reason(batch.skipped),
+        summary=[*_model_checks(pages), *by_reason(batch.skipped)],
         advice=[
             join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
         ],
@@ -33,6 +33,15 @@ def page(batch: "Batch") -> Page:
     )
 
 
+def _model_checks(pages: dict[str, Page]) -> list[Block]:
+    """A line for each verdict on whether the models suit the data."""
+    checks = {name: each.model_check for name, each in pages.items() if each.model_check}
+    return [
+        join(check_badge(check), " ", ", ".join(name for name, other in checks.items() if other.verdict == verdict))
+        for verdict, check in {check.verdict: check for check in checks.values()}.items()
+    ]
+
+
 def _drawn(result: Any) -> Page:
     return result.page()
 
@@ -42,4 +51,4 @@ def _folded(own: Page) -> list[Block]:
     shown = [block for section in own.sections[:OPEN] for block in (heading(section.title), *section.blocks)]
     folded = [details(section.title, section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
     verdict = badge(own.verdict, f"{own.verdict}: {own.scope}" if own.scope else None)
-    return [verdict, bullets(own.summary), *shown, *folded]
+    return [verdict, bullets(own.summary), second_verdict(own.model_check) if own.model_check else "", *shown, *folded]

@@ -13,8 +13,8 @@ from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.curves import curve_figure, effects_figure, parts_figure
 from zoo.reporting.figures.groups import MOST_GROUPINGS, group_blocks
 from zoo.reporting.figures.marginals import MOST_ROWS, posterior_section
-from zoo.reporting.figures.predictive import calibration_summary, prediction_blocks
-from zoo.reporting.figures.residuals import patterns, relevance_figure, residuals_figure
+from zoo.reporting.figures.predictive import prediction_blocks
+from zoo.reporting.figures.residuals import relevance_figure, residuals_figure
 from zoo.reporting.figures.sensitivity import sensitivity_section
 from zoo.reporting.figures.smooths import smooth_blocks
 from zoo.reporting.figures.view import View, as_view
@@ -29,14 +29,6 @@ LONG_TITLE = 48  # characters of a model's text
 
 def page(fit: Fit) -> Page:
     view, data = View(fit), fit.data
-    answer, (finding, advice) = first_screen(fit.diagnosis, fit.sampler), calibration_summary(view.checks)
-    if drift := (view.once(patterns) or {}).get("mean"):
-        finding, advice = (
-            f"{drift} {finding}",
-            "Try a more flexible model: zoo compare ranks the whole zoo on these data.",
-        )
-    answer["summary"] = [*answer["summary"], finding]
-    answer["advice"] = [*answer["advice"], *filter(None, [advice])]
     found: dict[str, object] = {"Data": Path(data.source).name} if data.source else {}
     found |= {
         "Rows": fit.posterior.total_rows,
@@ -48,7 +40,15 @@ def page(fit: Fit) -> Page:
     }
     if fit.evidence:
         found[f"Log evidence ({fit.evidence.kind})"] = rounded(fit.evidence.value, 0.1)
-    return Page(kind="Fit", title=title(view), **answer, facts=found, sections=list(sections(view).values()))
+    answer = first_screen(fit.diagnosis, fit.sampler)
+    return Page(
+        kind="Fit",
+        title=title(view),
+        **answer,
+        model_check=fit.model_check,
+        facts=found,
+        sections=list(sections(view).values()),
+    )
 
 
 def title(fit: Fit | View) -> str:

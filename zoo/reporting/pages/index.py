@@ -12,7 +12,7 @@ from zoo.diagnostics.diagnosis import SEVERITY, listed, worst
 from zoo.inference.fitting import Fit
 from zoo.models import Verdict
 from zoo.reporting.figures.curves import plot_thumbnail
-from zoo.reporting.html.blocks import badge, image, join, link
+from zoo.reporting.html.blocks import badge, check_badge, image, join, link
 from zoo.reporting.html.page import Page, Section
 from zoo.runtime.results import Result
 from zoo.tables.names import counted
@@ -67,5 +67,6 @@ def _card(entry: Entry, folder: Path) -> Markup:
     picture = image(plot_thumbnail(fit), f"The fit of {entry.title}") if isinstance(fit, Fit) else ""
     scope = getattr(entry.result, "scope", "")
     verdict = badge(entry.verdict, f"{entry.verdict}: {scope}" if scope else None) if entry.verdict else ""
+    verdict = join(verdict, " ", check_badge(fit.model_check)) if isinstance(fit, Fit) else verdict
     template = Markup('<div class="card">{}<h3>{}</h3><p>{}</p><p class="caption">{}</p></div>')
     return template.format(picture, _link(entry, folder), verdict, entry.text)

@@ -1,12 +1,9 @@
 """The model as mathematics, and all that it takes to repeat a run."""
 
-import csv
 import dataclasses
 import inspect
-import io
 import platform
 import re
-import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -16,9 +13,8 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from zoo.inference.commands import fit_command
 from zoo.inference.fitting import Fit
-from zoo.inference.routes import Settings
-from zoo.inference.samplers import label
 from zoo.models import AdditiveModel, Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
 from zoo.reporting.html.page import Section
@@ -40,10 +36,6 @@ def versions() -> str:
         except PackageNotFoundError:  # run from a checkout
             continue
     return ", ".join(found)
-
-
-def shell(*words: object) -> str:
-    return shlex.join(["zoo", *map(str, words)])
 
 
 def model_section(fit: Fit) -> Section:
@@ -73,7 +65,7 @@ def model_section(fit: Fit) -> Section:
         "Data fingerprint": fit.data.fingerprint,
         "Report written with": versions(),
     }
-    return Section("Model", [*blocks, heading("To repeat this run"), code(command(fit)), facts(record)])
+    return Section("Model", [*blocks, heading("To repeat this run"), code(fit_command(fit)), facts(record)])
 
 
 def _additive_priors(model: AdditiveModel, features: Sequence[str]) -> Iterator[tuple[str, Markup]]:
@@ -121,26 +113,3 @@ def _latex(value: Any) -> str:
         if isinstance(getattr(value, field.name), Spec | int | float)
     )
     return rf"\text{{{type(value).__name__.replace('_', ' ')}}}" + (f"({arguments})" if arguments else "")
-
-
-def command(fit: Fit) -> str:
-    """For the shell where the data came from a file, and otherwise in Python."""
-    defaults, sampler = vars(Settings(seed=-1)), fit.settings.sampler
-    given = {name: value for name, value in vars(fit.settings).items() if value != defaults[name]}
-    if fit.data.source is None or callable(sampler):
-        texts = {name: label(sampler) if callable(value) else repr(value) for name, value in given.items()}
-        keywords = ", ".join(f"{name}={text}" for name, text in texts.items()).replace("Sampler(", "zoo.Sampler(")
-        return f"zoo.fit({repr(fit.given)!r}, data, {keywords})"
-    options = {**fit.data.options, "model": repr(fit.given), **given}
-    return shell("fit", fit.data.source, *(word for name, value in options.items() for word in option(name, value)))
-
-
-def option(name: str, value: Any) -> list[str]:
-    flag = name.replace("_", "-")
-    if isinstance(value, bool):
-        return [f"--{flag}" if value else f"--no-{flag}"]
-    if isinstance(value, list):
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(value)
-        value = line.getvalue()
-    return [f"--{flag}", str(value)]

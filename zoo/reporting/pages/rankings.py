@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from zoo.inference.commands import option, shell
 from zoo.reporting.html.blocks import Block, code, facts, table
 from zoo.reporting.html.page import Section
 from zoo.tables import Data
 
-from .provenance import option, shell, versions
+from .provenance import versions
 
 
 def headed(frame: pd.DataFrame, columns: Mapping[str, tuple[str, Any]], caption: str = "") -> Block:

@@ -1,5 +1,6 @@
 """The page for any trace: PyMC's, nutpie's, NumPyro's or Bambi's, with whatever groups it has."""
 
+import dataclasses
 import hashlib
 
 import numpy as np
@@ -7,12 +8,15 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
+from zoo.diagnostics.adequacy.residuals import runs_of_rows
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, chunks, smoothed, spaced
+from zoo.inference.commands import shell
+from zoo.models import Array, Draws, chunks, smoothed, spaced
 from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.marginals import posterior_section
 from zoo.reporting.figures.predictive import MOST_ROWS, REPLICATES, Checks, prediction_blocks
-from zoo.reporting.figures.run import Run, as_run, some_rows
+from zoo.reporting.figures.run import Run, as_run
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice
 from zoo.reporting.html.page import Page, Section
@@ -21,7 +25,8 @@ from zoo.storage.axes import Axes, as_text, axes_of, positions
 from zoo.storage.traces import same_draws, variables
 from zoo.tables.names import counted
 
-from .provenance import shell, versions
+from .provenance import versions
+from .trace_check import model_check, tail_shares
 
 MOST_OBSERVED = 3  # variables
 GROUPS = ("posterior", "prior", "prior_predictive", "posterior_predictive")
@@ -32,6 +37,7 @@ def page(tree: xr.DataTree, source: str | None = None) -> Page:
     if not any(variables(tree, group) for group in GROUPS):
         raise ValueError(f"{source or 'this'} is not a trace: it has no posterior or prior group with a draw dimension")
     run, observed = as_run(tree), observed_names(tree)
+    checked = [checks(tree, name) for name in observed[:MOST_OBSERVED]]
     title = f"Posterior of {listed(list(run.draws), 4)}" if run.draws else "A trace with no posterior"
     found: dict[str, object] = {"File": source} if source else {}
     if run.draws:
@@ -41,15 +47,23 @@ def page(tree: xr.DataTree, source: str | None = None) -> Page:
         kind="Trace",
         title=title + (f", given {listed(observed)}" if observed and run.draws else ""),
         **first_screen(run.diagnosis),
+        model_check=checked_model(tree, run, checked),
         facts=found,
         sections=[
             posterior_section(run),
             convergence_section(run),
-            _prediction_section(tree, observed),
+            _prediction_section(checked, observed),
             sensitivity_section(sensitivity(tree, run)),
             _provenance_section(tree, source),
         ],
     )
+
+
+def checked_model(tree: xr.DataTree, run: Run, checked: list[Checks]) -> ModelCheck:
+    prior = _top_level_prior(tree, run)
+    found = model_check(tree, checked, _leading(run), None if isinstance(prior, str) else prior[1])
+    others = observed_names(tree)[MOST_OBSERVED:]
+    return dataclasses.replace(found, notes=(*found.notes, f"Not checked: {listed(others)}.")) if others else found
 
 
 def observed_names(tree: xr.DataTree) -> list[str]:
@@ -64,11 +78,11 @@ def _observations(tree: xr.DataTree) -> dict[str, xr.DataArray]:
     return {str(name): y for name, y in found if y.dtype.kind in "biuf" and y.size}
 
 
-def _prediction_section(tree: xr.DataTree, observed: list[str]) -> Section:
+def _prediction_section(checked: list[Checks], observed: list[str]) -> Section:
     blocks: list[Block] = []
-    for name in observed[:MOST_OBSERVED]:
-        blocks += [heading(name)] if len(observed) > 1 else []
-        blocks += prediction_blocks(checks(tree, name))
+    for each in checked:
+        blocks += [heading(each.target)] if len(observed) > 1 else []
+        blocks += prediction_blocks(each)
     if len(observed) > MOST_OBSERVED:
         blocks.append(notice(f"Not checked, for want of room: {listed(observed[MOST_OBSERVED:])}."))
     missing = "The trace holds no observed data, predictions or log-likelihood, so prediction cannot be checked."
@@ -87,7 +101,7 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
     present = np.arange(layout.size)
     if y is not None and np.isfinite(y.values).any():
         present = np.flatnonzero(np.isfinite(y.values))
-    rows, axes = present[some_rows(len(present), MOST_ROWS)], axes_of(layout)
+    rows, axes = present[runs_of_rows(len(present), MOST_ROWS)], axes_of(layout)
     values = None if y is None else y.values.ravel()[rows].astype(float)
     index = np.unravel_index(rows, layout.shape) if layout.ndim else ()
     places = [as_text(axis.index[at]) for axis, at in zip(axes, index, strict=True)]
@@ -126,7 +140,7 @@ def checks(tree: xr.DataTree, name: str) -> Checks:
     prior_draws, posterior_draws = replicates(prior, "prior"), replicates(posterior, "posterior")
     discrete = posterior is not None and posterior.dtype.kind in "biu"
     about = name, len(present), share_of(len(rows), len(present)), names
-    return Checks(*about, values, prior_draws, posterior_draws, held_out, "PSIS", draws, discrete=discrete)
+    return Checks(*about, values, prior_draws, posterior_draws, held_out, "PSIS", draws, discrete=discrete, places=rows)
 
 
 def _longer_than_one(axes: Axes) -> Axes:
@@ -148,16 +162,18 @@ def _leave_one_out(likelihood: Array, predicted: Array | None, y: Array | None) 
     k[np.isinf(k) & ((terms == terms.min(axis=0)).sum(axis=0) > np.sqrt(draws))] = np.nan
     weights = special.log_softmax(weights, axis=0)
     table = pd.DataFrame({"elpd": special.logsumexp(terms + weights, axis=0), "pareto_k": k})
+    table["pull"] = terms.std(axis=0)  # about how many posterior sds a row moves the estimate that it moves most
     if predicted is not None and y is not None:
         simulated = predicted.reshape(draws, rows)
         table["mean"] = (np.exp(weights) * simulated).sum(axis=0)
+        table["below"], table["through"] = tail_shares(simulated, y, np.exp(weights))
         pit = array_stats.loo_pit(simulated.T, y, weights.T, chain_axis=None, draw_axis=-1, random_state=0)
         table["pit"] = np.clip(pit, 0.5 / draws, 1 - 0.5 / draws)  # all that the draws can resolve
     return table
 
 
-def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
-    """How far the posterior moves when its top-level priors or its likelihood are scaled; or why that is unknown."""
+def _top_level_prior(tree: xr.DataTree, run: Run) -> tuple[list[str], Array] | str:
+    """The variables whose priors are at the top level, and their log density at each draw; or why that is unknown."""
     posterior, densities = variables(tree, "posterior"), variables(tree, "log_prior")
     if not densities or not posterior:
         return "Not checked: add the log prior to the trace with pm.stats.compute_log_prior."
@@ -168,13 +184,23 @@ def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
     top = [name for name, density in priors.items() if _top_level(name, density, run, list(priors))]
     if not top:
         return "Not checked: no prior in the trace could be shown to be free of other parameters."
-    prior = np.sum([_total(xr.DataArray(priors[name])) for name in top], axis=0)
+    return top, np.sum([_total(xr.DataArray(priors[name])) for name in top], axis=0)
+
+
+def _leading(run: Run) -> Draws:
+    return {name: run.scalars[name].ravel() for name in run.ranked[:MOST_SCALARS]}
+
+
+def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
+    """How far the posterior moves when its top-level priors or its likelihood are scaled; or why that is unknown."""
+    if isinstance(found := _top_level_prior(tree, run), str):
+        return found
+    (top, prior), draws = found, next(iter(variables(tree, "posterior").values()))
     terms = variables(tree, "log_likelihood").values()
     paired = bool(terms) and all(same_draws(x, draws) for x in terms)
     likelihood = np.sum([_total(x) for x in terms], axis=0) if paired else "for want of a log-likelihood"
-    scalars = {name: run.scalars[name].ravel() for name in run.ranked[:MOST_SCALARS]}
     scaled = f"the prior on {listed(top, 6)}" if set(top) <= set(run.draws) else "the prior"
-    return power_scale(scalars, scaled, prior, likelihood)
+    return power_scale(_leading(run), scaled, prior, likelihood)
 
 
 def _in_order_of(density: xr.DataArray, variable: xr.DataArray | None) -> Array:

@@ -28,6 +28,7 @@ def page(result: "Validation") -> Page:
             for name, leg in result.legs.items()
         ],
         advice=[*model.advice(), *engine.advice()],
+        model_check=result.fit.model_check,
         facts={
             "Model": repr(result.model),
             "Rows": len(result.data),

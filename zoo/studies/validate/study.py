@@ -246,6 +246,7 @@ class Validation(Result):
             "unseen": self.unseen,
             "table": self.table.to_dict(orient="records"),
             "legs": legs,
+            "model_check": self.fit.model_check.to_dict(),
             "seconds": self.seconds,
         }
 
@@ -253,7 +254,7 @@ class Validation(Result):
         parts = [f"{self.title}: {self.verdict}" + (f": {self.scope}" if self.scope else "")]
         for name, leg in self.legs.items():
             parts.append(f"{LEGS[name]}: {str(leg).partition(': ')[2]}")
-        return "\n\n".join(parts)
+        return "\n\n".join([*parts, str(self.fit.model_check)])
 
 
 LEGS = {"model": "Model leg, MCMC against the closed form", "engine": "Engine leg, the default fit against the model"}
