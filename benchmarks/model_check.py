@@ -20,6 +20,7 @@ from zoo.inference.fitting import Fit
 from zoo.models import Array
 
 LEVELS = 20  # of the column id
+MANY = 25  # further inputs, v0, v1, …
 
 
 class World:
@@ -30,6 +31,7 @@ class World:
         self.x, self.z, self.e = self.rng.normal(size=(3, rows))
         self.t, self.id = np.arange(rows), self.rng.permutation(rows) % LEVELS
         self.c, self.pair = self.rng.integers(3, size=rows), self.t // 2
+        self.many = self.rng.normal(size=(rows, MANY if rows <= 1000 else 0))
         self.eta = 0.6 * self.x - 0.3 * self.z
 
     def effects(self, codes: Array, sd: float = 1.0) -> Array:
@@ -51,6 +53,7 @@ class World:
 
     def table(self, y: Array) -> pd.DataFrame:
         columns = {name: getattr(self, name) for name in ("x", "z", "t", "id", "pair")}
+        columns |= {f"v{d}": column for d, column in enumerate(self.many.T)}
         return pd.DataFrame(columns | {"c": pd.Categorical.from_codes(self.c, pd.Index([*"abc"])), "n": 10, "y": y})
 
 
@@ -81,14 +84,24 @@ def wavy(w: World) -> Array:
     return np.sin(2 * w.x) + 0.3 * w.e
 
 
+def dense(w: World) -> Array:
+    return w.many @ w.rng.normal(0, 0.3, MANY) + w.e
+
+
+WIDE = " + ".join(f"v{d}" for d in range(MANY))
 POISSON, NEGATIVE = 'GLM("poisson")', 'GLM("negative-binomial")'
 RIGHT = {
     "ols": Case("ols", "x + z + c + t + id", plain, (20, 100, 1000)),
     "ridge": Case("ridge", "x + z + c", plain, (30, 300)),
+    "ridge, 25 inputs": Case("ridge", WIDE, dense, (20, 60), share=0.5),
+    "bayes-linear, 25 inputs": Case("bayes-linear", WIDE, dense, (100,), share=0.5),
+    "lasso": Case("lasso", "x + z + c + t", plain, (100,), share=0.3),
+    "kernel-ridge": Case("kernel-ridge", "x", wavy, (100,), share=0.3),
     "full-bayes": Case("full-bayes", "x + z + c", plain, (30, 300)),
     "horseshoe": Case("horseshoe", "x + z + c + t", plain, (100,), share=0.3),
     "robust": Case("robust", "x + z", lambda w: w.eta + w.rng.standard_t(4, w.rows), (100,), share=0.3),
     "gp": Case("gp", "x", wavy, (60,), share=0.2),
+    "gp, on a plane": Case("gp", "x + z", plain, (60,), share=0.2),
     "glm": Case("glm", "x + z + c + t", plain, (30, 300)),
     "glm, a smooth": Case("glm", "s(x) + z", wavy, (200,), share=0.3),
     "glm, groups": Case("glm", "x + z + (1 | id)", lambda w: plain(w) + w.effects(w.id), (100, 600)),

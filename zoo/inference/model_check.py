@@ -1,5 +1,7 @@
 """A fit's model check: its rows and predictions, as `zoo.diagnostics.adequacy` takes them. Nothing is refitted."""
 
+import dataclasses
+
 import numpy as np
 from scipy import special
 
@@ -8,7 +10,7 @@ from zoo.diagnostics.adequacy.findings import Finding, ModelCheck
 from zoo.diagnostics.adequacy.influence import prior_shift
 from zoo.diagnostics.adequacy.residuals import MANY_UNSURE, Residuals, Target, Variable, counted_rows, runs_of_rows
 from zoo.diagnostics.convergence import elements
-from zoo.models import FAMILIES, Array, Draws, Mixture, at_rows, chunks, thin
+from zoo.models import FAMILIES, Array, Draws, Mixture, Prior, Spec, at_rows, chunks, thin
 from zoo.tables import Data
 
 from .fitted import Fitted
@@ -135,8 +137,17 @@ def _on_link(link: str, mean: Array, trials: Array) -> tuple[Array, Array]:
 
 
 def _prior(fit: Fitted) -> Finding | None:
-    log_prior = fit.model.log_prior(fit.sample.flat, fit.posterior.data)
-    if log_prior is None:
+    """A default prior on a hyperparameter is there to hold it in, so its pull counts only if it reaches a weight."""
+    watched = fit.reported if fit.model.identified else fit.monitored
+    if not _holds_a_prior(fit.given):
+        watched = {name: x for name, x in watched.items() if name in ("intercept", "w")}
+    if not watched or (log_prior := fit.model.log_prior(fit.sample.flat, fit.posterior.data)) is None:
         return None
-    scalars = elements(fit.reported if fit.model.identified else fit.monitored, fit.labels)
-    return prior_shift({name: x.ravel() for name, x in list(scalars.items())[:MOST_SCALARS]}, log_prior)
+    scalars = list(elements(watched, fit.labels).items())[:MOST_SCALARS]
+    return prior_shift({name: x.ravel() for name, x in scalars}, log_prior)
+
+
+def _holds_a_prior(setting: object) -> bool:
+    if isinstance(setting, Spec) and not isinstance(setting, Prior):
+        setting = tuple(getattr(setting, field.name) for field in dataclasses.fields(setting))
+    return any(map(_holds_a_prior, setting)) if isinstance(setting, tuple) else isinstance(setting, Prior)

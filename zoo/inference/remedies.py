@@ -14,7 +14,7 @@ from zoo.models import FAMILIES, GLM, HasFamily, Method, as_method, methods
 from .commands import fit_command
 from .fitted import Fitted
 
-SCALE_BOUND = ("curve", "interaction", "zeros", "influence")  # what another family or transform may mend unasked
+NOUNS = {"serial": "serial correlation", "influence": "influential rows", "zeros": "pile of zeros"}
 MOST_SMOOTHS = 5  # that stand in for a method which is not linear
 STRUCTURED = re.compile(r"(s|offset)\(.*|\(.*\|.*\)")
 
@@ -45,13 +45,13 @@ def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[
     # The scale comes first, and another method last, since it may not take the terms that the others add.
     for finding in sorted(findings, key=lambda each: (bool(each.remedy.model), not each.remedy.rescales)):
         remedy = finding.remedy
-        waits = plan.rescaled and (remedy.rescales or finding.kind in SCALE_BOUND)
         if remedy in taken:
             continue
         if remedy.family == plan.family:
             steps.append(f"{remedy.words}.")
-        elif waits or (remedy.model and plan.changed):
-            step = f"If that does not also mend the {NOUNS.get(finding.kind, finding.kind)}, {_lower(remedy.words)}"
+        elif _waits(finding, plan, findings[0]):
+            words = "add curves or interactions" if finding.kind == "curve" and not remedy.terms else remedy.words
+            step = f"If that does not also mend the {NOUNS.get(finding.kind, finding.kind)}, {_lower(words)}"
             steps.append(step + (f": {' + '.join(remedy.terms)}." if remedy.terms and not remedy.model else "."))
         else:
             spec = _apply(fit, plan, remedy)
@@ -63,7 +63,13 @@ def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[
     return [*steps, f"Fit again, and read the new check: {command}"], command
 
 
-NOUNS = {"serial": "serial correlation", "influence": "influential rows", "zeros": "pile of zeros"}
+def _waits(finding: Finding, plan: Plan, first: Finding) -> bool:
+    """Whether a remedy clashes with those already taken, or they may well make it needless."""
+    if finding.remedy.model:
+        return plan.changed
+    if finding.kind in ("curve", "interaction") and not finding.remedy.rescales:
+        return plan.rescaled and first.kind in ("counts", "range")  # a link bends the mean, and makes terms interact
+    return plan.rescaled and (finding.remedy.rescales or finding.kind in ("zeros", "influence"))
 
 
 def _lower(words: str) -> str:

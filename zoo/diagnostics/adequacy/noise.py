@@ -146,7 +146,9 @@ def _heavy_tails(rows: Residuals, z: Array) -> Finding | None:
     """Geary's test: the mean absolute error over the sd."""
     errors = np.abs(z - z.mean())
     geary = errors.mean() / z.std()
-    if geary > HEAVY_GEARY or special.ndtr((geary - GAUSSIAN_GEARY) * np.sqrt(len(z)) / GEARY_SD) > FALSE_ALARMS:
+    root = np.sqrt(len(z))
+    score = (geary - GAUSSIAN_GEARY) * root / GEARY_SD + 3 / root  # from few rows, the ratio has a long lower tail
+    if geary > HEAVY_GEARY or special.ndtr(score) > FALSE_ALARMS:
         return None
     typical = np.median(errors) / special.ndtri(0.75)
     text = f"The errors have heavy tails: {np.mean(errors > 3 * typical):.1%} of them are over three times the sd that"

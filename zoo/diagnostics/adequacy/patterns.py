@@ -14,7 +14,7 @@ from zoo.models import Array
 
 from .findings import FALSE_ALARMS, Finding, Remedy, in_formula
 from .regression import Explained, Leftover
-from .residuals import MOST_LEVELS, Residuals
+from .residuals import MOST_LEVELS, Residuals, Variable
 from .seasons import strongest_period
 from .support import log_target
 
@@ -22,6 +22,7 @@ LEAST_SHARE = 0.02  # of the residuals' variance, for a pattern to matter; half 
 MOST_PATTERNS = 4
 MOST_PAIRS = 4  # that are tested in full, after a screen of all
 KNOTS = 8
+FEW_LEVELS = 8  # of a quantity, below which a weight for each is simpler than a smooth
 HARMONICS = 4
 
 
@@ -52,6 +53,8 @@ def missed_patterns(rows: Residuals, left: Leftover) -> tuple[list[Finding], Lef
         ]
         # A curve in the prediction names no input, so any pattern that does is more use.
         clear = [each for each in clear if not each.remedy.model] or clear
+        if any(each.kind == "slopes" for each in findings.values()):  # a grouping's term can be rewritten only once
+            clear = [each for each in clear if each.kind != "slopes"]
         if not clear:
             break
         # Of patterns that are all beyond doubt, the one that explains most for its number of weights (by BIC).
@@ -80,7 +83,7 @@ def _curves(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
         pieces = (np.where(knots > np.median(x), 1, -1) * (x - knots)).clip(0) ** 3
         spline = rows.gain[:, None] * np.hstack([x, x**2, x**3, pieces])
         remedy = Remedy(f"Add a curve in {each.name}", terms=(f"s({name})",), without=(name,))
-        if each.levels < 6:
+        if each.levels < FEW_LEVELS:
             remedy = Remedy(f"Treat {each.name} as a category", terms=(f"C({name})",), without=(name,))
         for columns in (spline[:, :2], spline[:, :4], spline):
             found = left.along(columns, order)
@@ -104,11 +107,18 @@ def _seasons(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
         yield Pattern("season", subject, remedy, left.along(columns)._replace(p=season.p), len(quantities), columns)
 
 
+def _may_label_groups(variable: Variable) -> bool:
+    """A rough curve would pass for groups. So doses, which are few and uneven, and rounded measurements do not count."""
+    if not variable.is_quantity or not 6 <= variable.levels <= 0.6 * len(variable.values):
+        return False
+    if variable.levels < FEW_LEVELS:
+        return bool(np.ptp(np.diff(np.unique(variable.values))) == 0)
+    return variable.levels <= MOST_LEVELS or not (variable.values % 1).any()
+
+
 def _groups(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
     """A number that only labels groups; and, in groups that the model has, slopes that differ."""
-    repeating = [each for each in rows.variables if each.is_quantity and 6 <= each.levels <= 0.6 * len(rows)]
-    # A measurement with many values repeats by rounding, and a rough curve in it would pass for groups.
-    labels = [each for each in repeating if each.levels <= MOST_LEVELS or not (each.values % 1).any()]
+    labels = [each for each in rows.variables if _may_label_groups(each)]
     for each in labels:
         name = in_formula(each.name)
         subject = f"Rows with the same {each.name} are not independent: it groups them into {each.levels:,} levels"
