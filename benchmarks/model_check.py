@@ -16,8 +16,11 @@ import pandas as pd
 from scipy import signal, special
 
 import zoo
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.inference.fitting import Fit
 from zoo.models import Array
+from zoo.reporting.figures.run import as_run
+from zoo.reporting.pages import trace
 
 LEVELS = 20  # of the column id
 MANY = 25  # further inputs, v0, v1, …
@@ -64,6 +67,7 @@ class Case(NamedTuple):
     sizes: tuple[int, ...] = (300,)
     kind: str = ""  # of the finding that a wrong model should get
     share: float = 1.0  # of the runs, for a method that is slow
+    traced: bool = False  # whether the check is given only the fit's trace, as if it were someone else's
 
     def table(self, rows: int, seed: int) -> pd.DataFrame:
         world = World(rows, seed)
@@ -117,6 +121,8 @@ RIGHT = {
     "negative-binomial": Case(NEGATIVE, "x + z", lambda w: w.counts(1 + w.eta, 2), (200,)),
     "gamma": Case('GLM("gamma")', "x + z", lambda w: w.rng.gamma(3, np.exp(w.eta) / 3), (200,)),
     "beta": Case('GLM("beta")', "x + z", lambda w: w.rng.beta(*20 * special.expit([w.eta, -w.eta])), (200,)),
+    "A trace, Gaussian": Case("glm", "x + z + c", plain, (100,), share=0.5, traced=True),
+    "A trace, Poisson": Case(POISSON, "x + z", lambda w: w.counts(w.eta), (100,), share=0.5, traced=True),
 }
 WRONG = {
     "Yes or no, as a quantity": Case("ols", "x + z", lambda w: w.yes(w.eta), kind="two values"),
@@ -163,14 +169,19 @@ TRIVIAL = {
 }
 
 
+def of_trace(fit: Fit) -> ModelCheck:
+    return trace.checked_model(fit.idata, as_run(fit), [trace.checks(fit.idata, "y")])
+
+
 def tally(case: Case, rows: int, seeds: Iterable[int]) -> tuple[int, int, Counter[str], float]:
     """The runs, how many were doubtful, how many had each kind of finding, and the check's median CPU seconds."""
     doubtful, kinds, seconds = 0, Counter[str](), []
     for seed in seeds:
         fit, start = case.fit(rows, seed), time.process_time()
-        doubtful += fit.model_check.verdict == "doubtful"
+        check = of_trace(fit) if case.traced else fit.model_check
+        doubtful += check.verdict == "doubtful"
         seconds.append(time.process_time() - start)
-        kinds.update(set(fit.model_check.kinds))
+        kinds.update(set(check.kinds))
     return len(seconds), doubtful, kinds, float(np.median(seconds))
 
 

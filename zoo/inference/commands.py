@@ -12,7 +12,12 @@ from .samplers import label
 
 
 def shell(*words: object) -> str:
-    return shlex.join(["zoo", *map(str, words)])
+    return " ".join(["zoo", *(_quoted(str(word)) for word in words)])
+
+
+def _quoted(word: str) -> str:
+    """In double quotes if it holds single ones and nothing that a shell would expand, since that is easier to read."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
 def option(name: str, value: object) -> list[str]:

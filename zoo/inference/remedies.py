@@ -14,7 +14,6 @@ from zoo.models import FAMILIES, GLM, HasFamily, Method, as_method, methods
 from .commands import fit_command
 from .fitted import Fitted
 
-NOUNS = {"serial": "serial correlation", "influence": "influential rows", "zeros": "pile of zeros"}
 MOST_SMOOTHS = 5  # that stand in for a method which is not linear
 STRUCTURED = re.compile(r"(s|offset)\(.*|\(.*\|.*\)")
 
@@ -50,8 +49,7 @@ def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[
         if remedy.family == plan.family:
             steps.append(f"{remedy.words}.")
         elif _waits(finding, plan, findings[0]):
-            words = "add curves or interactions" if finding.kind == "curve" and not remedy.terms else remedy.words
-            step = f"If that does not also mend the {NOUNS.get(finding.kind, finding.kind)}, {_lower(words)}"
+            step = finding.failing_that()
             steps.append(step + (f": {' + '.join(remedy.terms)}." if remedy.terms and not remedy.model else "."))
         else:
             spec = _apply(fit, plan, remedy)
@@ -70,10 +68,6 @@ def _waits(finding: Finding, plan: Plan, first: Finding) -> bool:
     if finding.kind in ("curve", "interaction") and not finding.remedy.rescales:
         return plan.rescaled and first.kind in ("counts", "range")  # a link bends the mean, and makes terms interact
     return plan.rescaled and (finding.remedy.rescales or finding.kind in ("zeros", "influence"))
-
-
-def _lower(words: str) -> str:
-    return words[0].lower() + words[1:]
 
 
 def _written(fit: Fitted) -> tuple[str, list[str]]:
@@ -167,7 +161,7 @@ def _able(fit: Fitted, rows: Residuals, plan: Plan) -> Method:
     if plan.model == fit.given and _bends(rows):
         smooth = [in_formula(each.name) for each in rows.variables if each.is_quantity and each.levels >= 10]
         plan.terms = [f"s({term})" if term in smooth[:MOST_SMOOTHS] else term for term in plan.terms]
-    return GLM(None if plan.family == "gaussian" and not rows.target.two_valued else plan.family)
+    return GLM(family=None if plan.family == "gaussian" and not rows.target.two_valued else plan.family)
 
 
 def _bends(rows: Residuals) -> bool:

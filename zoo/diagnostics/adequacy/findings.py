@@ -6,6 +6,7 @@ from typing import Literal
 
 type Adequacy = Literal["adequate", "doubtful", "unchecked"]
 
+NOUNS = {"serial": "serial correlation", "influence": "influential rows", "zeros": "pile of zeros"}
 FALSE_ALARMS = 0.003  # of each kind of test, over all the columns that it tries. There are about a dozen kinds.
 
 
@@ -34,6 +35,11 @@ class Finding:
     text: str  # what is wrong, and by how much
     remedy: Remedy
     matters: bool = True  # false for what is worth knowing, but no sign of a wrong model
+
+    def failing_that(self) -> str:
+        """The remedy, where an earlier one may make it needless."""
+        words = "add curves or interactions" if self.kind == "curve" and not self.remedy.terms else self.remedy.words
+        return f"If that does not also mend the {NOUNS.get(self.kind, self.kind)}, {words[0].lower()}{words[1:]}"
 
 
 @dataclass(frozen=True, repr=False)

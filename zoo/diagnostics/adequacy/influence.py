@@ -67,12 +67,14 @@ def influential_rows(rows: Residuals, shifts: Shifts, name: Callable[[int], str]
     share = (1 + leverage / leverage.mean()) / 2 / rows.target.rows  # of the false alarms
     tail = np.minimum(rows.through, 1 - rows.below).clip(0)
     surprising = 2 * tail < FALSE_ALARMS * share
-    if not rows.family:  # a trace's draws cannot resolve so small a tail, so the row must lie far beyond them all
+    least = LEAST_SHIFT
+    if not rows.family:  # a trace's draws cannot resolve so small a tail, so the row must lie far out and pull harder
+        least = 2 * LEAST_SHIFT
         surprising = (tail < 0.005) & (np.abs(rows.y - rows.mean) > -special.ndtri(FALSE_ALARMS * share / 2) * rows.sd)
     suspects = np.flatnonzero(surprising)
     places = np.unique(rows.places[suspects[np.argsort(-(rows.z**2 * leverage)[suspects])[:MOST_SUSPECTS]]])
     moved = np.nan_to_num(shifts(places)) if len(places) else np.zeros(0)
-    places = places[np.argsort(-moved)[: np.count_nonzero(moved >= LEAST_SHIFT)]]
+    places = places[np.argsort(-moved)[: np.count_nonzero(moved >= least)]]
     if not len(places):
         return None, places
     names, one = listed([*map(name, places)]), len(places) == 1

@@ -108,7 +108,7 @@ def _seasons(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
 
 
 def _may_label_groups(variable: Variable) -> bool:
-    """A rough curve would pass for groups. So doses, which are few and uneven, and rounded measurements do not count."""
+    """A rough curve would pass for groups, so a few uneven doses do not count, nor does a rounded measurement."""
     if not variable.is_quantity or not 6 <= variable.levels <= 0.6 * len(variable.values):
         return False
     if variable.levels < FEW_LEVELS:

@@ -45,7 +45,7 @@ def winsorised(z: Array, sds: float = 4.0) -> Array:
 def lag_one(z: Array) -> float:
     """The correlation of each residual with the next."""
     centred = z - z.mean()
-    return float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300))
+    return float(centred[1:] @ centred[:-1] / max(float(centred @ centred), 1e-300))
 
 
 @dataclass(frozen=True, eq=False)

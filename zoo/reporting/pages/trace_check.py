@@ -37,7 +37,14 @@ def model_check(tree: xr.DataTree, observed: Sequence[Checks], scalars: Draws, l
     if log_prior is None:
         lacking.append("Not checked: the prior's pull, for want of a top-level prior from pm.stats.compute_log_prior.")
     findings += [prior] if prior else []
-    advice = dict.fromkeys(f"{each.remedy.words}." for each in findings if each.matters)
+    # More spread brings more zeros too, so that comes first.
+    spread = any(each.kind in ("overdispersion", "counts") for each in findings)
+    steps = (
+        each.failing_that() if spread and each.kind == "zeros" else each.remedy.words
+        for each in findings
+        if each.matters
+    )
+    advice = dict.fromkeys(f"{step}." for step in steps)
     found = concluded(findings, [*scope, *lacking], [*advice])
     return found if scope or found.kinds else dataclasses.replace(found, verdict="unchecked")
 
@@ -49,7 +56,7 @@ def _examined(tree: xr.DataTree, checks: Checks, prior: Finding | None) -> tuple
     k = checks.column("pareto_k")
     how, flattered = (
         "each predicted from the others.",
-        k is not None and np.mean(k > good_k(checks.draws)) > MANY_UNSURE,
+        k is not None and bool(np.mean(k > good_k(checks.draws)) > MANY_UNSURE),
     )
     if below is None or through is None or mean is None:
         below, through = tail_shares(replicates, y, np.full((len(replicates), 1), 1 / len(replicates)))
@@ -72,7 +79,7 @@ def _examined(tree: xr.DataTree, checks: Checks, prior: Finding | None) -> tuple
         design=np.empty((len(y), 0)),
         variables=variables,
         cdf=lambda value, at: (replicates[:, at] <= value).mean(axis=0),
-        flattered=bool(flattered),
+        flattered=flattered,
     )
     shifts = None if pull is None else pull.__getitem__
     with np.errstate(all="ignore"):
@@ -107,7 +114,7 @@ def _variables(tree: xr.DataTree, checks: Checks) -> tuple[Variable, ...]:
         if y.ndim != 1 or x.ndim not in (1, 2) or x.dtype.kind not in "biuf":
             continue
         try:
-            rows = positions(axes_of(x)[:1], axes_of(y), str(name)).ravel()[checks.places]  # type: ignore[arg-type]
+            rows = positions(axes_of(x)[:1], axes_of(y), str(name)).ravel()[checks.places]
         except ValueError:
             continue
         labels = [f"{name}[{label}]" for label in axes_of(x)[1].labels] if x.ndim == 2 else [str(name)]
