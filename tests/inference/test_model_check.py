@@ -124,6 +124,11 @@ def test_right_models_are_seldom_doubted(model, terms, target):
     assert doubted <= stats.binom.isf(1e-5, 25, 0.05)
 
 
+def test_a_steep_curve_is_not_taken_for_heavy_tails():
+    kinds = [checked("ols", planted(lambda d, rng: d.x**2 + d.e)).kinds for _ in range(10)]
+    assert sum("heavy tails" in each for each in kinds) <= 3
+
+
 def test_a_table_sorted_by_its_target_shows_no_serial_correlation():
     assert "serial" not in checked("ols", planted(lambda d, rng: d.x + d.e).sort_values("y")).kinds
 

@@ -21,7 +21,7 @@ from zoo import reporting
 from zoo.inference.commands import fit_command
 from zoo.models import GP, SE, FullBayes, Periodic, Polynomial, methods
 from zoo.reporting import style
-from zoo.reporting.figures import curves, residuals
+from zoo.reporting.figures import curves
 from zoo.reporting.figures.view import View
 from zoo.reporting.pages import fit as fit_page
 from zoo.reporting.words import rounded
@@ -148,24 +148,9 @@ def test_a_quick_season_is_shown_close_up():
     assert len(reporting.plot_fit(view).axes) == len(reporting.plot_parts(view).axes) == 2
 
 
-@pytest.mark.parametrize(
-    ("shape", "words"),
-    [
-        (lambda x, e: e, "Neither"),
-        (lambda x, e: 2 * np.sin(50 * x) + e, "misses some"),
-        (lambda x, e: 9 * x**2 + e, "misses some"),
-        (lambda x, e: (x + 1) * e, "sd changes"),
-    ],
-)
-def test_the_residuals_caption_reads_them(shape, words):
-    x = np.linspace(-1, 1, 400)
-    fit = zoo.fit("ols", zoo.Data(x, shape(x, np.cos(np.arange(400) * 2.4))), seed=1)
-    assert words in words_in(residuals.residuals_figure(View(fit)))
-
-
 def test_a_model_that_misses_the_shape_is_told_so_on_the_first_screen(sine):
     header = zoo.fit("ols", zoo.Data(*sine), seed=1).page().html().split("</header>")[0]
-    assert "misses some of the shape" in header and "more flexible model" in header
+    assert "model check: doubtful" in header and "misses a curve in x1" in header and "y ~ s(x1)" in header
 
 
 def test_an_outlier_is_named_by_its_row_in_the_table_given(sine):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,24 +41,48 @@ def examine(
     # An influential row tilts the residuals of all the others, which would pass for a pattern.
     usual = ~np.isin(rows.places, places)
     usual |= usual.sum() < LEAST_ROWS
-    rest = rows.take(usual)
-    z = winsorised(rest.expected_z)
-    start = Leftover.of(z, rest.tangent)
-    patterns, left = missed_patterns(rest, start)
+    mean = _mean_misfit(rest := rows.take(usual))
+    if mean.patterns and not usual.all():  # the pattern is real, and those rows may only be its far end
+        mean = _mean_misfit(rest := rows)
+        influence = influence if np.abs(mean.left.z[~usual]).max() > 3 * mean.left.z.std() else None
+        usual = np.ones(len(rows), dtype=bool)
     if not influence and not (prior and prior.matters):
-        prior = held_back(rest, z) or prior
+        prior = held_back(rest, winsorised(rest.expected_z)) or prior
     errors = rows.z.copy()
-    errors[usual] -= start.z - left.z
-    if prior and prior.matters:
-        errors[usual] -= z - start.z
-    noise = None if support else wrong_noise(rows, errors, len(rows) - (start.df - left.df))
+    errors[usual] -= mean.explained + (mean.trend if prior and prior.matters else 0)
+    noise = None if support else wrong_noise(rows, errors, len(rows) - mean.df)
     if support or (noise and noise.kind in ("overdispersion", "noise level")):
         influence = None  # on the wrong scale, ordinary rows look surprising
-    found = [support, prior, *patterns, serial_correlation(rest, left.z), noise, pile_of_zeros(rows), influence]
+    found = [
+        support,
+        prior,
+        *mean.patterns,
+        serial_correlation(rest, mean.left.z),
+        noise,
+        pile_of_zeros(rows),
+        influence,
+    ]
     findings = sorted(filter(None, found), key=lambda finding: not finding.matters)
     if not any(finding.matters for finding in findings):
         limits = [_clean_bill(rows), *limits]
     return findings, limits
+
+
+class MeanMisfit(NamedTuple):
+    patterns: list[Finding]
+    left: Leftover  # the residuals without them, and without the trend
+    explained: Array  # their part of each row's z
+    df: int  # which took this many weights
+    trend: Array  # the part of z along the model's own terms
+
+
+def _mean_misfit(rows: Residuals) -> MeanMisfit:
+    z = winsorised(rows.expected_z)
+    start = Leftover.of(z, rows.tangent)
+    patterns, left = missed_patterns(rows, start)
+    # A steep curve reaches past where z was cut off, and that part of it must not pass for heavy tails.
+    beyond = left.known @ (left.known.T @ (rows.expected_z - z)) if patterns else 0
+    return MeanMisfit(patterns, left, start.z - left.z + beyond, start.df - left.df, z - start.z)
 
 
 def _leading_variables(rows: Residuals) -> tuple[Residuals, list[str]]:

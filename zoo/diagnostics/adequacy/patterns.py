@@ -34,11 +34,13 @@ class Pattern(NamedTuple):
     tries: float  # how many like it were looked for
     columns: Array | None  # that take it out
     label: str = ""  # the number that turned out to label groups
+    cycles: float = np.nan  # of a season, over the range of its input
 
 
 def missed_patterns(rows: Residuals, left: Leftover) -> tuple[list[Finding], Leftover]:
     """The findings, and the residuals without them."""
     findings: dict[str, Finding] = {}
+    seasons: list[float] = []
     total, least = left.z @ left.z, LEAST_SHARE / (2 if rows.binary else 1)
     for _ in range(MOST_PATTERNS):
         searches = (_curves, _seasons, _groups, _interactions, _bend)
@@ -50,6 +52,7 @@ def missed_patterns(rows: Residuals, left: Leftover) -> tuple[list[Finding], Lef
             if each.found.p * each.tries < FALSE_ALARMS
             and each.found.share * remaining >= least
             and each.subject not in findings
+            and not any(abs(each.cycles - known) < 3 for known in seasons)  # the same season, changing in size
         ]
         # A curve in the prediction names no input, so any pattern that does is more use.
         clear = [each for each in clear if not each.remedy.model] or clear
@@ -61,6 +64,7 @@ def missed_patterns(rows: Residuals, left: Leftover) -> tuple[list[Finding], Lef
         best = min(clear, key=lambda x: len(rows) * np.log1p(-x.found.share) + x.found.df * _cost(x, len(rows)))
         text = f"{best.subject}, which accounts for {best.found.share * remaining:.0%} of the residual variance."
         findings[best.subject] = Finding(best.kind, text, best.remedy)
+        seasons.append(best.cycles)
         if best.label:  # from here on it is a grouping, whose levels may differ in their slopes too
             regrouped = (replace(x, kind="group") if x.name == best.label else x for x in rows.variables)
             rows = replace(rows, variables=tuple(regrouped))
@@ -104,7 +108,8 @@ def _seasons(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
         term = f"s({in_formula(each.name)}, period={period})"
         remedy = Remedy(f"Add a cycle in {each.name} with a period of {season.words}", terms=(term,))
         subject = f"The model misses a season in {each.name} with a period of {season.words}"
-        yield Pattern("season", subject, remedy, left.along(columns)._replace(p=season.p), len(quantities), columns)
+        found, cycles = left.along(columns)._replace(p=season.p), np.ptp(each.values) / season.period
+        yield Pattern("season", subject, remedy, found, len(quantities), columns, cycles=cycles)
 
 
 def _may_label_groups(variable: Variable) -> bool:
