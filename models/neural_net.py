@@ -190,6 +190,11 @@ class NeuralNet(HasFamily):
         return self.units[1] * self.weight**0.5
 
     @property
+    def family_name(self) -> str:
+        """As it was chosen: `noise` may yet give the Gaussian family heavier tails."""
+        return self.family or "gaussian"
+
+    @property
     def distribution(self) -> Family:
         return FAMILIES["student"] if "student" in (self.noise or "") else super().distribution
 

@@ -1,5 +1,7 @@
 """Each engine's own log density is its method's PyMC model's, up to a constant. The net's test is among its own."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -74,10 +76,14 @@ def test_horseshoe(model):
     posterior = model.condition(X, Y)
     draws = some_draws(posterior)
     h, theta = posterior.hypers.filled(draws, 5), draws["theta"]
-    factors, ours = posterior.gaussian(prior_sd(h, draws["local"]), h["sigma"])
+    factors = list(map(posterior._factoriser.given, prior_sd(h, draws["local"]), h["sigma"]))
+    ours = np.array([factor.log_evidence for factor in factors])
     unknowns = np.column_stack([theta[:, 0], np.linalg.solve(posterior.design.from_prior, theta[:, 1:].T).T])
-    for k, R in enumerate(map(np.triu, factors)):
-        ours[k] += np.log(np.abs(R.diagonal()[:-1])).sum() - np.square(R[:-1, :-1] @ unknowns[k] - R[:-1, -1]).sum() / 2
+    for k, factor in enumerate(factors):  # a draw is linear in its noise, which gives its mean and a root
+        noises = np.eye(unknowns.shape[1] + 1)[:, 1:]
+        mean, *steps = (factor.draw(SimpleNamespace(normal=lambda size, z=z: z)) for z in noises)
+        root = (steps - mean).T
+        ours[k] -= np.linalg.slogdet(root)[1] + np.square(np.linalg.solve(root, unknowns[k] - mean)).sum() / 2
     ours += posterior.hypers.log_density(draws) + LOCAL.logpdf(draws["local"]).sum(axis=1)
     assert_differ_by_a_constant(ours, plain_log_density(posterior.textbook(), draws))
 

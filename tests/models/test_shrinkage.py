@@ -210,9 +210,12 @@ def test_a_scan_keeps_the_joint_distribution():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [Lasso(sigma=HalfNormal(2)), Horseshoe()], ids=repr)
-def test_a_wide_table_validates(model):
-    assert zoo.validate(model, zoo.Data(*sparse(15, 30)), seed=0).legs["engine"].verdict == "pass"
+@pytest.mark.parametrize("model", [Lasso(sigma=HalfNormal(2)), Horseshoe(sigma=Gamma(10, 10))], ids=repr)
+def test_a_wide_table_validates(model, engine_leg):
+    """The horseshoe's σ is kept off zero, where the funnel leaves Stein's test nothing to say."""
+    X, y = sparse(15, 30)
+    X[:, 3], X[:, 5] = X[:, 2], 1.0
+    assert engine_leg(model, zoo.Data(X, y)) == "pass"
 
 
 # Weights and families
