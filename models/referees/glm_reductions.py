@@ -8,8 +8,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.method import Problem
 from ..core.observations import Observations
-from ..parts.additive_model import AdditiveModel, column_moments
+from ..parts.additive_model import AdditiveModel
 from ..parts.effects.groups import Group
+from ..parts.effects.terms import column_moments
 from ..parts.priors import Hyper, Normal, Prior
 
 MOST_CELLS, MOST_EFFECTS, MOST_TERMS = 1_000_000, 400, 300  # rows × terms, of each grouping, and fixed
@@ -103,8 +104,9 @@ def _on_terms[M: AdditiveModel](problem: Problem[M], most: int) -> Problem[M]:
     rest = dataclasses.replace(data, X=np.hstack([data.X[:, kept], data.X]) if model.effects else data.X[:, kept])
     if len(kept) == model.terms:
         return Problem(fewer, rest, problem.reductions)
-    earlier = tuple(words for words in problem.reductions if not words.endswith(" of the terms"))
-    return Problem(fewer, rest, (*earlier, f"on {len(kept) or 'none'} of the terms"))
+    earlier = tuple(words for words in problem.reductions if not words.endswith(" fixed terms"))
+    words = f"on {len(kept)} of the fixed terms" if len(kept) else "with the intercept in place of the fixed terms"
+    return Problem(fewer, rest, (*earlier, words))
 
 
 def _closeness(data: Observations, terms: int) -> Array:

@@ -28,9 +28,11 @@ def page(result: "Validation") -> Page:
             for name, leg in result.legs.items()
         ],
         advice=[*model.advice(), *engine.advice()],
+        model_check=result.fit.model_check,
         facts={
             "Model": repr(result.model),
             "Rows": len(result.data),
+            "Family": result.fit.model.family_name,
             "Closed form": result.model.refereed_by or None,
             "Tests": model.trial.agreement.tests + engine.trial.agreement.tests,
             "Seed": str(result.seed),
