@@ -77,7 +77,7 @@ def demo(folder: Path, seed: int) -> Demo:
 def _curved(cls: type[Method]) -> Method:
     """Settings that suit a curve of one input."""
     if cls is GP:  # on dates its default finds the season, which has a page of its own
-        return GP(Matern52())
+        return GP(kernel=Matern52())
     return cls().replaced(basis=Polynomial(5)) if "basis" in cls.__dataclass_fields__ else cls()
 
 

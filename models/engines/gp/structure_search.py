@@ -26,7 +26,7 @@ LEAST_DATES = 12
 SEARCH_ROWS, SHAPE_ROWS, RUNS = 400, 1000, 4  # the most on which structures are compared, and the winner is shaped
 SEASON, CYCLE, TERM = 4.0, 10.0, 2.0  # prices, in nats. A cycle pays for the choice of its period too.
 SWINGS = -1.0  # they are kept unless the data speak against them
-WALK = 6  # steps. A short-term part with a longer memory is called a level that moves.
+NOISE, WALK = 1, 6  # steps. A short-term part with less memory is noise, and one with more is a level that moves.
 MOST_CYCLES, LEAST_REPEATS = 2, 3
 
 
@@ -124,13 +124,15 @@ class Search:
     def proven(self, best: Scored) -> Structure:
         """What can be said in words. The kernel keeps the rest, without which a forecast would be too sure."""
 
-        def needs(**without: bool) -> bool:
-            return self.scored(replace(best.structure, **without), best).score < best.score - TERM
+        def beats(simpler: Structure) -> bool:
+            return self.scored(simpler, best).score < best.score - TERM
 
-        walks = best.values[short_term(self.series)]["lengthscale"][0] > WALK * self.series.step
-        climbs = self.direction() != 0 and np.ptp(self._stretches) > self.series.sd  # a growth can stand in for a trend
-        moves = bool(walks or climbs) or needs(trend=False, swings=False, walk=False)
-        return replace(best.structure, trend=moves, short_term=needs(short_term=False))
+        memory = float(best.values[short_term(self.series)]["lengthscale"][0]) / self.series.step
+        # A growth can stand in for the trend, so a plain rise or fall counts whichever term holds it.
+        climbs = self.direction() != 0 and float(np.ptp(self._stretches)) > self.series.sd
+        moves = memory > WALK or climbs or beats(replace(best.structure, trend=False, swings=False, walk=False))
+        swings = memory > NOISE and beats(replace(best.structure, short_term=False))
+        return replace(best.structure, trend=moves, short_term=swings)
 
     def better(self, best: Scored, price: float, structure: Structure) -> Scored:
         rival = self.scored(structure, best)
@@ -149,9 +151,8 @@ class Search:
                 for name, value in start.values.get(leaf, {}).items():
                     theta[slots[name]] = value
         starts = np.array([posterior.centre, np.log(theta[covariance.free] - covariance.hypers.lowest)])
-        mode = climb(
-            posterior, starts[posterior(starts).argmax()], np.diag(posterior.width.clip(max=1) / 2), [], 40, 0.1
-        )
+        root = np.diag(posterior.width.clip(max=1) / 2)
+        mode = climb(posterior, starts[posterior(starts).argmax()], root, [], steps=40, slope=0.1)
         if mode is None:
             return Scored(structure, -np.inf, spec.kernel, covariance, theta)
         score = mode.height - posterior.log_prior(posterior.centre[None])[0]

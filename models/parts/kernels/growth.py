@@ -29,7 +29,7 @@ class Growth(Linear):
 
     def factor(self, values: Values, X: Array) -> Array:
         """g at each row. Without `values` it takes its own numbers, and 1 for a prior."""
-        own = {name: x if is_number(x) else 1.0 for name, x in self.settings()}
+        own = {name: np.array(x if is_number(x) else 1.0) for name, x in self.settings()}
         u, values = self._place(X), {**own, **values}
         return values["ratio"] ** u * values["bend"] ** u**2
 
@@ -41,10 +41,10 @@ class Growth(Linear):
         (centre, scale), columns = self._frame(len(origin)), self.columns(len(origin))
 
         def factor(X: Tensor) -> Tensor:
-            u = pt.tanh((X - centre) / scale)[:, columns].sum(axis=1)
+            u = pt.tanh((X - centre) / scale)[:, columns].sum(axis=1, keepdims=True)
             return values["ratio"] ** u * values["bend"] ** u**2
 
-        return pm.gp.cov.ScaledCov(len(origin), pm.gp.cov.Constant(1.0), factor)
+        return pm.gp.cov.WarpedInput(len(origin), pm.gp.cov.Linear(1, c=0), factor)
 
     def _place(self, X: Array) -> Array:
         centre, scale = self._frame(X.shape[1])

@@ -69,7 +69,7 @@ class Season:
         # The calendar's seasons keep their shape for many periods. A cycle is rounder, and soon loses its phase.
         drift, shape = (about(10 * self.period, 1.5), 1.5) if self.doubt else (about(50 * self.period, 0.8), 0.6)
         period = about(self.period, self.doubt) if self.doubt else self.period
-        pattern = Periodic(about(shape, 0.7), about(0.4 * series.sd, 1.5), period, inputs=at)
+        pattern = Periodic(about(shape, 0.7), about(0.4 * series.sd, 1.5), period=period, inputs=at)
         return Exponential(drift, 1.0, inputs=at) * pattern
 
     @property
@@ -98,25 +98,25 @@ class Structure:
         at, span, step, sd = (series.column,), series.span, series.step, series.sd
         terms, scaled = list[Kernel](), [season.kernel(series) for season in self.seasons]
         if self.trend:  # a line, and slow bends in it
-            terms.append(Linear(span / 12**0.5, about(0.5 * sd, 1.0), series.middle, inputs=at))
+            terms.append(Linear(span / 12**0.5, about(0.5 * sd, 1.0), centre=series.middle, inputs=at))
             terms.append(Matern32(about(span, 0.7), about(0.5 * sd, 1.5), inputs=at))
         if self.swings:
             terms.append(Matern32(about(12 * step, 0.5), about(0.15 * sd, 1.0), inputs=at))
         if self.walk:
             scaled.append(Exponential(about(span, 1.0), about(0.4 * sd, 1.5), inputs=at))
         if self.weekdays:  # they follow from the day of the week of the month's date
-            scaled.append(Periodic(1.0, about(0.02 * sd, 1.5), CALENDAR["weekly"], inputs=at))
+            scaled.append(Periodic(1.0, about(0.02 * sd, 1.5), period=CALENDAR["weekly"], inputs=at))
         if self.short_term:
             scaled.append(short_term(series))
         if self.growth and scaled:
-            growth = Growth(span, 1.0, series.middle, about(1.0, 1.0), about(1.0, 0.4), inputs=at)
+            growth = Growth(span, 1.0, centre=series.middle, ratio=about(1.0, 1.0), bend=about(1.0, 0.4), inputs=at)
             scaled = [growth * functools.reduce(operator.add, scaled)]
         if series.others:
             scaled.append((MaternBlend if len(series.others) > 1 else Matern52)(inputs=series.others))
         return functools.reduce(operator.add, terms + scaled)
 
     def words(self, series: Series, direction: int, growth: float) -> str:
-        """`direction` is the sign of a steady rise or fall, or 0. `growth` is g at the last date over g at the first."""
+        """`direction` is the sign of a steady rise or fall, or 0. `growth` is g's last value over its first."""
         slope = {1: "a rising trend", -1: "a falling trend", 0: "a level that wanders"}[direction]
         found, seasons = [slope if self.trend else "a steady level"], [season.words for season in self.seasons]
         swelling = int(growth > CLEAR_GROWTH) - int(growth < 1 / CLEAR_GROWTH)
