@@ -101,7 +101,7 @@ def hilbert_size(fit: Any) -> int:
 def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
     """Scaled up from one short chain. Compiling is left out, and warm-up steps are priced like later ones.
 
-    JAX's reverse mode is thirty times as dear as the density here. With four parameters forward mode is far cheaper.
+    JAX's reverse mode is thirty times as dear as the density here, so its four parameters get forward mode.
     """
     import jax
     import numpyro

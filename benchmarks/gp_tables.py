@@ -14,9 +14,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import fresh, peak_bytes, show, timed
+from benchmarks.harness import SHARED, fresh, peak_bytes, show, timed
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 SEASONS = (
     'GP(Matern32(inputs=["time"]) + Periodic(period="1 day", inputs=["time"])'
     ' + SE(inputs=["time"]) * Periodic(period="7 days", inputs=["time"]) + SE(inputs=["temperature"]))'

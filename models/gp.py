@@ -61,7 +61,7 @@ class GP(FamilyMethod):
     def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         """`model.gp` is the `pm.gp` object, whose `conditional` predicts."""
         inputs, y = as_arrays(X, y)
-        spec = self.with_defaults(data := Observations(inputs, y, **extras))
+        spec = self.with_defaults(inputs, y, **extras)
         assert spec.kernel
         with pm.Model(coords=spec.coords(X)) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
@@ -69,16 +69,16 @@ class GP(FamilyMethod):
             dispersion = {name: prior(name, setting) for name, setting in spec.dispersion.items()}
             if spec.family == "gaussian":
                 noise = spec.above_rounding(dispersion["sigma"] ** 2, cov, X)
-                model.gp = spec.observe(mean, cov, noise, X, t, data)
+                model.gp = spec.observe(mean, cov, noise, X, t, Observations(inputs, y, **extras))
             else:
                 jitter = pm.gp.cov.WhiteNoise(pt.sqrt(latent_gp.JITTER * cov(X, diag=True).max()))
                 model.gp = pm.gp.Latent(mean_func=mean, cov_func=cov + jitter)
                 spec.distribution.observe(model.gp.prior("f", X, jitter=0.0, dims="row"), dispersion, t, **extras)
         return model
 
-    def with_defaults(self, data: Observations) -> Self:
+    def with_defaults(self, X: Array, y: Array, **extras: Array) -> Self:
         """With a family, and a prior for all that was left out."""
-        spec, X = self.with_family(data), data.X
+        spec = self.with_family(data := Observations(X, y, **extras))
         family = spec.distribution
         y, linked = family.start(data), family.link != "identity"
         if linked:  # the rows' own values on the link's scale, about the family's centre and with an sd of 1 or more
@@ -103,7 +103,7 @@ class GP(FamilyMethod):
         """The engine settles the solver too."""
         if GP in ENGINES:
             return self.resolved_by_engine(X, y, **extras)
-        return self.with_defaults(Observations(X, y, **extras))
+        return self.with_defaults(X, y, **extras)
 
     def check(self) -> None:
         require(isinstance(self.kernel, Kernel | None), "kernel", self.kernel, "a kernel such as SE()")

@@ -23,7 +23,7 @@ def _with_solver[M: KernelMethod](spec: M, data: Observations) -> M:
 
 def _gp(model: GP, data: Observations) -> Posterior[GP]:
     require_size(data.X, MAX_INPUTS, "a GP")
-    spec = model.with_defaults(data)
+    spec = model.with_defaults(data.X, data.y, **data.extras)
     if not spec.is_gaussian:
         return LatentPosterior(spec.replaced(solver=settled_for_family(spec, data)), data)
     return gaussian_posterior(_with_solver(spec, data), data)
