@@ -140,7 +140,7 @@ class Search:
 
     def scored(self, structure: Structure, start: Scored | None = None) -> Scored:
         """The log posterior at its mode, less the log prior at its own. The climb begins where `start`'s ended."""
-        spec = self.spec(self.model, structure).with_defaults(self.data)
+        spec = self.spec(self.model, structure).with_defaults(self.data.X, self.data.y, **self.data.extras)
         assert spec.kernel
         posterior = LogPosterior(KernelPosterior(spec, self.data).system.process("dense"))
         covariance = posterior.covariance
