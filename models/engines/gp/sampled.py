@@ -24,6 +24,7 @@ from .solvers.state_space import StateSpace
 from .thinning import checked, probes, thinned
 
 SMALL = 100  # rows, up to which PyMC's own gradient is the faster
+AMPLITUDES = 8  # up to so many of a chosen structure's, independence Metropolis is the quicker
 PILOT_ROWS = 20_000
 CHECKED_DRAWS = 32  # at which a thinned likelihood is held to the whole one
 
@@ -79,7 +80,8 @@ class SampledPosterior(KernelPosterior[GP]):
         posterior, modes = self._search(stage(progress, 0, before))
         run, given = None, (posterior, modes, rng, chains, draws, stage(progress, before, 1 - after))
         with one_blas_thread():
-            if hamiltonian.suits(posterior, modes):
+            few = self.model.structure and len(covariance.free) <= AMPLITUDES
+            if not few and hamiltonian.suits(posterior, modes):
                 run = hamiltonian.sample(*given)
         run = run or sampler.sample(*given)
         if run is None:

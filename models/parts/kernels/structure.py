@@ -17,7 +17,7 @@ from ..durations import days, in_words
 from ..priors import LogNormal
 from .composition import Kernel, Leaf
 from .growth import Growth
-from .library import Exponential, Linear, Matern32, Matern52, MaternBlend, Periodic
+from .library import Exponential, Matern32, Matern52, MaternBlend, Periodic
 
 CALENDAR = {"daily": days("1 day"), "weekly": days("1 week"), "yearly": days("1 year")}
 CLEAR_GROWTH = 1.3  # a smaller factor from the first date to the last is not called growth
@@ -97,9 +97,8 @@ class Structure:
         """The priors of the other inputs' term are left to the defaults."""
         at, span, step, sd = (series.column,), series.span, series.step, series.sd
         terms, scaled = list[Kernel](), [season.kernel(series) for season in self.seasons]
-        if self.trend:  # a line, and slow bends in it
-            terms.append(Linear(span / 12**0.5, about(0.5 * sd, 1.0), centre=series.middle, inputs=at))
-            terms.append(Matern32(about(span, 0.7), about(0.5 * sd, 1.5), inputs=at))
+        if self.trend:
+            terms.append(Matern52(about(span, 0.7), about(sd, 1.5), inputs=at))
         if self.swings:
             terms.append(Matern32(about(12 * step, 0.5), about(0.15 * sd, 1.0), inputs=at))
         if self.walk:
