@@ -107,7 +107,10 @@ def test_neighbours_predict_as_the_exact_gp_does():
 
 @pytest.mark.slow
 def test_hamiltonian_and_independence_chains_agree():
-    posterior = GP(SE(LogNormal(-0.5, 0.7))).condition(*rough(40, inputs=4))
+    tailed = GP(SE(LogNormal(-0.5, 0.7))).condition(*rough(40, inputs=4))  # a little of its mass lies far out
+    assert not hamiltonian.suits(tailed.log_posterior, tailed.modes)
+    X, rng = rough(100, inputs=4)[0], np.random.default_rng(0)
+    posterior = GP(SE()).condition(X, np.sin(3 * X).sum(axis=1) + 0.2 * rng.normal(size=100))
     given = posterior.log_posterior, posterior.modes, np.random.default_rng(), 4, 3000, quiet
     ours, theirs = hamiltonian.sample(*given), sampler.sample(*given)
     for power in 1, 2:
@@ -126,3 +129,12 @@ def test_the_smoother_prunes_only_what_does_not_count(monkeypatch):
     assert max(len(block.rows) for block in ours.neighbours.blocks(1.0)) < 400
     for found, expected in (ours.mean(), plain.mean()), (ours.logpdf(y), plain.logpdf(y)), (ours.cdf(y), plain.cdf(y)):
         np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_the_model_takes_weights_known_errors_and_offsets():
+    (X, y), rng = rough(12), np.random.default_rng(0)
+    extras = {name: rng.uniform(0.2, 2, 12) for name in ("weights", "se", "offset")}
+    model = GP(SE(0.3, 1), LogNormal(0, 1), mean=0).build(X, y, **extras)
+    C = SE(0.3, 1)(X) + np.diag(0.04 / extras["weights"] + extras["se"] ** 2)
+    found = model.compile_logp(model["y"], mode="FAST_COMPILE")({"sigma_log__": np.log(0.2)})
+    assert found == pytest.approx(stats.multivariate_normal(extras["offset"], C).logpdf(y))

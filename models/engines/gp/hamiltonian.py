@@ -1,7 +1,8 @@
 """Hamiltonian Monte Carlo for many hyperparameters, steered by a regression on the gradient (Rasmussen, 2003).
 
 A trajectory follows the regression, which costs next to nothing. Its end is accepted or not by the true posterior, so
-a draw costs one factorisation, and a poor regression can slow the chains but not mislead them.
+a draw costs one factorisation, and the posterior is the true one. But a regression can steer clear of a tail that it
+has not seen, so steps that ignore it are mixed in.
 """
 
 from collections.abc import Callable
@@ -15,11 +16,13 @@ from ...core.sample import Note, Progress
 from ..convergence import mixing
 from .modes import LogPosterior, Mode
 from .parallel import each, stage
+from .proposal import DF, Component
 from .sampler import CHEAP, ENOUGH_ESS, ENOUGH_R_HAT, PATIENCE, Run, open_ended
 
 type Force = Callable[[Array], Array]
 
 LEAST_FREE, MOST_LEARNABLE = 6, 14  # hyperparameters. Independence Metropolis is quicker below, and lost above.
+LEAST_CHEAP_FREE = 10  # few rows leave long tails, which it finds more surely for as long as it is quick
 MOST_REGRESSED = 32  # with more, the regression costs more than the gradient that it stands for
 HEAT = 1.4  # the temperature of the warm-up, so that the regression sees the tails
 ROUNDS = 5
@@ -71,7 +74,7 @@ def suits(posterior: LogPosterior, modes: list[Mode]) -> bool:
     best, along = modes[0], np.linspace(0.2, 0.8, 4)[:, None]
     rivals = (mode for mode in modes[1:] if mode.log_mass > best.log_mass - 5)
     joined = (posterior(best.centre + along * (m.centre - best.centre)).min() > m.height - 3 for m in rivals)
-    return len(best.centre) >= LEAST_FREE and all(joined)
+    return len(best.centre) >= (LEAST_CHEAP_FREE if posterior.seconds < CHEAP else LEAST_FREE) and all(joined)
 
 
 class Walkers:
@@ -120,6 +123,16 @@ class Walkers:
             there = self._learn(end) if heat > 1 else self.posterior(end)
             accepted = there - lp + np.sum(start**2 - p**2, axis=1) / 2 > -heat * rng.exponential(size=len(u))
         return np.where(accepted[:, None], end, u), np.where(accepted, there, lp), accepted
+
+    def jump(self, u: Array, lp: Array) -> tuple[Array, Array]:
+        """An independence step from a Student's t. It reaches the tails that the regression would steer clear of."""
+        wide, rng = Component(self.centre, self.root, 1.0), self.rng
+        offered = (
+            self.centre + rng.standard_normal(u.shape) / np.sqrt(rng.chisquare(DF, (len(u), 1)) / DF) @ self.root.T
+        )
+        there = self.posterior(offered)
+        moved = there - wide.logpdf(offered) + rng.exponential(size=len(u)) > lp - wide.logpdf(u)
+        return np.where(moved[:, None], offered, u), np.where(moved, there, lp)
 
     def warm_up(self, progress: Progress) -> float:
         """Gives the share of the later trajectories that were accepted."""
@@ -180,6 +193,8 @@ def _chains(
     while True:
         step, made = draws or max(len(states) // 5, 1400 // chains - len(states), 25), len(states) * chains
         for done in range(step):
+            if walkers.posterior.seconds < CHEAP or done % 8 == 0:
+                u, lp = walkers.jump(u, lp)
             states.append(walkers.step(u, lp, force))
             u, lp, _ = states[-1]
             open_ended(progress, made, made + step * chains)((done + 1) / step)

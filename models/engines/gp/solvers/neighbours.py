@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ....core.arrays import LOG_2PI, Array, chunks, gaussian_draws, spaced
+from ....core.arrays import Array, chunks, gaussian_draws, spaced
 from ....core.sample import Note, Progress
 from ....core.threads import cores, in_threads
 from ....parts.inducing import Neighbours, require_made_for
@@ -131,14 +131,14 @@ class Vecchia(Solver):
         return gram, gradient[self.covariance.free]
 
     def terms(self, thetas: Array, betas: Array, progress: Progress) -> Array:
-        """Each of the `rows`' log likelihood at each θ and weights β of the mean, as rows × θ."""
+        """Each of the `rows`' log likelihood, less ½ log 2π, at each θ and β of the mean, as rows × θ."""
 
         def of(at: slice) -> Array:
             block = self._block(at)
             found = np.array([block.conditionals(theta) for theta in thetas])
             error, variance = found[..., -2] - np.matvec(found[..., :-2], betas), found[..., -1]
             with np.errstate(all="ignore"):
-                return -(np.log(variance) + error**2 / variance + LOG_2PI).T / 2
+                return -(np.log(variance) + error**2 / variance).T / 2
 
         terms, blocks = np.empty((len(self._members), len(thetas))), self._blocks
         for at, found in zip(blocks, in_threads(of, blocks), strict=True):
