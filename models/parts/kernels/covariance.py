@@ -16,7 +16,7 @@ from .pairs import Pairs
 
 def resolution(rows: int) -> float:
     """The least noise variance that double precision can tell from none, as a share of the kernel's variance."""
-    return 1e-13 * max(rows, 1000)
+    return 1e-13 * min(max(rows, 1000), 10_000)  # no solver factorises a larger matrix
 
 
 class Covariance:
