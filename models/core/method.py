@@ -78,6 +78,7 @@ class Method(InputSpec):
     refereed_by: ClassVar[str] = ""  # a few words on the closed form
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
     identified: ClassVar[bool] = True  # False if many values of the variables give the same predictions
+    parametric: ClassVar[bool] = True  # False if a draw of the variables leaves the function itself still to be drawn
     # The `Observations.extras` that it takes, as keywords after X and y; and "groups" and "smooths", if it takes those.
     accepts: ClassVar[tuple[str, ...]] = ()
 

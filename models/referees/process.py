@@ -36,6 +36,7 @@ PROBES = 8
 class KernelMethod(Method):
     """t ~ N(mean + f, σ²I), with a Gaussian process prior on f. A subclass has the fields `kernel` and `mean`."""
 
+    parametric = False
     flat_mean: ClassVar[bool] = False  # whether a mean that is a basis has flat weights
 
     if TYPE_CHECKING:

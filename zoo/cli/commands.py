@@ -2,7 +2,6 @@
 
 import functools
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,10 @@ import click
 
 import zoo
 
+from . import answers
 from .options import (
     CHAINS,
+    COLUMNS,
     DIALECT,
     FAMILY,
     FORM,
@@ -53,6 +54,10 @@ def cli() -> None:
     """
 
 
+for command in answers.COMMANDS:
+    cli.add_command(command)
+
+
 @cli.command("list")
 @JSON
 def list_(as_json: bool) -> None:
@@ -79,7 +84,7 @@ def list_(as_json: bool) -> None:
 
 @cli.command()
 @several(TABLE, MODEL, FAMILY, SAMPLER, FORM, CHAINS)
-@click.option("--save", metavar="FIT.nc", type=Path, help="Keep the fit, for `zoo predict` and `zoo report`.")
+@click.option("--save", metavar="FIT.nc", type=Path, help="Keep the fit, for `zoo predict`, `zoo effect` and so on.")
 @several(SEED, OUT, JSON)
 def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: bool, **options: Any) -> int:
     """Fit a model to a table, and diagnose the fit."""
@@ -96,33 +101,6 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
     if save:
         click.echo(f"Saved {result.save(save)}", err=True)
     return finish(result, out, as_json, result.diagnosis.verdict)
-
-
-@cli.command()
-@click.argument("saved", metavar="FIT.nc")
-@click.argument("file", metavar="NEW.csv")
-@click.option("--level", type=float, default=0.9, show_default=True, help="Of the central interval.")
-@click.option("--keep/--no-keep", default=True, help="Put the file's own columns first. [default: keep]")
-@click.option("--allow-unseen", is_flag=True, help="Leave a row empty if training did not see its category.")
-@several(*DIALECT.values(), JSON)
-def predict(saved: str, file: str, level: float, keep: bool, as_json: bool, **options: Any) -> None:
-    """Predict new rows from a saved fit, as CSV on standard output. NEW.csv may be - for standard input."""
-    import pandas as pd
-
-    from zoo.runtime.results import plain
-    from zoo.tables import read_new, write_csv
-
-    loaded = zoo.load(saved)
-    rows, X, notes = read_new(file, loaded.data, **options)
-    table = loaded.predict(X, level)
-    for note in notes:
-        click.echo(note, err=True)
-    if keep:
-        table = pd.concat([rows.rename(columns=lambda name: f"input_{name}" if name in table else name), table], axis=1)
-    if as_json:
-        click.echo(json.dumps(plain(table.to_dict("records")), ensure_ascii=False, default=str))
-    else:
-        write_csv(table, sys.stdout)
 
 
 @cli.command()
@@ -167,7 +145,9 @@ def check(subject: str, reference: str | None, **options: Any) -> int:
 
 
 @cli.command()
-@several(TABLE, MODELS)
+@several(click.argument("file"), *(option for name, option in COLUMNS.items() if name != "formula"))
+@click.option("--formula", "formulas", multiple=True, help="Repeatable, to compare formulas: by default under glm.")
+@several(*DIALECT.values(), MODELS)
 @click.option(
     "--test",
     metavar="FILE",
@@ -175,10 +155,12 @@ def check(subject: str, reference: str | None, **options: Any) -> int:
 )
 @several(*TEST_DIALECT.values())
 @click.option("--allow-unseen", is_flag=True, help="Drop a test row if training did not see its category.")
-@click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation.")
+@click.option("--folds", type=int, metavar="K", help="Score by K-fold cross-validation, or from K origins.")
+@click.option("--groups", metavar="COLUMN", help="Hold out whole groups of rows.")
+@click.option("--horizon", type=int, metavar="STEPS", help="Score forecasts this far ahead, from rolling origins.")
 @click.option("--budget", type=float, help="Seconds for each fit; a slower model is left unranked.")
 @STUDY
-def compare(models: tuple[str, ...], **options: Any) -> int:
+def compare(file: str, formulas: tuple[str, ...], models: tuple[str, ...], **options: Any) -> int:
     """Find which model predicts best."""
     from zoo.tables import read_test
 
@@ -186,12 +168,17 @@ def compare(models: tuple[str, ...], **options: Any) -> int:
     if reading and options["test"] is None:
         raise ValueError(f"--test-{next(iter(reading)).replace('_', '-')} is for the file that --test names")
 
-    def run(data: Any, test: str | None = None, **settings: Any) -> object:
-        rows = test and read_test(test, data, allow_unseen=settings["allow_unseen"], **reading)
-        return zoo.compare(list(models) or None, data, test=rows, **settings)
-
+    if file == "-" and formulas[1:]:
+        raise ValueError("standard input can be read only once, so several formulas need a file")
     as_methods(models)
-    return study_table(run, **options)
+    table = {name: options.pop(name) for name in COLUMNS | DIALECT if name != "formula"}
+    tables = [read_table(file, table | {"formula": formula}) for formula in formulas or [None]]
+
+    def run(test: str | None = None, **settings: Any) -> object:
+        rows = test and [read_test(test, data, allow_unseen=settings["allow_unseen"], **reading) for data in tables]
+        return zoo.compare(list(models) or None, tables if formulas[1:] else tables[0], test=rows, **settings)
+
+    return run_study(run, [file, options["test"]], **options)
 
 
 @cli.command()

@@ -14,7 +14,7 @@ def several(*options: Command) -> Command:
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def _names(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
+def names(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
     """A,B as a list. A name that holds a comma goes in double quotes, as in a CSV."""
     import csv
 
@@ -41,7 +41,7 @@ def _dialect(prefix: str = "", hidden: bool = False) -> dict[str, Command]:
         return name, click.option(flags, hidden=hidden, **settings)
 
     options = [
-        option("missing", metavar="A,B", callback=_names, help="More words that mean missing."),
+        option("missing", metavar="A,B", callback=names, help="More words that mean missing."),
         option("decimal", metavar="MARK", help="The decimal mark: . or ,"),
         option("dayfirst", default=None, help="How to read 01/02/2024."),
         option("date_format", metavar="PATTERN", help="Such as %d/%m/%y."),
@@ -56,14 +56,14 @@ def _dialect(prefix: str = "", hidden: bool = False) -> dict[str, Command]:
 DIALECT, TEST_DIALECT = _dialect(), _dialect("test_", hidden=True)
 COLUMNS = {
     "target": click.option("--target", metavar="Y", help="The column to predict."),
-    "features": click.option("--features", metavar="A,B", callback=_names, help="The inputs. [default: the rest]"),
+    "features": click.option("--features", metavar="A,B", callback=names, help="The inputs. [default: the rest]"),
     "formula": click.option("--formula", help='In place of both: "log(price) ~ s(carat) + cut + (1 | shop)".'),
     "weights": click.option("--weights", metavar="COLUMN", help="The rows' weights, as in R's lm and glm."),
     "se": click.option("--se", metavar="COLUMN", help="The rows' known standard errors."),
     "trials": click.option("--trials", metavar="COLUMN", help="The trials, of which the target counts successes."),
-    "categories": click.option("--categories", metavar="A,B", callback=_names, help="Columns to read as categories."),
-    "dates": click.option("--dates", metavar="A,B", callback=_names, help="Columns to read as dates."),
-    "numbers": click.option("--numbers", metavar="A,B", callback=_names, help="Columns to read as numbers."),
+    "categories": click.option("--categories", metavar="A,B", callback=names, help="Columns to read as categories."),
+    "dates": click.option("--dates", metavar="A,B", callback=names, help="Columns to read as dates."),
+    "numbers": click.option("--numbers", metavar="A,B", callback=names, help="Columns to read as numbers."),
 }
 SEED = click.option("--seed", type=int, help="[default: a fresh one, which is reported]")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print the result alone, as JSON.")

@@ -1,6 +1,6 @@
 """R-hat, effective sample size and Monte Carlo error, for each scalar in a set of chains."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import product
 
 import numpy as np
@@ -33,13 +33,13 @@ def elements(draws: Draws, labels: Labels) -> Draws:
     }
 
 
-def convergence(draws: Draws, labels: Labels, most: int | None = None) -> pd.DataFrame:
+def convergence(draws: Draws, labels: Labels, only: Container[str] | None = None) -> pd.DataFrame:
     """A row for each scalar: rank-normalised R-hat, bulk ESS, tail ESS (5% and 95%) and the MCSE of the mean.
 
     A figure that does not exist is NaN: R-hat for one chain, and all four for draws that are not finite or for
-    chains that never move, to which ArviZ would give a full ESS. With `most`, only the first so many scalars.
+    chains that never move, to which ArviZ would give a full ESS. `only` names the scalars that are wanted.
     """
-    scalars = dict(list(elements(draws, labels).items())[:most])
+    scalars = {name: x for name, x in elements(draws, labels).items() if only is None or name in only}
     return pd.DataFrame(map(_row, scalars.values()), index=list(scalars), columns=COLUMNS, dtype=float)
 
 

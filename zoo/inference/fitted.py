@@ -42,6 +42,7 @@ from zoo.tables import Data, Frames
 
 from .routes import Route, Settings
 
+FAR = 0.25  # beyond the training rows, as a share of their range
 STREAM_KEPT = 10_000  # rows of a streamed table, for its report
 
 
@@ -138,6 +139,21 @@ class Fitted:
     def streamed(self) -> bool:
         """Whether `data` holds only the first of the rows that were fitted."""
         return self.posterior.total_rows > len(self.data)
+
+    @cached_property
+    def _reach(self) -> tuple[Array, Array]:
+        """For each column of X, the values below and above which a row is far outside the training rows."""
+        low, high = self.data.X.min(axis=0), self.data.X.max(axis=0)
+        bounded = ~np.isin(self.data.kinds, ("group", "indicator")) & (
+            not self.streamed
+        )  # a stream's range is not kept
+        margin = np.where(bounded, FAR * (high - low) + 1e-12 * np.abs(high), np.inf)
+        return low - margin, high + margin
+
+    def extrapolated(self, X: Array) -> Array:
+        """Which of these encoded rows are far outside the training rows, in some term."""
+        low, high = self._reach
+        return ((low > X) | (high < X)).any(axis=1)
 
     @cached_property
     def labels(self) -> Labels:

@@ -17,14 +17,15 @@ from zoo.models import (
     as_inputs,
     as_method,
     count,
-    require,
 )
 from zoo.runtime.results import Result, seeded
 from zoo.storage import saving
 from zoo.tables import Data, Frames
 
-from .fitted import Fitted, mean_given
+from .answers.questions import LEVEL, Questions, require_level, require_limit
+from .fitted import mean_given
 from .loo import HeldOut, leave_one_out
+from .prediction import predictions
 from .routes import Settings
 from .samplers import SamplerLike
 from .summary import as_tree, describe, summarise
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
     from zoo.reporting import Page
-
-LEVEL = 0.9
 
 
 def fit(
@@ -85,7 +84,7 @@ def load(path: str | Path) -> "Fit":
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Fit(Fitted, Result):
+class Fit(Questions, Result):
     """A posterior, and all that follows from it: summaries, predictions, scores, a file and a report."""
 
     @cached_property
@@ -94,34 +93,45 @@ class Fit(Fitted, Result):
         return as_tree(self)
 
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
-        """A row for each parameter, in the data's units."""
+        """A row for each parameter, in the data's units. p_positive is the probability that it is above 0."""
         return summarise(self, level)
 
     # Prediction
 
     def predict(
-        self, X_new: Any, level: float = LEVEL, *, allow_unseen: bool = False, **extras: object
+        self,
+        X_new: object = None,
+        level: float = LEVEL,
+        *,
+        above: float | None = None,
+        horizon: int | None = None,
+        allow_unseen: bool = False,
+        **extras: object,
     ) -> pd.DataFrame:
         """A row for each input: mean, sd (with noise), f_sd (without), and the central interval, with noise.
 
         Outside the Gaussian family, mean_lower and mean_upper are the central interval of the mean.
-        A category that training did not see is an error or, with `allow_unseen`, leaves its row empty.
-        The rows' `weights`, `se` and `trials` come from their columns, if they have them, or from these keywords.
+        If any row is far outside the training inputs, a last column, extrapolated, is 1 there and 0 elsewhere.
+
+        Args:
+            X_new: The rows, as a data frame, a dictionary or an array.
+            level: Of the central interval.
+            above: Adds p_above, the probability that the target column exceeds this.
+            horizon: In place of the rows, this many dates after the last training row. They label the result.
+            allow_unseen: A category that training did not see leaves its row empty, and is no error.
+            extras: The rows' `weights`, `se` and `trials`, if they have no columns for them.
+
+        >>> fit.predict(horizon=12, above=500)
         """
-        require(isinstance(level, float) and 0 < level < 1, "level", level, "between 0 and 1")
-        new, tails = self.data.encode_rows(X_new, allow_unseen, False, **extras), [(1 - level) / 2, (1 + level) / 2]
-        quantiles = [*tails, 0.5] if self.data.transformed else tails
-        bounds = [] if self.model.family_name == "gaussian" else ["mean_lower", "mean_upper"]
-        columns = ["mean", "sd", "f_sd", "lower", "upper", *(["median"] if self.data.transformed else []), *bounds]
-        values = np.full((len(new.values), len(columns)), np.nan)
-        for rows, mixture in self.mixtures(new.values, new.extras):
-            found = mixture.summary(quantiles)
-            values[rows] = np.hstack([found, _of_mean(mixture, tails)]) if bounds else found
-        table = pd.DataFrame(values, index=self.data.row_labels(X_new), columns=columns)
-        if self.data.transformed:  # quantiles survive the way back to the target's own units; means do not
-            for name, column in {"median": table.pop("median"), "lower": table.lower, "upper": table.upper}.items():
-                table[f"{self.data.target_column}_{name}"] = self.data.decode_target(column.to_numpy())
-        return table
+        require_level(level)
+        require_limit(above)
+        if (X_new is None) == (horizon is None):
+            raise ValueError("give the rows to predict or a horizon, and only one of these")
+        if horizon is not None:
+            dates = self.future(horizon)
+            X_new = dates.set_index(dates.columns[0], drop=False)
+        new = self.data.encode_rows(X_new, allow_unseen, False, **extras)
+        return predictions(self, new, self.data.row_labels(X_new), level, above)
 
     def log_density(self, X_new: Any, y_new: Any, **extras: object) -> Array:
         """The log predictive density of each row, in the target column's own units. `extras` are as in `predict`."""
@@ -204,21 +214,6 @@ def prior_functions(model: Method | str, X: Any, size: int = 20, seed: int | Non
     X = as_inputs(X)
     posterior = as_method(model).condition(X, np.resize([1.0, -1.0], len(X)))
     return _from_prior(posterior, X, size, seeded(seed))
-
-
-def _of_mean(mixture: Mixture, quantiles: list[float]) -> Array:
-    """For each row, these quantiles of the mean of y."""
-
-    def found(block: Mixture, _: slice) -> Array:
-        if np.all(block.f_scale):
-            function = Mixture(block.loc, block.f_scale, df=block.df, weight=block.weight)
-            return np.array([*map(function.ppf, quantiles)])
-        if block.weight is None:  # sorting is several times as fast as `np.quantile`
-            return np.sort(block.loc.T).T[(np.multiply(quantiles, len(block.loc))).astype(int)]
-        weights = np.broadcast_to(block.weight, block.loc.shape)
-        return np.quantile(block.loc, quantiles, axis=0, weights=weights, method="inverted_cdf")
-
-    return np.hstack(mixture.in_blocks(found)).T
 
 
 def _log_density(mixture: Mixture, y: Array) -> Array:

@@ -10,13 +10,14 @@ from zoo.diagnostics.convergence import convergence, element_names
 from zoo.models import ENSEMBLE, FAMILIES, Array, Draws, Estimates, Labels, axes_in, chunks, count, in_chains
 
 from .fitted import Fitted
+from .legend import largest, legend
 
 if TYPE_CHECKING:
     import xarray as xr
 
 POINTWISE_CELLS = 10_000_000  # draws × rows, past which the pointwise groups are left out: use `fit.loo()`
 POINTWISE_DRAWS = 50  # at a time, since a method may work on every pair of them
-SHOWN = 30  # rows of the summary that are printed
+SIGNED = ("intercept", "w")  # the variables whose exact marginals reach across 0
 
 
 def as_tree(fit: Fitted, pointwise: bool = True) -> "xr.DataTree":
@@ -79,30 +80,39 @@ def _dataset(draws: Draws, labels: Labels) -> "xr.Dataset":
     return xr.Dataset(variables, coords)
 
 
-def summarise(fit: Fitted, level: float, judged: int | None = None) -> pd.DataFrame:
+def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     """From the closed form where the fit is exact, and from the draws, with their convergence, where it is not."""
+    return _with_convergence(fit, _posterior(fit, level))
+
+
+def _posterior(fit: Fitted, level: float) -> pd.DataFrame:
     draws, tails = fit.reported, [(1 - level) / 2, (1 + level) / 2]
-    columns = ["mean", "sd", "lower", "upper"]
+    columns = ["mean", "sd", "lower", "upper", "p_positive"]
     if not draws:
         return _estimates(fit.estimate, fit.labels).reindex(columns=columns)
     exact = fit.marginals()
     parts = []
     for name, values in draws.items():
         x = values.reshape(values.shape[0] * values.shape[1], -1)
+        positive = (x > 0).mean(axis=0)
         if name in exact and fit.sampler == "exact":
+            positive = 1 - exact[name].cdf(np.zeros(x.shape[1])) if name in SIGNED else positive
             found: list[Array | float] = [exact[name].mean(), exact[name].std(), *map(exact[name].ppf, tails)]
         else:
             found = [x.mean(axis=0), x.std(axis=0, ddof=1), *np.quantile(x, tails, axis=0)]
         # What the data and the prior leave undetermined is missing, though the draws hold a 0 in its place.
         known = ~np.isnan(np.ravel(exact[name].mean())) if name in exact else np.array([True])
-        figures = np.where(known[:, None], np.column_stack(found), np.nan)
+        figures = np.where(known[:, None], np.column_stack([*found, positive]), np.nan)
         parts.append(pd.DataFrame(figures, element_names(name, values.shape[2:], fit.labels), columns))
-    table = pd.concat(parts)
-    return (
-        table
-        if fit.sample.independent or fit.sampler == ENSEMBLE
-        else table.join(convergence(draws, fit.labels, judged))
-    )
+    return pd.concat(parts)
+
+
+def _with_convergence(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """For the rows of this table alone, since it is the slow part. p_positive stays the last column."""
+    if not fit.reported or fit.sample.independent or fit.sampler == ENSEMBLE:
+        return table
+    figures = convergence(fit.reported, fit.labels, set(table.index))
+    return table.drop(columns="p_positive").join(figures).assign(p_positive=table["p_positive"].to_numpy())
 
 
 def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
@@ -117,7 +127,10 @@ def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
 
 def describe(fit: Fitted, level: float) -> str:
     """What printing a fit shows."""
-    data, table = fit.data, summarise(fit, level, SHOWN)
+    data, whole = fit.data, _posterior(fit, level)
+    table = _with_convergence(fit, largest(fit, whole))
+    table["p_positive"] = table["p_positive"].where(table.index.str.match(r"intercept$|w\[|corr_"))  # the signed
+    table = table.drop(columns="p_positive") if table["p_positive"].isna().all() else table
     encoding, family = data.encoding, FAMILIES[fit.model.family_name]
     terms = data.features[: encoding.fixed]
     inputs = [*terms] if len(terms) <= 6 else [f"{len(terms):,} inputs"]
@@ -126,14 +139,17 @@ def describe(fit: Fitted, level: float) -> str:
     extras = f", with {' and '.join(data.extras)}" if data.extras else ""
     size = count(fit.sample.flat)
     formats = {name: "{:.0f}".format if name.startswith("ess") else "{:.5g}".format for name in table}
+    formats["p_positive"] = "{:.3f}".format
+    hidden = f"… and {len(whole) - len(table):,} more in summary(). Of the weights, these are the largest, in order."
     lines = [
         f"{fit.given!r:.200} for {data.target} on {', '.join(inputs) or '1'}, {fit.posterior.total_rows:,} rows",
         f"Family: {family.name}, {family.link} link{extras}",
         f"Sampler: {fit.sampler}, {fit.form} form, {size:,} draws, seed {fit.seed}",
         *data.notes,
         "",
-        *([table.head(SHOWN).to_string(formatters=formats, na_rep="")] if len(table) else []),
-        *([f"… and {len(table) - SHOWN:,} more in summary()"] if len(table) > SHOWN else []),
+        *([table.to_string(formatters=formats, na_rep="")] if len(table) else []),
+        *([hidden] if len(table) < len(whole) else []),
+        *legend(fit, table.index),
         "",
         *([f"Log evidence: {fit.evidence.value:.2f} ({fit.evidence.kind})"] if fit.evidence else []),
         *(textwrap.fill(line, 100) for line in f"Diagnosis: {fit.diagnosis}".splitlines()),

@@ -50,6 +50,7 @@ class Data:
     notes: tuple[str, ...]  # rows dropped, columns left out
     source: str | None  # the file read
     options: dict[str, Any]  # the keywords that `read` was given
+    table: pd.DataFrame | None = None  # the data frame given, for the columns that the model does not use
 
     def __init__(
         self,
@@ -63,6 +64,12 @@ class Data:
         trials: object = None,
     ) -> None:
         self._hold(learn_objects(X, y, formula, categories, {"weights": weights, "se": se, "trials": trials}))
+        if isinstance(X, pd.DataFrame):
+            self.table = X.copy(deep=False)  # pandas copies the values only if the caller changes them
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the `table`, which no worker process needs."""
+        return {name: value for name, value in vars(self).items() if name != "table"}
 
     @classmethod
     def of(cls, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> Self:

@@ -128,6 +128,14 @@ def multiplied(expression: Expression) -> list[Expression]:
     return [expression]
 
 
+def jumps(expression: Expression, name: str) -> bool:
+    """Whether it moves in steps with this column, through a comparison or by rounding down."""
+    if not isinstance(expression, tuple):
+        return False
+    steps = expression[0] in ("<", "<=", ">", ">=", "==", "!=", "floor", "//")
+    return name in variables(expression) if steps else any(jumps(part, name) for part in expression[1:])
+
+
 def evaluate(expression: Expression, columns: Mapping[str, Array]) -> Any:
     if not isinstance(expression, tuple):
         return columns[expression] if isinstance(expression, str) else expression

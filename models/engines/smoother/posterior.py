@@ -24,6 +24,7 @@ from .tuning import cross_validated
 
 EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
 AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone
+MOST_ERRORS = 20_000_000  # draws × training rows, in a joint draw
 
 
 class ParzenPosterior(Posterior[NadarayaWatson]):
@@ -147,7 +148,16 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
         return Parzen.of(self._seen_from(X_new), *self._nodes(draws))
 
     def functions(self, X_new: Array, draws: Draws, rng: np.random.Generator) -> Array:
-        return self._seen_from(X_new).moments(self._nodes(draws)[0])[0]
+        """Each weighted mean with its standard error. Queries that share training rows share those rows' errors."""
+        y = Parzen.of(self._seen_from(X_new), *self._nodes(draws))
+        size, deviation = len(y.loc), np.empty(y.loc.shape)
+        errors = rng.standard_normal((min(len(self.y), max(MOST_ERRORS // size, 1000)), size))
+        for block in y.neighbours.blocks(y.h.max(), len(y.h)):
+            kappa, own = block.weights(y.h), block.rows % len(errors)  # among very many rows, errors are reused
+            for k in range(len(y.h)):
+                at = np.flatnonzero(y.pairs[0] == k)
+                deviation[np.ix_(at, block.queries)] = (kappa[:, k] @ errors[np.ix_(own, at)]).T
+        return y.loc + y.scale * deviation
 
     def likelihood(self, rows: Array, draws: Draws) -> Mixture:
         return Parzen.of(Neighbours.leaving_out(self.Z, self.y, rows, folds(self.X, self.y)), *self._nodes(draws))

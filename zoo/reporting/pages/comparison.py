@@ -68,7 +68,9 @@ def sweeps(result: "Comparison") -> Iterator[tuple[str, pd.DataFrame]]:
         leaves = dict(_leaves(result.models[name], ()))
         for path, value in leaves.items():
             if type(value) in (int, float):
-                families[path, *(leaf for leaf in leaves.items() if leaf[0] != path)][value] = name
+                families[path, result.formulas[name], *(leaf for leaf in leaves.items() if leaf[0] != path)][value] = (
+                    name
+                )
     for (path, *_), members in families.items():
         if len(members) >= 4:
             values = sorted(members)
@@ -152,6 +154,7 @@ def page(result: "Comparison") -> Page:
             "Models": len(result.models),
             "Training rows": len(result.data),
             "Held out by": result.scheme,
+            **({"Scored": result.scored} if result.scored else {}),
             "Rows scored": len(result.pointwise),
             "Seed": str(result.seed),
         },

@@ -19,6 +19,7 @@ from zoo.studies.terminal import Columns, nats, page_of_text
 from zoo.tables import Data
 
 from .scoring import Trial
+from .splits import Scheme
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -27,6 +28,13 @@ LEVEL = 0.9  # of the intervals whose coverage is counted
 LEAST_GAP = 4  # nats: below this the standard error of a difference is not to be relied on
 FEW_ROWS = 100  # and below this it runs low
 FAR = 10  # nats
+TASKS = {
+    "interpolation": "This scored interpolation between known dates, which says little of forecasts: for those, give "
+    "a horizon (--horizon).",
+    "forecasts": "This scored forecasts: each row came after all those that were fitted.",
+    "interpolation and forecasts": "This scored both interpolation and forecasts: only some test rows are later than "
+    "the training rows.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,12 +42,23 @@ class Comparison(Result):
     models: dict[str, Method]
     data: Data
     trials: dict[str, Trial]
-    scheme: str  # how rows were held out, in words
+    held_out: Scheme
     seed: int
     data_notes: tuple[str, ...]  # rows dropped, columns left out
     options: dict[str, Any]  # the keywords that repeat the run
     left_out: dict[str, str]  # with no models given, why each method that did not run was left out
     footing: tuple[str, ...]  # what it took to make the scores comparable
+    formulas: dict[str, str]  # that of each model, where several are compared; else empty text
+
+    @property
+    def scheme(self) -> str:
+        """How rows were held out, in words."""
+        return self.held_out.words
+
+    @property
+    def scored(self) -> str | None:
+        """On dated data: "interpolation", "forecasts" or, for a test set, perhaps "interpolation and forecasts"."""
+        return self.held_out.task
 
     @cached_property
     def pointwise(self) -> pd.DataFrame:
@@ -61,10 +80,24 @@ class Comparison(Result):
         """The held-out rows, with their copies."""
         return max(float(self.copies.sum()), len(self.copies))
 
+    @cached_property
+    def _clusters(self) -> Array | None:
+        """For each held-out row, its group or origin."""
+        return None if self.held_out.clusters is None else self.held_out.clusters[self.pointwise.index]
+
+    @property
+    def _independent(self) -> float:
+        """How many independent observations there are."""
+        return self.observations if self._clusters is None else len(np.unique(self._clusters))
+
     def _error(self, totals: pd.DataFrame) -> pd.Series:
         """The standard error of the sum of each column."""
         apart = totals.div(self.copies, axis=0) - totals.sum() / self.copies.sum()
-        return (self.observations / (self.observations - 1) * apart.pow(2).mul(self.copies, axis=0).sum()) ** 0.5
+        if self._clusters is None:
+            squares = apart.pow(2).mul(self.copies, axis=0)
+        else:
+            squares = apart.mul(self.copies, axis=0).groupby(self._clusters).sum().pow(2)
+        return (self._independent / (self._independent - 1) * squares.sum()) ** 0.5
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -85,7 +118,7 @@ class Comparison(Result):
     @cached_property
     def margins(self) -> pd.Series:
         """Half the width of the 95% interval of each difference from the best."""
-        return (special.stdtrit(self.observations - 1, 0.975) * self.table.dse)[self.pointwise.columns]
+        return (special.stdtrit(self._independent - 1, 0.975) * self.table.dse)[self.pointwise.columns]
 
     @cached_property
     def contenders(self) -> list[str]:
@@ -123,6 +156,8 @@ class Comparison(Result):
                     said.append(f"It is clearly better than {listed(worse, 2)}.")
             if rows < FEW_ROWS:
                 said.append(f"With only {rows:.0f} rows, even these standard errors are rough.")
+        if self.scored:
+            said.append(TASKS[self.scored])
         coverage = table.coverage.iloc[0]
         if abs(coverage - LEVEL) > max(3 * math.sqrt(LEVEL * (1 - LEVEL) / rows), 0.03):
             said.append(
@@ -150,6 +185,7 @@ class Comparison(Result):
             "rows": len(self.data),
             "data_notes": self.data_notes,
             "held_out": self.scheme,
+            "scored": self.scored,
             "rows_scored": len(self.pointwise),
             "seed": self.seed,
             "winner": self.winner,
@@ -157,8 +193,12 @@ class Comparison(Result):
             "left_out": self.left_out,
             "scoring_notes": self.footing,
             "conclusion": " ".join(self.conclusion),
-            "table": [{"model": name, "spec": repr(self.models[str(name)])} | row for name, row in rows.items()],
+            "table": [self._described(str(name)) | row for name, row in rows.items()],
         }
+
+    def _described(self, name: str) -> dict[str, str]:
+        formula = {"formula": self.formulas[name]} if self.formulas[name] else {}
+        return {"model": name, "spec": repr(self.models[name]), **formula}
 
     def page(self) -> "Page":
         from zoo.reporting.pages.comparison import page

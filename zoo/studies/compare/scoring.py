@@ -13,9 +13,12 @@ from zoo.diagnostics.diagnosis import worst
 from zoo.diagnostics.scores import pit_uniforms, scores
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.loo import held_out_mixtures
-from zoo.models import FAMILIES, Array, Evidence, Method, Note, Verdict
+from zoo.models import FAMILIES, Evidence, Method, Note, Verdict
 from zoo.studies.terminal import reason
 from zoo.tables import Data
+from zoo.tables.names import counted
+
+from .splits import Fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +53,15 @@ def _guarded[**P](work: Callable[P, Trial]) -> Callable[P, Trial]:
 
 
 @_guarded
-def try_model(model: Method, data: Data, seed: int, held: Data | Array | None) -> Trial:
+def try_model(model: Method, data: Data, seed: int, held: Data | Fold | None) -> Trial:
     """Score on a test set, on the rows of one fold, or, with nothing `held`, on each row left out in turn."""
     if held is None:
         return _leave_one_out(fit(model, data, seed=seed))
     if isinstance(held, Data):
         fitted, test, positions = fit(model, data, seed=seed), held, np.arange(len(held))
     else:
-        fitted = fit(model, data.take(np.delete(np.arange(len(data)), held)), seed=seed)
-        test, positions = data.take(held), held
+        training = np.delete(np.arange(len(data)), held.scored) if held.fitted is None else held.fitted
+        fitted, test, positions = fit(model, data.take(training), seed=seed), data.take(held.scored), held.scored
     uniform = pit_uniforms(seed, len(held if isinstance(held, Data) else data))[positions]
     parts = (scores(mixture, test, rows, uniform[rows]) for rows, mixture in fitted.mixtures(test.X, test.extras))
     rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
@@ -98,7 +101,7 @@ def joined(folds: Sequence[Trial]) -> Trial:
     parts = [fold.rows for fold in folds if fold.rows is not None and len(fold.rows)]
     evidence = next((fold.evidence for fold in folds if fold.evidence), None)
     doubts = max(folds, key=lambda fold: (fold.verdict == "fail", len(fold.notes))).notes
-    return Trial(pd.concat(parts).sort_index(), f"{len(parts)} folds", evidence, doubts, seconds, folds[0].family)
+    return Trial(pd.concat(parts).sort_index(), counted(len(parts), "fold"), evidence, doubts, seconds, folds[0].family)
 
 
 def comparable(trials: Mapping[str, Trial]) -> tuple[dict[str, Trial], list[str]]:
@@ -108,13 +111,13 @@ def comparable(trials: Mapping[str, Trial]) -> tuple[dict[str, Trial], list[str]
     """
     scored = {name: trial.rows for name, trial in trials.items() if trial.rows is not None}
     families = [FAMILIES[trials[name].family] for name in scored]
-    discrete, counted = any(each.discrete for each in families), any(each.weights_count for each in families)
+    discrete, copied = any(each.discrete for each in families), any(each.weights_count for each in families)
     notes = []
     if rounded := [name for name, rows in scored.items() if discrete and "whole_elpd" in rows]:
         notes.append("Beside whole numbers, a continuous model is scored by its mass on the unit interval around each.")
-    if counted and any((rows.weight != 1).any() for rows in scored.values()):
+    if copied and any((rows.weight != 1).any() for rows in scored.values()):
         notes.append("In every model's scores, each row counts as many times as its weight.")
     for name, rows in scored.items():
         rows = rows.assign(elpd=rows.whole_elpd, pit=rows.whole_pit) if name in rounded else rows
-        scored[name] = rows.assign(copies=rows.weight if counted else 1.0)
+        scored[name] = rows.assign(copies=rows.weight if copied else 1.0)
     return {name: dataclasses.replace(trial, rows=scored.get(name)) for name, trial in trials.items()}, notes
