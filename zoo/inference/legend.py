@@ -27,7 +27,7 @@ MEANINGS = {
     "relevance": "how strongly the net uses each input",
     ".*lengthscale": "the distance over which the function changes much",
     ".*amplitude": "the size of that part of the function",
-    "roughness": "near 0 the function is smooth, and near 1 jagged",
+    "roughness": "0 for a smooth function, and the greater the more jagged",
     ".*period": "the distance at which that part repeats",
     "f": "the function at each training row",
 }
@@ -49,7 +49,8 @@ def largest(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     X = fit.data.X[spaced(len(fit.data), 10_000)]
     spread = dict(zip((f"w[{name}]" for name in fit.data.features), X.std(axis=0), strict=True))
     unit = np.array([spread.get(name, np.nan) for name in weights.index])
-    size = weights["mean"].abs() * (1 / weights["sd"] if np.isnan(unit).any() else unit)
+    sure = (weights["mean"].abs() - weights["sd"].fillna(0)).clip(0)  # an aliased term's weight is mostly doubt
+    size = sure * (1 / weights["sd"] if np.isnan(unit).any() else unit)
     return pd.concat([others, weights.iloc[np.argsort(-size.to_numpy(), kind="stable")[: SHOWN - len(others)]]])
 
 

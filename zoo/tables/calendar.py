@@ -69,15 +69,15 @@ def _dates(past: pd.DatetimeIndex, horizon: int) -> pd.DatetimeIndex | None:
     if not (seconds := _step((past[1:] - past[:-1]).total_seconds().to_numpy())):
         return None
     step, span = pd.Timedelta(seconds=seconds), past[-1] - past[0]
-    # Days of the week and times of day that the data never have, such as weekends and nights, are passed over.
-    cycle = WEEK if span >= WEEK and step <= DAY else DAY
-    if span < cycle or step >= cycle or cycle % step:
+    if step > DAY or DAY % step or span < 3 * DAY:
         return pd.date_range(past[-1] + step, periods=horizon, freq=step)
-    slots = pd.date_range(past[-1] + step, past[-1] + cycle, freq=step)
-    usual = (slots - slots.normalize()).isin(past - past.normalize())
-    slots = slots[usual & slots.dayofweek.isin(past.dayofweek)] if cycle == WEEK else slots[usual]
-    laps, places = np.divmod(np.arange(horizon), len(slots))
-    return slots[places] + pd.TimedeltaIndex(laps * cycle.as_unit("s").to_timedelta64())
+    # Times of day and days of the week that the data keep missing, such as nights and weekends, are passed over.
+    slots = pd.date_range(past[-1] + step, past[-1] + WEEK, freq=step)
+    slots = slots[(slots - slots.normalize()).isin(past - past.normalize())]
+    if span >= 3 * WEEK or (span >= WEEK and past.dayofweek.max() < 5):
+        slots = slots[slots.dayofweek.isin(past.dayofweek)]
+    weeks, places = np.divmod(np.arange(horizon), len(slots))
+    return slots[places] + pd.to_timedelta(weeks, unit="W")
 
 
 def _by_months(past: pd.DatetimeIndex, horizon: int) -> pd.DatetimeIndex | None:

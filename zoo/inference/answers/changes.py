@@ -10,10 +10,10 @@ from zoo.inference.fitted import Fitted, mean_given
 from zoo.models import FAMILIES, Array, Draws
 from zoo.tables import Encoded
 
-from .joint import JOINT_ROWS, functions, predictives
+from .joint import JOINT_ROWS, Joint, predictives
 
 PARAMETRIC_ROWS = 4_000  # in one joint draw, of which all the draws are held at once
-MEAN_ROWS = 20_000  # at a time
+MEAN_ROWS = 8_000  # at a time
 
 
 class Pair(NamedTuple):
@@ -50,13 +50,14 @@ def joint_pairs(fit: Fitted) -> int:
 def drawn(fit: Fitted, pairs: Iterable[Pair], size: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """For each pair, `size` joint draws of the mean of y before and after, as draws × rows."""
     for batch, X in _batches(pairs, 2 * joint_pairs(fit)):
-        yield from _apart(fit, batch, np.vstack([f for _, f in functions(fit, X, size, rng)]))
+        yield from _apart(fit, batch, np.vstack([f for _, f in Joint.over(fit, X).functions(size, rng)]))
 
 
 def expected(fit: Fitted, pairs: Iterable[Pair], draws: Draws | None) -> Iterator[tuple[Array, Array]]:
-    """For each pair, the mean of y before and after, averaged over these draws. It needs no joint draw."""
+    """Like `drawn`, but the function's mean given each of these draws, which needs no joint draw."""
     for batch, X in _batches(pairs, MEAN_ROWS):
-        yield from _apart(fit, batch, np.concatenate([y.mean() for _, y in predictives(fit, X, draws)]))
+        means = [np.where(np.isinf(y.f_scale), np.nan, y.loc) for _, y in predictives(fit, X, draws)]
+        yield from _apart(fit, batch, np.hstack(means))
 
 
 def _batches(pairs: Iterable[Pair], most: int) -> Iterator[tuple[list[Pair], Array]]:

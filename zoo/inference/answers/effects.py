@@ -58,8 +58,8 @@ def effect(
     pairs = (_pair(table, column, change, rows) for _, change, rows in sampled)
     few = thin(fit.sample.flat, 100 if fit.model.parametric else 8)
     for (k, change, rows), (before, after) in zip(sampled, expected(fit, pairs, few), strict=True):
-        part = _averages(fit, table, change, rows[:narrow], before[:narrow], after[:narrow])
-        found[k] += (_averages(fit, table, change, rows, before, after) - part)[:, None]
+        part = _averages(fit, table, change, rows[:narrow], before[:, :narrow], after[:, :narrow])
+        found[k] += (_averages(fit, table, change, rows, before, after) - part).mean(axis=1, keepdims=True)
 
     index = pd.Index([change.label for change in changes], name="effect")
     if by is not None:

@@ -4,56 +4,93 @@
 
 For a straight line that is |w|·sd(x). It is the root of the variance in Sobol's total index, so it counts curves and
 interactions too, and a rare level counts for as little as it is rare.
+
+Each change counts only for what stands out from its own posterior variance. Otherwise the list would be led by columns
+that the data cannot tell apart, such as two that both say "no garage", whose weights are as large as the prior allows.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from zoo.inference.fitted import Fitted
-from zoo.models import Array, Draws, centre_and_scale, count, spaced, thin
+from zoo.models import Array, centre_and_scale, spaced, thin
 
 from .changes import Pair, Rows, drawn, expected, joint_pairs
 from .joint import predictives
 
 MOST_MEASURED, SHORTLIST = 300, 100  # inputs: measuring them all costs their square
+POOL = 20_000  # pairs of rows, from which each column's sample is taken
 DRAWS = 1_000
+
+type Means = Callable[[Iterable[Pair]], Iterator[tuple[Array, Array]]]
+
+
+class Swap(NamedTuple):
+    """Rows, the values that they take in one column, and weights under which a sum is an average over all pairs."""
+
+    rows: Array
+    values: Array
+    weights: Array
 
 
 class Swaps:
-    """A sample of the rows, and for each a partner whose values it takes, one column at a time."""
+    """A sample of swaps for each column."""
 
     def __init__(self, fit: Fitted, names: Sequence[str], seed: int) -> None:
         self.fit, self.table, self.rng = fit, Rows(fit), np.random.default_rng(seed)
         self.names = list(names) if len(names) <= MOST_MEASURED else _shortlist(fit, names)
-        size = int(np.clip(20_000 // len(self.names), 500, 1_000)) if fit.model.parametric else 200
-        # Evenly along the shuffled rows, so that each comes up as nearly as can be in proportion to its copies.
-        order = self.rng.permutation(len(self.table.copies))
-        ends = np.cumsum(self.table.copies[order])
-        self.rows = self.rng.permutation(order[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])])
-        self.partners = np.roll(self.rows, 1)
+        self.rows = self._in_proportion(self.table.copies, POOL)
+        self.partners = self.rng.permutation(self.rows)
 
-    def pairs(self, size: int | None = None) -> Iterator[Pair]:
-        rows, partners = self.rows[:size], self.partners[:size]
-        before = self.table.encoded(rows, {})
-        for name in self.names:
-            yield Pair(before, self.table.encoded(rows, {name: self.table.values[name][partners]}))
+    def _in_proportion(self, shares: Array, size: int) -> Array:
+        """Positions, each as nearly as can be in proportion to its share."""
+        order = self.rng.permutation(len(shares))
+        ends = np.cumsum(shares[order])
+        return order[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])]
 
-    def squares(self, draws: Draws | None) -> Array:
-        """Half the square of each row's change in the posterior mean, as inputs × rows."""
-        dear = not self.fit.model.parametric  # each draw costs a factorisation, and they differ little
-        few = thin(draws, max(count(draws) // 8, 8)) if draws and dear else draws
-        return np.array([np.square(after - before) / 2 for before, after in expected(self.fit, self.pairs(), few)])
+    def _swap(self, name: str, size: int) -> Swap:
+        """Swaps that may be large come up more often and weigh less, or luck with one odd row would decide the rank."""
+        x = self.table.values[name]
+        own, other = x[self.rows], x[self.partners]
+        if self.table.columns[name].levels:
+            counts = np.bincount(own.astype(int))
+            boldness = 1 / counts[own.astype(int)] + 1 / counts[other.astype(int)]
+        else:
+            boldness = np.square(own - other)
+        if not (differ := own != other).any():
+            return Swap(self.rows[:1], own[:1], np.zeros(1))
+        share = differ * (1 + boldness / boldness[differ].mean())
+        chosen = self._in_proportion(share, size)
+        return Swap(self.rows[chosen], other[chosen], share.mean() / share[chosen] / size)
+
+    def changes(self, size: int, means: Means) -> Iterator[tuple[Array, Array]]:
+        """For each column, the change in each of `size` rows (draws × rows), and half of each row's weight."""
+        swaps, encoded = {name: self._swap(name, size) for name in self.names}, self.table.encoded
+        pairs = (Pair(encoded(x.rows, {}), encoded(x.rows, {name: x.values})) for name, x in swaps.items())
+        for swap, (before, after) in zip(swaps.values(), means(pairs), strict=True):
+            yield after - before, swap.weights / 2
+
+    def sizes(self, most_draws: int) -> pd.DataFrame:
+        """For each column: its importance; that of the posterior mean as it is; and the error of sampling the rows."""
+        fit, found = self.fit, []
+        size = int(np.clip(20_000 // len(self.names), 250, 1_000)) if fit.model.parametric else 200
+        # Each of a process's draws costs a factorisation, and they differ little.
+        draws = thin(fit.sample.flat, most_draws if fit.model.parametric else max(most_draws // 32, 8)) or None
+        for change, weights in self.changes(size, lambda pairs: expected(fit, pairs, draws)):
+            square, doubt = np.square(change.mean(axis=0)), change.var(axis=0)
+            plain = np.sqrt(square @ weights)
+            error = np.std(square * weights) * np.sqrt(len(weights)) / (2 * plain or 1)
+            found.append((np.sqrt(np.fmax(square - doubt, 0) @ weights), plain, error))
+        return pd.DataFrame(found, self.names, ["importance", "plain", "error"])
 
 
-def ranking(fit: Fitted, names: Sequence[str], draws: Draws | None) -> pd.Series:
-    """The importance of these columns, the greatest first, without the intervals that take most of the time."""
-    swaps = Swaps(fit, names, fit.seed)
-    return pd.Series(np.sqrt(swaps.squares(draws).mean(axis=1)), swaps.names).sort_values(
-        ascending=False, kind="stable"
-    )
+def ranking(fit: Fitted, names: Sequence[str]) -> pd.Series:
+    """The importance of these columns, the greatest first: from fewer draws, and without the intervals."""
+    return Swaps(fit, names, fit.seed).sizes(DRAWS // 10)["importance"].sort_values(ascending=False, kind="stable")
 
 
 def importance(fit: Fitted, level: float, seed: int) -> pd.DataFrame:
@@ -61,22 +98,15 @@ def importance(fit: Fitted, level: float, seed: int) -> pd.DataFrame:
     if not (names := fit.data.encoding.names):
         raise ValueError("this fit has no inputs")
     swaps = Swaps(fit, names, seed)
-    squares = swaps.squares(fit.components)
-    size = np.sqrt(squares.mean(axis=1))
-    # By the triangle inequality, a draw's importance is within its own distance from the mean of the mean's.
-    rows = max(joint_pairs(fit) // len(swaps.names), joint_pairs(fit) // 10)
-    doubt = [*_distances(drawn(fit, swaps.pairs(rows), DRAWS, swaps.rng), level)]
-    sampling = squares.std(axis=1) / np.sqrt(squares.shape[1]) / np.where(size > 0, 2 * size, 1)
-    margin = np.hypot(doubt, special.ndtri((1 + level) / 2) * sampling)
-    table = pd.DataFrame({"importance": size, "lower": (size - margin).clip(0), "upper": size + margin}, swaps.names)
+    table, size = swaps.sizes(DRAWS // 2), max(joint_pairs(fit) // len(swaps.names), joint_pairs(fit) // 10)
+    # By the triangle inequality, a draw's importance differs from the mean's by no more than its distance from it.
+    distances = [
+        np.quantile(np.sqrt(np.square(change - change.mean(axis=0)) @ weights), level)
+        for change, weights in swaps.changes(size, lambda pairs: drawn(fit, pairs, DRAWS, swaps.rng))
+    ]
+    plain, margin = table.pop("plain"), np.hypot(distances, special.ndtri((1 + level) / 2) * table.pop("error"))
+    table = table.assign(lower=(plain - margin).clip(0, table["importance"]), upper=plain + margin)
     return table.reindex(pd.Index(names, name="input")).sort_values("importance", ascending=False, kind="stable")
-
-
-def _distances(pairs: Iterable[tuple[Array, Array]], level: float) -> Iterator[float]:
-    """For each column, how far from their mean this share of the draws' changes lie."""
-    for before, after in pairs:
-        change = after - before
-        yield float(np.quantile(np.sqrt(np.square(change - change.mean(axis=0)).mean(axis=1) / 2), level))
 
 
 def _shortlist(fit: Fitted, names: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from zoo.tables.calendar import future
 
 from .effects import effect
 from .importance import importance
-from .joint import outcomes
+from .joint import Joint
 
 LEVEL = 0.9
 MOST_CELLS = 250_000_000  # of a simulation: 2 GB
@@ -100,7 +100,7 @@ class Questions(Fitted):
         found, rows = np.full((size, len(new.values)), np.nan), whole_rows(new.values, new.extras)
         order, done = rng.permutation(size), 0  # the blocks come in the order of the chains
         if len(rows):
-            for block in outcomes(self, new.values[rows], at_rows(new.extras, rows), size, rng):
+            for block in Joint.over(self, new.values[rows]).outcomes(at_rows(new.extras, rows), size, rng):
                 found[np.ix_(order[done : done + len(block)], rows)] = block
                 done += len(block)
         return found
@@ -133,7 +133,7 @@ class Questions(Fitted):
             raise ValueError(f"{lacking:,} of the {rows:,} rows cannot be predicted, so they have no total; drop those")
         size, sums = int(np.clip(TOTAL_CELLS // rows, *TOTAL_DRAWS)), np.empty(0)
         with task("Simulating") as progress:
-            for block in outcomes(self, new.values, new.extras, size, rng):
+            for block in Joint.over(self, new.values).outcomes(new.extras, size, rng):
                 sums = np.append(sums, block.sum(axis=1))
                 progress(len(sums) / size)
         lower, upper, median = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2, 0.5])
