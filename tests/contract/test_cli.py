@@ -215,3 +215,28 @@ def test_bad_input_gives_status_2_and_a_line_with_the_cause(run, tmp_path, conte
     status, out, message = run(f"fit in.csv {options}")
     assert (status, out, len(message.splitlines())) == (2, "", 1)
     assert cause in message
+
+
+def test_questions_to_a_saved_fit(run, in_process):
+    rng, months = np.random.default_rng(0), pd.date_range("2020-01-01", periods=24, freq="MS")
+    table = pd.DataFrame(
+        {"month": months, "mean": np.resize(["=a", "b"], 24), "y": np.arange(24) + rng.normal(size=24)}
+    )
+    table.to_csv("sales.csv", index=False)
+
+    def answer(line):
+        return pd.read_csv(io.StringIO(run(line)[1]))
+
+    run("fit sales.csv --formula y~month --model ols --save fit.nc")
+    fit, ahead = zoo.load("fit.nc"), answer("predict fit.nc --horizon 7 --above 25")
+    assert (ahead.month.iloc[-1], ahead.extrapolated.tolist()) == ("2022-07-01", [0] * 5 + [1] * 2)
+    np.testing.assert_allclose(ahead.p_above, fit.predict(horizon=7, above=25).p_above)
+    np.testing.assert_allclose(answer("total fit.nc --horizon 3").iloc[:, 1:], fit.total(fit.future(3)))
+    np.testing.assert_allclose(answer("simulate fit.nc sales.csv --size 4 --no-keep").T, fit.simulate(table, 4))
+    assert "only one of these" in run("predict fit.nc sales.csv --horizon 3")[2]
+    run("fit sales.csv --target y --model ols --save fit.nc")
+    assert answer("effect fit.nc month --by mean").input_mean.tolist() == ["'=a", "b"]
+    assert answer("importance fit.nc").input.tolist() == ["month", "mean"]
+    assert "also needs 'mean'" in run("predict fit.nc --horizon 3")[2]
+    compared = json.loads(run("compare sales.csv --formula y~mean --formula y~month --horizon 2 --json")[1])
+    assert (compared["winner"], compared["scored"]) == ("y~month", "forecasts")

@@ -69,7 +69,7 @@ def total(saved: str, level: float, above: float | None, seed: int | None, as_js
 def effect(saved: str, as_json: bool, **options: Any) -> None:
     """Find how the target changes with a column, on average: a slope, or contrasts between its levels."""
     table = zoo.load(saved).effect(**options)
-    _write(_beside(table.index.to_frame(index=False, allow_duplicates=True), table.reset_index(drop=True)), as_json)
+    _write(_beside(table.index.to_frame(index=False), table.reset_index(drop=True)), as_json)
 
 
 @click.command()

@@ -74,8 +74,8 @@ def _dates(past: pd.DatetimeIndex, horizon: int) -> pd.DatetimeIndex | None:
     # Times of day and days of the week that the data keep missing, such as nights and weekends, are passed over.
     slots = pd.date_range(past[-1] + step, past[-1] + WEEK, freq=step)
     slots = slots[(slots - slots.normalize()).isin(past - past.normalize())]
-    if span >= 3 * WEEK or (span >= WEEK and past.dayofweek.max() < 5):
-        slots = slots[slots.dayofweek.isin(past.dayofweek)]
+    if span >= 3 * WEEK or (span >= WEEK and past.day_of_week.max() < 5):
+        slots = slots[slots.day_of_week.isin(past.day_of_week)]
     weeks, places = np.divmod(np.arange(horizon), len(slots))
     return slots[places] + pd.to_timedelta(weeks, unit="W")
 
@@ -86,11 +86,12 @@ def _by_months(past: pd.DatetimeIndex, horizon: int) -> pd.DatetimeIndex | None:
     gaps = np.diff(months).astype(int)
     if not gaps.all() or not (step := _step(gaps)):
         return None
-    every = np.append(months, months[-1] + int(step) * np.arange(1, horizon + 1))
-    first, last = every.astype("datetime64[D]"), (every + 1).astype("datetime64[D]") - 1
+    month, day = np.timedelta64(1, "M"), np.timedelta64(1, "D")
+    every = np.append(months, months[-1] + month * int(step) * np.arange(1, horizon + 1))
+    first, last = every.astype("datetime64[D]"), (every + month).astype("datetime64[D]") - day
     places = [
         last,
-        np.minimum(first + int(np.bincount(past.day).argmax()) - 1, last),
+        np.minimum(first + day * (int(np.bincount(past.day).argmax()) - 1), last),
         np.busday_offset(last, 0, roll="backward"),
         np.busday_offset(first, 0, roll="forward"),
     ]

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
+from zoo.inference.answers.importance import ranking
 from zoo.inference.fitting import Fit
-from zoo.models import Additive, Array, Mixture, centre_and_scale, spaced, thin
+from zoo.models import Additive, Array, Mixture, spaced, thin
 from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, INK, SKY, few_ticks, legend, shortened, styled, subplots
 from zoo.reporting.words import rounded
@@ -23,8 +25,7 @@ from .view import View, as_view
 ZOOMS = (8, 64, 512)  # a close-up shows this fraction of the range, at its end
 MOST_TURNS = 40  # of a curve that can still be read across a panel
 BEYOND = 0.06  # of the range, at each end
-MOST_EFFECTS, MOST_SWEPT, MOST_PARTS = 9, 60, 6
-MOST_SCREENED, SHORTLIST = 300, 100  # inputs: a screen of them all costs their square
+MOST_EFFECTS, MOST_PARTS = 9, 6
 FUNCTIONS = 8
 PALE = "#dcedf8"
 
@@ -149,31 +150,26 @@ def curve_figure(view: View) -> Markup:
     return figure(plot_fit(view), caption, f"{target} against {panel.sweep.name}: data, fitted curve and bands")
 
 
-def effect_panels(view: View) -> list[Panel]:
-    """The inputs that move the function most, first."""
-    names = view.inputs
-    if not names:
+def input_ranking(view: View) -> pd.Series:
+    """The inputs' importance, the greatest first."""
+    if not view.inputs:
         raise ValueError("this fit has no input to draw the function along")
-    if len(names) > MOST_SCREENED:
-        inputs, f = np.array([view.sweeper.values[name] for name in names]).T, view.fitted.mean()
-        centre, scale = centre_and_scale(inputs)
-        names = [names[d] for d in np.argsort(-np.abs((f - f.mean()) @ (inputs - centre) / scale))[:SHORTLIST]]
-    if len(names) > MOST_SWEPT:  # screen by the ends and the middle of each range
-        grids = view.sweeper.sweeps(names, np.linspace(0, 1, 3))
-        spans = np.array([*map(np.ptp, split(view.typical(np.vstack([grid.X for grid in grids])).mean(), grids))])
-        names = [names[d] for d in np.argsort(-spans, kind="stable")[:MOST_EFFECTS]]
-    grids = view.sweeper.sweeps(names, np.linspace(0, 1, 40 if len(names) < 20 else 20))
+    return ranking(view.fit, view.inputs)
+
+
+def effect_panels(view: View) -> list[Panel]:
+    """The inputs that matter most, first."""
+    grids = view.sweeper.sweeps(list(view.once(input_ranking).index[:MOST_EFFECTS]), np.linspace(0, 1, 40))
     with np.errstate(invalid="ignore"):
         bands = function_band(view.typical(np.vstack([grid.X for grid in grids])))
-    panels = [Panel(grid.name, grid, band) for grid, band in zip(grids, split(bands, grids), strict=True)]
-    return sorted(panels, key=lambda panel: -np.ptp(panel.bands[0]))
+    return [Panel(grid.name, grid, band) for grid, band in zip(grids, split(bands, grids), strict=True)]
 
 
 @styled
 def plot_effects(fit: Fit | View) -> Figure:
     """The function along each input, with the others at their medians or commonest levels."""
     view = as_view(fit)
-    panels = view.once(effect_panels)[:MOST_EFFECTS]
+    panels = view.once(effect_panels)
     height = (2.4 if len(panels) < 4 else 1.8) + 0.6 * any(_level_labels(panel.sweep)[1] for panel in panels)
     fig, axes = subplots(len(panels), columns=2 if len(panels) == 4 else 3, height=height, sharey=True)
     for panel, ax in zip(panels, axes, strict=True):
@@ -191,16 +187,17 @@ def effects_figure(view: View) -> Markup:
     )
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
     caption += conditions(view.fit)
-    caption += f" Over its range, {panels[0].title} moves it most, by {rounded(np.ptp(panels[0].bands[0]))}."
-    if 1 < len(panels) == total:
-        caption += f" The least effect is that of {panels[-1].title}, {rounded(np.ptp(panels[-1].bands[0]))}."
-    if total > MOST_SCREENED:
-        caption += (
-            f" These are the largest effects among the {SHORTLIST} inputs, of {total:,}, that go most with the fit."
-        )
+    sizes = view.once(input_ranking)
+    leading = [f"{name} by {rounded(size)}" for name, size in sizes.head(3).items() if size > 0]
+    if leading:
+        caption += f" Varying as they do in the data, these move it most, as an sd: {listed(leading)}."
+    else:
+        caption += " No input moves it by more than the doubt about it."
+    if len(sizes) < total:
+        caption += f" These matter most among the {len(sizes)} inputs, of {total:,}, that go most with the fit."
     elif total > MOST_EFFECTS:
-        caption += f" These are the {MOST_EFFECTS} largest effects of {total:,}."
-    names = listed([panel.title for panel in panels[:MOST_EFFECTS]], MOST_EFFECTS)
+        caption += f" These are the {MOST_EFFECTS} that matter most, of {total:,}."
+    names = listed([panel.title for panel in panels], MOST_EFFECTS)
     return figure(plot_effects(view), caption, f"The fitted {target} along each of {names}")
 
 
