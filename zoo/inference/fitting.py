@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.models import (
     FAMILIES,
     Array,
@@ -25,6 +26,7 @@ from zoo.tables import Data, Frames
 from .answers.questions import LEVEL, Questions, require_level, require_limit
 from .fitted import mean_given
 from .loo import HeldOut, leave_one_out
+from .model_check import check_model
 from .prediction import predictions
 from .routes import Settings
 from .samplers import SamplerLike
@@ -95,6 +97,11 @@ class Fit(Questions, Result):
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
         """A row for each parameter, in the data's units. p_positive is the probability that it is above 0."""
         return summarise(self, level)
+
+    @cached_property
+    def model_check(self) -> ModelCheck:
+        """Whether the model suits the data: `.verdict`, "adequate" or "doubtful", with `.notes` and `.advice`."""
+        return check_model(self)
 
     # Prediction
 
@@ -196,6 +203,7 @@ class Fit(Questions, Result):
             "form": self.form,
             "seed": self.seed,
             "diagnosis": self.diagnosis.to_dict(),
+            "model_check": self.model_check.to_dict(),
             "summary": self.summary().to_dict(orient="index"),
             "log_evidence": self.log_evidence,
             "evidence_kind": self.evidence.kind if self.evidence else None,
@@ -203,7 +211,7 @@ class Fit(Questions, Result):
         }
 
     def __str__(self) -> str:
-        return describe(self, LEVEL)
+        return f"{describe(self, LEVEL)}\n{self.model_check}"
 
 
 def prior_functions(model: Method | str, X: Any, size: int = 20, seed: int | None = None) -> Array:
