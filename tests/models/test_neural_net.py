@@ -293,7 +293,7 @@ def test_an_ensemble_is_judged_by_how_far_apart_its_runs_are(monkeypatch, apart,
     monkeypatch.setattr(ensemble, "chain", still)
     fit = zoo.fit(NeuralNet(2, noise="gaussian"), zoo.Data(*problem(300, 1)))
     assert (fit.sampler, fit.diagnosis.verdict) == ("ensemble", verdict)
-    assert f"mixture of {4 * rounds} runs" in str(fit.diagnosis) and "r_hat" not in fit.summary()
+    assert f"mixture of {4 * rounds} runs" in str(fit.diagnosis) and fit.summary()["r_hat"].isna().all()
 
 
 @pytest.mark.slow

@@ -98,11 +98,8 @@ def summarise(fit: Fitted, level: float, judged: int | None = None) -> pd.DataFr
         figures = np.where(known[:, None], np.column_stack(found), np.nan)
         parts.append(pd.DataFrame(figures, element_names(name, values.shape[2:], fit.labels), columns))
     table = pd.concat(parts)
-    return (
-        table
-        if fit.sample.independent or fit.sampler == ENSEMBLE
-        else table.join(convergence(draws, fit.labels, judged))
-    )
+    judged = 0 if fit.sampler == ENSEMBLE else judged  # the columns stay, but are empty
+    return table if fit.sample.independent else table.join(convergence(draws, fit.labels, judged))
 
 
 def _estimates(estimate: Estimates, labels: Labels) -> pd.DataFrame:
