@@ -280,7 +280,7 @@ def test_the_shift_is_that_between_two_ensembles():
     assert ensemble.rerun_shift(first, 2.0).mean() / ensemble.NEW_ROWS == pytest.approx(seen, rel=0.05)
 
 
-@pytest.mark.parametrize(("apart", "verdict", "rounds"), [(0.005, "pass", 2), (0.15, "pass", 4), (3.0, "fail", 8)])
+@pytest.mark.parametrize(("apart", "verdict", "rounds"), [(0.005, "pass", 2), (0.15, "pass", 4), (3.0, "fail", 12)])
 def test_an_ensemble_is_judged_by_how_far_apart_its_runs_are(monkeypatch, apart, verdict, rounds):
     heights = itertools.cycle([-apart, apart])
 

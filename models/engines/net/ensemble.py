@@ -26,7 +26,7 @@ from .layout import Layout
 
 WARMUP, DRAWS = 50, 25  # of one short run
 LONGEST = 320  # leapfrog steps in a trajectory, on average
-NEW_ROWS = 1.25  # runs differ by up to this much more at rows that they have not seen, on the tables that we tried
+NEW_ROWS = 1.5  # runs differ by up to this much more at rows that they have not seen, on the tables that we tried
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Plan:
         if rows <= mixing_rows(net.widths):
             return cls(250, 1000, steps, 3, 4)
         rounds = 4 if steps * microseconds < 100_000 else 2
-        return cls(WARMUP, DRAWS, steps, rounds, 2 * rounds, long=False)
+        return cls(WARMUP, DRAWS, steps, rounds, 3 * rounds, long=False)
 
 
 def sample(
