@@ -20,6 +20,7 @@ from .layout import Layout
 
 MAX_VALUES = 200_000_000
 STABLE, STABILITY_ROWS = 0.1, 400  # predictive sds by which a rerun may move a typical prediction
+MARGIN = 0.8  # runs are added until this far inside the limit, since any one rerun may move more than is typical
 ALIKE = 0.025  # runs this close leave nothing for more of them to average out
 REFIT_DRAWS, LEFT_OUT = 100, 10  # a refit leaves out about one row in this many
 
@@ -48,7 +49,7 @@ class NetPosterior(Posterior[NeuralNet]):
             rounds = theta.shape[1]
             if rounds < (plan.rounds if plan.long else 2):
                 return False
-            return bool(np.median(self._shifts(theta)) < (STABLE if rounds >= plan.rounds else ALIKE))
+            return bool(np.median(self._shifts(theta)) < (MARGIN * STABLE if rounds >= plan.rounds else ALIKE))
 
         theta, stats = sample(self.net, targets, rng, plan, enough, progress)
         as_chains = draws is not None or (plan.long and self._converged(theta))
