@@ -109,9 +109,10 @@ def _posterior(fit: Fitted, level: float) -> pd.DataFrame:
 
 def _with_convergence(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """For the rows of this table alone, since it is the slow part. p_positive stays the last column."""
-    if not fit.reported or fit.sample.independent or fit.sampler == ENSEMBLE:
+    if not fit.reported or fit.sample.independent:
         return table
-    figures = convergence(fit.reported, fit.labels, set(table.index))
+    judged = table.index[:0] if fit.sampler == ENSEMBLE else table.index  # an ensemble's columns stay, but are empty
+    figures = convergence(fit.reported, fit.labels, set(judged))
     return table.drop(columns="p_positive").join(figures).assign(p_positive=table["p_positive"].to_numpy())
 
 
