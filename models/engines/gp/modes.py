@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,10 @@ class LogPosterior:
         self.process, self.covariance = process, process.covariance
         low, self.centre, high = (self.covariance.hypers.quantiles(q).clip(-75, 75) for q in (0.16, 0.5, 0.84))
         self.width = np.where(high > low, (high - low) / 2, 3).clip(max=3)
+
+    @property
+    def seconds(self) -> float:
+        return self.process.solver.seconds
 
     def log_prior(self, U: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -72,14 +76,15 @@ class Mode:
         return float(np.linalg.norm(np.linalg.solve(self.root, u - self.centre)))
 
 
-def find_modes(posterior: LogPosterior, starts: list[Array] | None = None) -> list[Mode]:
+def find_modes(posterior: LogPosterior, starts: Sequence[Array | Mode] | None = None) -> list[Mode]:
     """The modes that matter, the highest first. No seed enters, so the estimate is the same in every fit."""
     modes: list[Mode] = []
     with one_blas_thread():
         for start in starts or itertools.chain(
             _starts(posterior), _restarts(posterior, modes), _aliases(posterior, modes)
         ):
-            mode = _climb(posterior, start, np.diag(posterior.width.clip(max=1)), modes)
+            unit = np.diag(posterior.width.clip(max=1))
+            mode = climb(posterior, *((start.centre, start.root) if isinstance(start, Mode) else (start, unit)), modes)
             if mode and mode.height > max((m.height for m in modes), default=-np.inf) - 3 * NEGLIGIBLE:
                 mode = _polished(posterior, mode)
                 if all(other.distance(mode.centre) > 1 for other in modes):
@@ -104,7 +109,7 @@ def find_ridges(posterior: LogPosterior, modes: list[Mode]) -> list[Mode]:
         across = best.root - np.outer(along, best.root[j])  # a root of the covariance given this coordinate
         value, gradient = posterior.gradient(best.centre + shift * along)
         if value + np.square(gradient @ across).sum() > best.height - 15:
-            top = _climb(posterior, best.centre + shift * along, across, [], steps=5)
+            top = climb(posterior, best.centre + shift * along, across, [], steps=5)
             if top and top.height > best.height - 6 and all(mode.distance(top.centre) > 2.5 for mode in modes):
                 outward = shift / 2 * np.eye(len(spread))[j]
                 root = np.linalg.cholesky(top.root @ top.root.T + np.outer(outward, outward))
@@ -116,6 +121,8 @@ def _starts(posterior: LogPosterior) -> Iterator[Array]:
     """Rival explanations, from a wiggly curve with little noise to noise alone; then the best of the prior's."""
     covariance, solver = posterior.covariance, posterior.process.solver
     spread = float(centre_and_scale(solver.R[:, -1])[1])
+    if np.ndim(known := solver.noise.known):  # a row with a vast error may lie anywhere
+        spread = float(centre_and_scale(solver.R[known <= 4 * np.median(known), -1])[1])
     count = int(np.clip(0.1 / solver.seconds / len(posterior.centre) ** 0.5, 4, 8))
     explanations = [(0, 1, 0.3), (-1.2, 1, 0.05), (1.2, 0.5, 0.9), (-2.2, 1, 0.2), (-0.6, 0.1, 1)]
     for index, (reach, signal, noise) in enumerate(explanations[:count]):
@@ -201,9 +208,19 @@ def _along_period(posterior: LogPosterior, modes: list[Mode], j: int, span: floa
             return
 
 
-def _climb(posterior: LogPosterior, u: Array, root: Array, known: list[Mode], steps: int = 300) -> Mode | None:
+def climb(
+    posterior: LogPosterior,
+    u: Array,
+    root: Array,
+    known: list[Mode],
+    steps: int = 300,
+    slope: float = 0.01,
+    progress: Progress = lambda done: None,
+) -> Mode | None:
     """BFGS over u + root·z, so that its first steps stay in the basin. None once it is bound for a known mode."""
     from scipy.optimize import OptimizeResult, minimize
+
+    taken = itertools.count(1)
 
     def loss(z: Array) -> tuple[float, Array]:
         value, gradient = posterior.gradient(u + root @ z)
@@ -213,11 +230,12 @@ def _climb(posterior: LogPosterior, u: Array, root: Array, known: list[Mode], st
         return any(mode.distance(u + root @ z) < 1 + len(u) ** 0.5 / 2 and height < mode.height for mode in known)
 
     def stop_if_known(intermediate_result: OptimizeResult) -> None:
+        progress(1 - 0.9 ** next(taken))
         if is_known(intermediate_result.x, -intermediate_result.fun):
             raise StopIteration
 
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # where there is no density
-        options = {"gtol": 0.01, "maxiter": steps}
+        options = {"gtol": slope, "maxiter": steps}
         found = minimize(loss, np.zeros(len(u)), jac=True, method="BFGS", callback=stop_if_known, options=options)
     if not np.isfinite(found.fun) or is_known(found.x, -found.fun):
         return None
@@ -238,7 +256,7 @@ def _polished(posterior: LogPosterior, mode: Mode) -> Mode:
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         least = np.square(scaled @ vectors).sum(axis=0) / 1.5**2
         root = steps @ vectors / np.sqrt(np.maximum(values, least))
-        higher = _climb(posterior, mode.centre, root, [])
+        higher = climb(posterior, mode.centre, root, [])
         if higher is None:
             break
         settled = higher.height < mode.height + 0.02 and 1e-3 < values.max() < 1

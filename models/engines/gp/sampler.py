@@ -16,6 +16,7 @@ from ...core.sample import Note, Progress
 from ...core.threads import one_blas_thread
 from ..convergence import mixing
 from .modes import LogPosterior, Mode, find_ridges
+from .parallel import stage
 from .proposal import Proposal
 
 ROUNDS = 6
@@ -33,6 +34,7 @@ class Run:
     u: Array  # chain × draw × hyperparameter
     stats: Draws
     notes: tuple[Note, ...]
+    sampler: str = "independence"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +71,9 @@ def efficiency(log_weight: Array) -> float:
     return float(1 / np.square(special.softmax(log_weight)).sum() / len(log_weight))
 
 
-def _stage(progress: Progress, start: float, end: float) -> Progress:
-    return lambda part: progress(start + part * (end - start))
-
-
-def _open_ended(progress: Progress, first: int, last: int) -> Progress:
+def open_ended(progress: Progress, first: int, last: int) -> Progress:
     """For these draws of a run whose end is not known in advance, so that it leaves room for more."""
-    return _stage(progress, first / (first + 400), last / (last + 400))
+    return stage(progress, first / (first + 400), last / (last + 400))
 
 
 def sample(
@@ -88,8 +86,8 @@ def sample(
 ) -> Run | None:
     """None if every attempt failed its check."""
     with one_blas_thread():
-        proposal, batches = adapt(posterior, modes, rng, chains * (draws or 1000), _stage(progress, 0, 0.3))
-        progress = _stage(progress, 0.3, 1)
+        proposal, batches = adapt(posterior, modes, rng, chains * (draws or 1000), stage(progress, 0, 0.3))
+        progress = stage(progress, 0.3, 1)
         for attempt in _chains, _chains, _walking_chains:
             run, tried = attempt(posterior, proposal, batches[-1], rng, chains, draws, progress)
             if run is not None:
@@ -111,7 +109,7 @@ def adapt(
     size = 80 + 20 * len(posterior.centre) * min(len(proposal.components), 2)
     rounds = int(np.clip(wanted / size, 2, ROUNDS))
     for done in range(rounds):
-        batches.append(Batch.of(posterior, proposal, rng, size, _stage(progress, done / rounds, (done + 1) / rounds)))
+        batches.append(Batch.of(posterior, proposal, rng, size, stage(progress, done / rounds, (done + 1) / rounds)))
         aimed = special.softmax(_power(batches[-1], EXPLORING) * batches[-1].lp - batches[-1].lq)
         surprise = aimed.max() * size
         # Another round must pay for itself, so settle for ever less.
@@ -152,10 +150,10 @@ def _chains(
     U, lp = pilot.U[starts], pilot.lp[starts]
     log_weight, offered = lp - proposal.logpdf(U), np.empty(0)
     states, batches = [np.arange(chains)], []
-    step = draws or max(100, (4000 if posterior.process.solver.seconds < CHEAP else 1200) // chains)
+    step = draws or max(100, (4000 if posterior.seconds < CHEAP else 1200) // chains)
     while True:
         first, total = len(U), len(U) + step * chains
-        batch = Batch.of(posterior, proposal, rng, step * chains, _open_ended(progress, first, total))
+        batch = Batch.of(posterior, proposal, rng, step * chains, open_ended(progress, first, total))
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
@@ -198,7 +196,7 @@ def _walking_chains(
     states: list[tuple[Array, ...]] = []
     while True:
         step, made = draws or max(len(states) // 4, 1200 // chains, 25), len(states) * chains
-        batch = Batch.of(posterior, proposal, rng, step * chains, _open_ended(progress, made, made + step * chains))
+        batch = Batch.of(posterior, proposal, rng, step * chains, open_ended(progress, made, made + step * chains))
         for new in np.arange(step * chains).reshape(step, -1):
             log_weight = batch.lp[new] - batch.lq[new]
             jumped = log_weight + rng.exponential(size=chains) > lp - proposal.logpdf(u)
@@ -214,7 +212,7 @@ def _walking_chains(
         if draws or (ess > ENOUGH_ESS and r_hat < ENOUGH_R_HAT):
             break
         if len(states) * chains > 1.5 * PATIENCE:
-            if ess < ENOUGH_ESS / 2 and posterior.process.solver.seconds < CHEAP:
+            if ess < ENOUGH_ESS / 2 and posterior.seconds < CHEAP:
                 return None, [batch]
             break
     text = f"Independence Metropolis accepted {stats[1].mean():.0%} of its proposals, with random-walk steps between."

@@ -10,44 +10,42 @@ from scipy import linalg
 from ...core.arrays import Array, spread_rows
 from ...core.inputs import Recoding
 from ...core.observations import Observations
-from ...kernel_ridge import SEARCH_ROWS, KernelRidge
+from ...kernel_ridge import PENALTY_ROWS, SEARCH_ROWS, KernelRidge
 from ...parts.kernels.composition import Kernel
 from ...parts.kernels.covariance import Covariance
 from ...parts.kernels.defaults import filled
 from ...parts.means import Mean, resolved_mean
 from ...parts.priors import Flat
-from .solvers.dense import require_dense
-
-MAX_INPUTS = 2000
+from ...referees.process import without_offset
 
 
 def tuned(model: KernelRidge, data: Observations) -> KernelRidge:
     """The resolved spec."""
-    X, y = data.X, data.y
-    if X.shape[1] > MAX_INPUTS:
-        raise ValueError(f"kernel ridge is limited to {MAX_INPUTS:,} inputs, not {X.shape[1]:,}; use Ridge")
-    require_dense(X, "use GP, which has solvers for more")
+    X, y = data.X, without_offset(data)
     setting = Flat() if model.mean is None else resolved_mean(model.mean, X, y, model.recoding)
     mean = Mean.of(setting, y, flat=True)
     if np.linalg.matrix_rank(mean.columns(X)) < mean.size:
         raise ValueError("the mean function's terms are collinear on these rows; use a smaller basis")
     kernel = filled(model.kernel, model.recoding(X), y, amplitude=1.0, raw=model.penalty is not None)
-    kernel, penalty = _best(kernel, model.penalty, mean, model.recoding(X), y)
+    kernel, penalty = _best(kernel, model.penalty, mean, model.recoding(X), y, data.weights)
     return model.replaced(kernel=kernel, penalty=penalty, mean=setting)
 
 
-def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array) -> tuple[Kernel, float]:
+def _best(
+    kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array, weights: Array | None
+) -> tuple[Kernel, float]:
     """Numbers in place of a kernel's default priors, and the penalty. Lengthscales move together from their medians."""
     covariance = Covariance(kernel, 1.0, X, Recoding())
     centre = covariance.hypers.quantiles(0.5)
     moves = np.zeros(len(covariance.fixed))
     for slots in covariance.slots:
         moves[slots.get("lengthscale", slice(0))] = 1
-    moves, t, H = moves[covariance.free], y - mean.offset, mean.columns(X)
+    root = np.ones(len(y)) if weights is None else np.sqrt(weights)  # scaled by it, the rows weigh alike
+    moves, t, H = moves[covariance.free], root * (y - mean.offset), root[:, None] * mean.columns(X)
 
-    def fit(shift: float, rows: Array | slice) -> tuple[float, float]:
+    def fit(shift: float, rows: Array) -> tuple[float, float]:
         theta = covariance.at(centre + shift * moves)
-        K = covariance.matrix(theta, X[rows], X[rows])
+        K = root[rows, None] * covariance.matrix(theta, X[rows], X[rows]) * root[rows]
         return _best_penalty(K, H[rows], t[rows], penalty, 10 * covariance.floor(theta))
 
     shift, tried = 0.0, {}
@@ -59,7 +57,7 @@ def _best(kernel: Kernel, penalty: float | None, mean: Mean, X: Array, y: Array)
             tried |= {at: fit(at, rows) for at in (shift - step, shift + step) if at not in tried}
         shift = min(tried, key=lambda at: tried[at][0])
     if penalty is None:
-        penalty = (tried[shift] if tried and len(y) <= SEARCH_ROWS else fit(shift, slice(None)))[1]
+        penalty = (tried[shift] if tried and len(y) <= SEARCH_ROWS else fit(shift, spread_rows(X, PENALTY_ROWS)))[1]
     return covariance.pinned(kernel, covariance.at(centre + shift * moves), [])[0], penalty
 
 

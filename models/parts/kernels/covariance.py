@@ -16,13 +16,17 @@ from .pairs import Pairs
 
 def resolution(rows: int) -> float:
     """The least noise variance that double precision can tell from none, as a share of the kernel's variance."""
-    return 1e-13 * max(rows, 1000)
+    return 1e-13 * min(max(rows, 1000), 10_000)  # no solver factorises a larger matrix
 
 
 class Covariance:
-    """`slots` says where each leaf's hyperparameters stand in θ, and `free` which elements of θ have priors."""
+    """`slots` says where each leaf's hyperparameters stand in θ, and `free` which elements of θ have priors.
 
-    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array, recoding: Recoding) -> None:
+    `stretch` is a factor on every sd that is left out of the algebra, or None if that factor is unknown.
+    """
+
+    def __init__(self, kernel: Kernel, sigma: Hyper, X: Array, recoding: Recoding, stretch: float | None = 1) -> None:
+        self.stretch = stretch
         self.leaves, self.terms, self.recoding = kernel.leaves, kernel.terms(), recoding
         self.stationary = not any(isinstance(leaf, Linear) for leaf in self.leaves)
         self.settings: list[Hyper] = []  # a number or a prior for each element of θ
@@ -111,6 +115,12 @@ class Covariance:
                 for name, slope in slopes.items():
                     gradient[self.slots[k][name]] += slope
         return gradient
+
+    def embedded(self, theta: Array, X: Array) -> Array:
+        """Coordinates in which a short distance is about the sd of the difference between two values of f."""
+        X, sizes = self.recoding(X), [math.prod(self.variance(theta, k) for k in term) for term in self.terms]
+        shares = [sum(s for s, t in zip(sizes, self.terms, strict=True) if k in t) for k in range(len(self.leaves))]
+        return np.hstack([shares[k] ** 0.5 * f.embedded(self.values(theta, k), X) for k, f in enumerate(self.leaves)])
 
     # The noise
 
