@@ -94,6 +94,10 @@ class Robust(LinearMethod):
             require_hyper(name, value)
             require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 
+    @property
+    def family_name(self) -> str:
+        return "student"
+
     # The closed form
 
     def noise(self, h: Draws) -> dict[str, Array]:

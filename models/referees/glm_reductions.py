@@ -10,7 +10,7 @@ from ..core.method import Problem
 from ..core.observations import Observations
 from ..parts.additive_model import AdditiveModel
 from ..parts.effects.groups import Group
-from ..parts.effects.terms import column_moments
+from ..parts.effects.terms import column_scales
 from ..parts.priors import Hyper, Normal, Prior
 
 MOST_CELLS, MOST_EFFECTS, MOST_TERMS = 1_000_000, 400, 300  # rows × terms, of each grouping, and fixed
@@ -110,7 +110,7 @@ def _on_terms[M: AdditiveModel](problem: Problem[M], most: int) -> Problem[M]:
 
 
 def _closeness(data: Observations, terms: int) -> Array:
-    centre, scale, _ = column_moments(data.X[:, :terms], about_mean=True)
+    centre, scale = column_scales(data.X[:, :terms], about_mean=True)
     return np.abs((data.y - data.y.mean()) @ ((data.X[:, :terms] - centre) / scale))
 
 

@@ -89,6 +89,7 @@ def test_a_prediction_depends_on_its_own_row_and_the_names_of_its_columns(name):
     alone = pd.concat([fit.predict(named(NEW).iloc[[row]]) for row in range(len(NEW))])
     crowd = named(np.vstack([NEW, [[np.nan, 1], [1e6, -1e6]], X])).assign(other="ignored")[["other", "b", "a"]]
     together = fit.predict(crowd)
+    assert list(np.flatnonzero(together.pop("extrapolated") == 1)) == [4]
     assert np.allclose(together[:3], alone, rtol=1e-7, atol=0)
     assert np.allclose(fit.log_density(crowd, np.zeros(len(crowd)))[0], fit.log_density(NEW[:1], [0]), rtol=1e-7)
     assert together.iloc[3].isna().all() and np.isfinite(together.drop(index=3)).all(axis=None)

@@ -40,11 +40,11 @@ def test_the_families_suit_the_target(y, options, linear, dear):
 
 
 def test_every_method_is_tried_or_named():
-    wide = zoo.Data(np.random.default_rng(0).normal(size=(2100, 10)), np.arange(2100) - 0.5)
+    wide = zoo.Data(np.random.default_rng(0).normal(size=(20, 30)), np.arange(20) - 0.5)
     for data, method, why in [
         (zoo.Data(TABLE, formula="y ~ x + (1 | g)"), "ridge", "cannot take groups"),
         (zoo.Data(TABLE, formula="y ~ 0 + x"), "neural-net", "no intercept"),
-        (wide, "nadaraya-watson", "2,100 rows"),
+        (wide, "glm", "20 rows by 30 columns"),
     ]:
         models, left_out = lineup(data)
         assert sorted([*{model.name for model in models}, *left_out]) == sorted(methods())

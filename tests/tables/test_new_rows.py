@@ -38,8 +38,9 @@ def run(capsys, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "means", "note"),
     [
-        ("Good,10\nPoor,11\nAverage,12\n", [25, 17, 24], ""),
-        ("Good,101\nPoor,112\nGood,127\nAverage,340\n", [207, 219, 259, 680], ""),
+        ("Good,10\nPoor,11\nAverage,12\n", [25, 17, 24], "Far outside the training inputs: 3 of 3"),
+        ("Good,101\nPoor,112\nGood,127\nAverage,340\n", [207, 219, 259, 680], "Far outside"),
+        ("Good,1\nPoor,2\nGood,3\nAverage,4\n", [7, -1, 11, 8], ""),
         ("Good,101\nPoor,112\nGood,127\nAll,340\n", [207, 219, 259, np.nan], "totals of others: line 5"),
         ("Good,\n\n,\nPoor,11\nPoor,\n", [np.nan, np.nan, 17, np.nan], "Left 3 of 4 rows empty for missing values"),
         (",kg\nGood,10\nPoor,11\n", [25, 17], "Skipped line 2, which holds units"),

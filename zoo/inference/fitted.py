@@ -103,7 +103,8 @@ class Fitted:
     @classmethod
     def of(cls, model: Method | str, data: Data | Frames, settings: Settings) -> Self:
         start = time.perf_counter()
-        given, data, posterior = conditioned(model, data)
+        with task(f"Preparing {name_of(as_method(model))}"):  # tuning and the choice of a solver can take a while
+            given, data, posterior = conditioned(model, data)
         route = Route(posterior, settings.sampler, settings.form)
         with task(f"Fitting {name_of(given)}") as progress:
             sample, form = route.run(settings.seed, settings.chains, settings.draws, progress)

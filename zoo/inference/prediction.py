@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Mixture
+from zoo.models import Array, HasFamily, Mixture
 from zoo.tables import Data, Encoded
 from zoo.tables.expressions import evaluate
 
@@ -13,7 +13,8 @@ from .fitted import Fitted
 def predictions(fit: Fitted, new: Encoded, index: pd.Index | None, level: float, above: float | None) -> pd.DataFrame:
     data, tails = fit.data, [(1 - level) / 2, (1 + level) / 2]
     quantiles = [*tails, 0.5] if data.transformed else tails
-    bounds = [] if fit.model.family_name == "gaussian" else ["mean_lower", "mean_upper"]
+    chose_another = isinstance(fit.model, HasFamily) and fit.model.family_name != "gaussian"
+    bounds = ["mean_lower", "mean_upper"] if chose_another else []
     columns = ["mean", "sd", "f_sd", "lower", "upper", *(["median"] if data.transformed else []), *bounds]
     values, chance = np.full((len(new.values), len(columns)), np.nan), np.full(len(new.values), np.nan)
     for rows, mixture in fit.mixtures(new.values, new.extras):

@@ -14,7 +14,7 @@ from zoo.runtime.results import Result
 from zoo.tables import Data
 
 from .lineup import in_family
-from .validate.study import validate
+from .validate.study import Validation, validate
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -53,7 +53,10 @@ def _one(
     study: Callable[..., Any], model: Method, family: str | None, data: Data, options: dict[str, Any], may_refuse: bool
 ) -> Any:
     try:
-        return study(in_family(model, family), data, **options)
+        result = study(in_family(model, family), data, **options)
+        if isinstance(result, Validation):
+            result.model_check  # noqa: B018 (here, so that any fit that it needs runs beside the other jobs)
+        return result
     except ValueError as refusal:
         if may_refuse:
             return str(refusal)
@@ -94,6 +97,9 @@ class Batch(Result):
     def __str__(self) -> str:
         width = max(map(len, self.outcomes))
         lines = [f"{name:<{width}}  {verdict}: {scope}" for name, verdict, scope in self.table.itertuples()]
+        checks = {name: each.model_check.verdict for name, each in self.results.items() if isinstance(each, Validation)}
+        for verdict in dict.fromkeys(checks.values()):
+            lines.append(f"Model check {verdict}: {', '.join(name for name in checks if checks[name] == verdict)}")
         doubtful = [f"\n{result}" for result in self.results.values() if result.verdict != "pass"]
         but = f", leaving out {', '.join(self.skipped)}" if self.skipped else ""
         return "\n".join([*lines, *doubtful, "", f"Verdict: {self.verdict} (seed {self.seed}){but}"])

@@ -13,7 +13,7 @@ from ...core.sample import Note, Progress, Sample
 from ...core.threads import one_blas_thread
 from ...glm import GLM
 from ...parts.additive_model import AdditivePosterior, watched_stride
-from ...parts.effects.terms import ALIASED, column_moments
+from ...parts.effects.terms import ALIASED, column_scales, correlations
 from ...parts.priors import Normal, Prior, is_one_vector
 from .coordinates import whitenings
 from .newton import Mode, maximum_likelihood
@@ -29,13 +29,13 @@ class GLMPosterior(AdditivePosterior[GLM]):
         return cls(model.resolve(data.X, data.y, **data.extras), data.X, data.y, **data.extras)
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array, Array]:
-        return column_moments(self.X[:, : self.model.terms], about_mean=self.model.intercept is not False)
+    def _scales(self) -> tuple[Array, Array]:
+        return column_scales(self.X[:, : self.model.terms], about_mean=self.model.intercept is not False)
 
     @cached_property
     def _standardised(self) -> tuple[Array, Array]:
         """Standardised columns, with a first of ones if there is an intercept; and T, such that (intercept, w) = Tβ."""
-        (centre, scale, _), first = self._moments, int(self.model.intercept is not False)
+        (centre, scale), first = self._scales, int(self.model.intercept is not False)
         columns = np.ones((len(self.y), first + len(scale)))
         for rows in chunks(len(columns), columns.shape[1], 50_000):
             columns[rows, first:] = (self.X[rows, : len(scale)] - centre) / scale
@@ -125,13 +125,13 @@ class GLMPosterior(AdditivePosterior[GLM]):
     # What the user should know
 
     def notes(self, features: Sequence[str]) -> Sequence[Note]:
-        model, (_, scale, correlation), notes = self.model, self._moments, []
+        model, (centre, scale), notes = self.model, self._scales, []
 
         def named(chosen: Array) -> str:
             names = [name for name, wanted in zip(features, chosen, strict=False) if wanted]
             return ", ".join(names[:MOST_NAMED]) + ", …" * (len(names) > MOST_NAMED)
 
-        values, vectors = np.linalg.eigh(correlation)
+        values, vectors = np.linalg.eigh(correlations(self.X[:, : model.terms], centre, scale))
         if (aliased := np.square(vectors[:, values <= ALIASED]).sum(axis=1) > 1e-6).any():
             notes.append(f"The data do not identify these terms: {named(aliased)}.")
         if model.distribution.discrete and (step := self._maximum.last_step) is not None:

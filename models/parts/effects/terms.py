@@ -7,15 +7,16 @@ from ...core.arrays import Array, centre_and_scale, chunks
 ALIASED = 1e-11  # an eigenvalue of the terms' correlation matrix that counts as 0
 
 
-def column_moments(X: Array, about_mean: bool) -> tuple[Array, Array, Array]:
-    """The centre and scale of each column, and their correlations. One that does not vary has its size as its scale."""
-    if not X.shape[1]:
-        return np.empty(0), np.empty(0), np.empty((0, 0))
-    mean, sd = centre_and_scale(X, constant=0)
+def column_scales(X: Array, about_mean: bool) -> tuple[Array, Array]:
+    """The centre and scale of each column. One that does not vary has its size as its scale."""
+    mean, sd = centre_and_scale(X, constant=0) if X.shape[1] else np.empty((2, 0))
     centre, size = (mean, np.where(sd > 0, sd, np.abs(mean))) if about_mean else (0 * mean, np.hypot(mean, sd))
-    scale = np.where(size > 0, size, 1.0)
-    blocks = ((X[rows] - centre) / scale for rows in chunks(len(X), X.shape[1], 50_000))
-    return centre, scale, sum((Z.T @ Z for Z in blocks), np.zeros(2 * X.shape[1:])) / len(X)
+    return centre, np.where(size > 0, size, 1.0)
+
+
+def correlations(X: Array, centre: Array, scale: Array) -> Array:
+    blocks = (X[rows] - centre for rows in chunks(len(X), X.shape[1], 50_000))
+    return sum((Z.T @ Z for Z in blocks), np.zeros(2 * X.shape[1:])) / len(X) / scale / scale[:, None]
 
 
 def own_spreads(X: Array, about_mean: bool, least_for_indicators: float) -> tuple[Array, Array]:
@@ -23,8 +24,8 @@ def own_spreads(X: Array, about_mean: bool, least_for_indicators: float) -> tupl
 
     A prior scaled to that leaves nearly collinear terms, such as year and year², the large weights that they need.
     """
-    centre, scale, correlation = column_moments(X, about_mean)
-    values, vectors = np.linalg.eigh(correlation)
+    centre, scale = column_scales(X, about_mean)
+    values, vectors = np.linalg.eigh(correlations(X, centre, scale))
     inflation = (vectors**2 / np.where(values > ALIASED, values, np.inf)).sum(axis=1).clip(1)
     for d in np.flatnonzero(scale < least_for_indicators):
         if ((X[:, d] == 0) | (X[:, d] == 1)).all():

@@ -36,6 +36,7 @@ METHODS = {
     "family": ("Family", None),
     "scoring": ("Scored by", None),
     "diagnosis": ("Fit", badge),
+    "model_check": ("Model", badge),
     "seconds": ("CPU s", ".2f"),
 }
 

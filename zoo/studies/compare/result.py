@@ -163,6 +163,8 @@ class Comparison(Result):
             said.append(
                 f"The {LEVEL:.0%} intervals of {best} cover {coverage:.0%} of the rows, so it is miscalibrated."
             )
+        if (check := self.trials[best].model_check) and check.verdict == "doubtful":
+            said.append(f"Even {best} may not suit the data. {check.notes[0]}")
         if doubted := [name for name in self.pointwise if self.trials[name].notes]:
             said.append(f"The scores of {listed(doubted)} rest on a fit that is in doubt.")
         if unscored := [name for name in self.trials if name not in self.pointwise]:
@@ -215,6 +217,7 @@ class Comparison(Result):
             "crps": ("CRPS", "{:.4g}"),
             "coverage": (f"in {LEVEL:.0%}", "{:.0%}"),
             "evidence": ("evidence", "{}"),
+            "model_check": ("model", "{}"),
             "seconds": ("CPU s", "{:.2f}"),
         }
         marks = {"exact": " ", "maximised": "*", "estimated": "~"}
@@ -241,5 +244,6 @@ def _row(trial: Trial) -> dict[str, Any]:
         "family": "" if trial.rows is None else trial.family,
         "scoring": trial.scoring,
         "diagnosis": trial.verdict,
+        "model_check": trial.model_check.verdict if trial.model_check else "unchecked",
         "note": " ".join(note.text for note in trial.notes),
     }

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
 from zoo.diagnostics.diagnosis import worst
 from zoo.diagnostics.scores import pit_uniforms, scores
 from zoo.inference.fitting import Fit, fit
@@ -31,6 +32,7 @@ class Trial:
     notes: tuple[Note, ...] = ()  # only what casts doubt
     seconds: float = np.nan  # CPU
     family: str = "gaussian"
+    model_check: ModelCheck | None = None  # with folds, of the last fit, which has the most rows
 
     @property
     def verdict(self) -> Verdict:
@@ -66,7 +68,7 @@ def try_model(model: Method, data: Data, seed: int, held: Data | Fold | None) ->
     parts = (scores(mixture, test, rows, uniform[rows]) for rows, mixture in fitted.mixtures(test.X, test.extras))
     rows = _checked(parts).set_axis(positions) if len(test) else pd.DataFrame()
     evidence = fitted.evidence if len(fitted.data) == len(data) else None
-    return Trial(rows, "test set", evidence, _doubts(fitted), family=fitted.model.family_name)
+    return _trial(fitted, rows, "test set", evidence)
 
 
 def _leave_one_out(fitted: Fit) -> Trial:
@@ -79,7 +81,7 @@ def _leave_one_out(fitted: Fit) -> Trial:
     if fitted.tuned:
         redone = "tuned once" if len(fitted.data) > fitted.posterior.refit_rows else "retuned"
     scoring = ", ".join(filter(None, ["PSIS" if rows.pareto_k.notna().any() else "closed form", redone]))
-    return Trial(rows, scoring, fitted.evidence, _doubts(fitted), family=fitted.model.family_name)
+    return _trial(fitted, rows, scoring, fitted.evidence)
 
 
 def _checked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -90,8 +92,9 @@ def _checked(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return rows.sort_index()
 
 
-def _doubts(fitted: Fit) -> tuple[Note, ...]:
-    return tuple(note for note in fitted.diagnosis.notes if note.verdict != "pass")
+def _trial(fitted: Fit, rows: pd.DataFrame, scoring: str, evidence: Evidence | None) -> Trial:
+    doubts = tuple(note for note in fitted.diagnosis.notes if note.verdict != "pass")
+    return Trial(rows, scoring, evidence, doubts, family=fitted.model.family_name, model_check=fitted.model_check)
 
 
 def joined(folds: Sequence[Trial]) -> Trial:
@@ -103,7 +106,8 @@ def joined(folds: Sequence[Trial]) -> Trial:
     parts = [fold.rows for fold in folds if fold.rows is not None and len(fold.rows)]
     evidence = next((fold.evidence for fold in folds if fold.evidence), None)
     doubts = max(folds, key=lambda fold: (fold.verdict == "fail", len(fold.notes))).notes
-    return Trial(pd.concat(parts).sort_index(), counted(len(parts), "fold"), evidence, doubts, seconds, folds[0].family)
+    rows, scoring = pd.concat(parts).sort_index(), counted(len(parts), "fold")
+    return Trial(rows, scoring, evidence, doubts, seconds, folds[-1].family, folds[-1].model_check)
 
 
 def comparable(trials: Mapping[str, Trial]) -> tuple[dict[str, Trial], list[str]]:

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from zoo.diagnostics.adequacy.findings import ModelCheck
+from zoo.diagnostics.adequacy.residuals import runs_of_rows
 from zoo.diagnostics.diagnosis import worst
 from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
@@ -32,6 +34,7 @@ from .model_leg import ModelLeg
 if TYPE_CHECKING:
     from zoo.reporting import Page
 
+CHECKED_ROWS = 1000  # the most that are fitted only for the model check
 MOST_FITS = 10  # default fits that the engine leg may pool
 OFFSET = 1e-3  # the most that rounding the target may cost, in standard errors of its mean
 
@@ -227,6 +230,15 @@ class Validation(Result):
         """The default fit of the same model, which the page shows."""
         return self.tested_fit or fit(self.model, self.data, seed=self.seed)
 
+    @cached_property
+    def model_check(self) -> ModelCheck:
+        """That of the default fit. Where that was not made, and would be dear, a fit to some of the rows stands in."""
+        if self.tested_fit or len(self.data) <= CHECKED_ROWS:
+            return self.fit.model_check
+        found = fit(self.model, self.data.take(runs_of_rows(len(self.data), CHECKED_ROWS)), seed=self.seed).model_check
+        scope = f"Those were a sample of the table's {len(self.data):,} rows, and the model was fitted to them alone."
+        return dataclasses.replace(found, notes=(*found.notes, scope))
+
     def page(self) -> "Page":
         from zoo.reporting.pages.validation import page
 
@@ -246,7 +258,7 @@ class Validation(Result):
             "unseen": self.unseen,
             "table": self.table.to_dict(orient="records"),
             "legs": legs,
-            "model_check": self.fit.model_check.to_dict(),
+            "model_check": self.model_check.to_dict(),
             "seconds": self.seconds,
         }
 
@@ -254,7 +266,7 @@ class Validation(Result):
         parts = [f"{self.title}: {self.verdict}" + (f": {self.scope}" if self.scope else "")]
         for name, leg in self.legs.items():
             parts.append(f"{LEGS[name]}: {str(leg).partition(': ')[2]}")
-        return "\n\n".join([*parts, str(self.fit.model_check)])
+        return "\n\n".join([*parts, str(self.model_check)])
 
 
 LEGS = {"model": "Model leg, MCMC against the closed form", "engine": "Engine leg, the default fit against the model"}
