@@ -30,6 +30,7 @@ from .taylor import Taylor
 INDEPENDENCE, GIBBS = "independence", "gibbs"
 MOST_KEPT = 80_000_000  # draws × effects, by default: 640 MB
 MOST_THINNING = 16
+THREADED_CELLS = 120_000  # that a sweep of one chain works through
 ENOUGH_ESS, ENOUGH_R_HAT = 500, 1.009  # a margin inside the usual 400 and 1.01
 NUTS_ROWS = 100_000  # past this NUTS would take hours, so chains that mix slowly are left for the diagnosis to judge
 
@@ -189,8 +190,9 @@ def _gibbs(
     sweeper, (chains, draws) = Sweeper(approximation), run.shape
     regression, start = sweeper.regression, spread(approximation, rng, chains)
     # Small problems spend their time in Python, so their chains step together. Large ones have a thread each.
-    cells = sum(x.size for x in sweeper.quadratic.with_dense.values()) + len(regression.data)
-    teams = list(chunks(chains, cells, 300_000))
+    cells = sum(x.size for x in sweeper.quadratic.with_dense.values())
+    cells += 0 if regression.is_conjugate else len(regression.data)
+    teams = list(chunks(chains, 1, 1 if cells > THREADED_CELLS else chains))
     states, rngs = [start.take(team) for team in teams], rng.spawn(len(teams))
     warm_up = int(np.clip(0.3 * draws, 120, 400)) // (2 if regression.is_conjugate else 1)
     done, planned = 0, warm_up + draws

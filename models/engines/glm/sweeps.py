@@ -23,6 +23,7 @@ from .regression import Regression, State
 from .triangular import gram
 
 LEVEL_DF = 6.0  # a level with no events has the prior's tail on one side, which is longer than the approximation's
+OFTEN_REFUSED = 0.65  # an acceptance below this
 ACCEPTANCE = 0.35  # that step sizes are tuned to, where a whole step does worse
 
 type Move = tuple[str, int | None]
@@ -64,6 +65,7 @@ class Sweeper:
             first["dispersion", quadratic.steps[0]] = Proposal.around(approximation.dispersion, rooted[self.dispersion])
         self.proposals = {move: proposal for move, proposal in first.items() if len(proposal.centre)}
         self.sizes: dict[Move, float] = defaultdict(lambda: 1.5)
+        self.acceptance: dict[Move, float] = {}
         self.nestings = list(nestings(regression, quadratic.large))
 
     def tune(self, records: list[Record]) -> None:
@@ -72,6 +74,7 @@ class Sweeper:
             points, accepted = map(
                 np.concatenate, zip(*(each for record in records for each in record[move]), strict=True)
             )
+            self.acceptance[move] = float(accepted.mean())
             self.sizes[move] = min(self.sizes[move] * np.exp(3 * (accepted.mean() - ACCEPTANCE)), 2.0)
             if move in self.proposals:
                 worth = 0.4 * accepted.sum() * min(self.sizes[move], 1) ** 2
@@ -127,7 +130,13 @@ class Sweeper:
         return self._scored(block, factor, *block.standardised(factor, state), state)
 
     def _corrected_turn(self, block: Block, point: Point, rng: np.random.Generator, record: Record | None) -> Point:
-        for kind, places in (("sds", self.places[block.g]), ("dispersion", self.dispersion), ("dense", None)):
+        # The dense block has the most coordinates. If it is often refused, it sets the pace, and gets a second try.
+        tries = 1 + (self.acceptance.get(("dense", block.g), 1.0) < OFTEN_REFUSED)
+        for kind, places in (
+            ("sds", self.places[block.g]),
+            ("dispersion", self.dispersion),
+            *[("dense", None)] * tries,
+        ):
             if (move := (kind, block.g)) not in self.proposals:
                 continue
             factor, z, dense = point.factor, point.z, places is None
