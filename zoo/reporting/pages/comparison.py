@@ -36,7 +36,7 @@ METHODS = {
     "family": ("Family", None),
     "scoring": ("Scored by", None),
     "diagnosis": ("Fit", badge),
-    "model_check": ("Model", badge),
+    "model_check": ("Model check", badge),
     "seconds": ("CPU s", ".2f"),
 }
 

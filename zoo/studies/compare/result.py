@@ -165,6 +165,8 @@ class Comparison(Result):
             )
         if (check := self.trials[best].model_check) and check.verdict == "doubtful":
             said.append(f"Even {best} may not suit the data. {check.notes[0]}")
+        elif check:
+            said.append(f"The model check of {best} finds it adequate.")
         if doubted := [name for name in self.pointwise if self.trials[name].notes]:
             said.append(f"The scores of {listed(doubted)} rest on a fit that is in doubt.")
         if unscored := [name for name in self.trials if name not in self.pointwise]:
@@ -217,7 +219,7 @@ class Comparison(Result):
             "crps": ("CRPS", "{:.4g}"),
             "coverage": (f"in {LEVEL:.0%}", "{:.0%}"),
             "evidence": ("evidence", "{}"),
-            "model_check": ("model", "{}"),
+            "model_check": ("model check", "{}"),
             "seconds": ("CPU s", "{:.2f}"),
         }
         marks = {"exact": " ", "maximised": "*", "estimated": "~"}
