@@ -135,7 +135,7 @@ def fitted(case):
     """The mean and sd of each parameter, and of the function and the target at some rows."""
     model, data = CASES[case]
     fit = zoo.fit(model, data, seed=1)
-    table, predicted = fit.summary(), fit.predict(data.X[:: len(data) // 6])
+    table, predicted = fit.summary(), fit.predict(data.inputs(slice(None, None, len(data) // 6)))
     steady = (table["sd"] < 0.5 * table["mean"].abs()) | (table["lower"] < 0)  # the moments of a long tail are noise
     mean = np.concatenate([table["mean"], predicted["mean"], predicted["mean"]])
     sd = np.concatenate([table["sd"], predicted["f_sd"], predicted["sd"]])

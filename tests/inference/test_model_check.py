@@ -1,5 +1,6 @@
 """`fit.model_check`: each planted fault is found and named, and the advice, followed to the letter, clears it."""
 
+import itertools
 import json
 import re
 import shlex
@@ -17,9 +18,15 @@ from zoo.models import GLM, methods
 ROWS = 600
 
 
-def planted(target, rows=ROWS, seed=None):
+@pytest.fixture(autouse=True)
+def seeds(monkeypatch):
+    """The check has error rates, which its benchmark measures. Here each test gets the same tables every time."""
+    monkeypatch.setattr(planted, "seeds", itertools.count(), raising=False)
+
+
+def planted(target, rows=ROWS):
     """A table whose y is `target(table, rng)`. The column e is standard normal noise."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(next(planted.seeds))
     table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["x", "z", "e"])
     table = table.assign(t=np.arange(rows), id=rng.permutation(rows) % 30)
     return table.assign(y=target(table, rng))

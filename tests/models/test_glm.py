@@ -244,13 +244,13 @@ AWKWARD = {
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_groups_just_work(case):
     family, g, y = AWKWARD[case]
-    fit = zoo.fit(GLM(family), zoo.Data(pd.DataFrame({"x": X, "g": g, "y": y}), formula="y ~ x + (1 | g)"))
+    fit = zoo.fit(GLM(family), zoo.Data(pd.DataFrame({"x": X, "g": g, "y": y}), formula="y ~ x + (1 | g)"), seed=1)
     assert fit.diagnosis.verdict == "pass"
 
 
 def test_separation_gives_a_finite_posterior_and_a_note():
     frame = pd.DataFrame({"x": X, "c": np.resize([*"abc"], 60), "y": (NOISE > 0) | (np.arange(60) % 3 == 1)})
-    fit = zoo.fit("glm", zoo.Data(frame, "y"))
+    fit = zoo.fit("glm", zoo.Data(frame, "y"), seed=1)
     assert fit.diagnosis.verdict == "pass" and "predicted perfectly by c[b]." in str(fit.diagnosis)
     assert 2 < fit.summary()["mean"]["w[c[b]]"] < 15 and 2 < fit.estimate["w"][1] < 15
     assert "Separation" not in str(zoo.fit("glm", zoo.Data(frame.assign(y=NOISE > 0), "y")).diagnosis)
@@ -333,8 +333,8 @@ def test_both_legs_of_validate_pass(family, terms, extras):
 
 def test_metropolis_within_gibbs_draws_what_quadrature_does():
     posterior = conditioned(GLM("poisson"), data_of("poisson", "(1 | g)", table()[:40]))[2]
-    ours = posterior.draw(np.random.default_rng(), 4, None, lambda done: None).draws
-    theirs = posterior.referee().draw(np.random.default_rng(), 8000)
+    ours = posterior.draw(np.random.default_rng(1), 4, None, lambda done: None).draws
+    theirs = posterior.referee().draw(np.random.default_rng(2), 8000)
     both = [{name: each[name].reshape(4, -1) for name in theirs} for each in (ours, theirs)]
     assert_same_means(*({**each, "square": each["intercept"] ** 2, "log": np.log(each["sd_g"])} for each in both))
 

@@ -111,7 +111,7 @@ def test_hamiltonian_and_independence_chains_agree():
     assert not hamiltonian.suits(tailed.log_posterior, tailed.modes)
     X, rng = rough(100, inputs=4)[0], np.random.default_rng(0)
     posterior = GP(SE()).condition(X, np.sin(3 * X).sum(axis=1) + 0.2 * rng.normal(size=100))
-    given = posterior.log_posterior, posterior.modes, np.random.default_rng(), 4, 3000, quiet
+    given = posterior.log_posterior, posterior.modes, np.random.default_rng(1), 4, 3000, quiet
     ours, theirs = hamiltonian.sample(*given), sampler.sample(*given)
     for power in 1, 2:
         first, second = (np.moveaxis((run.u - theirs.u.mean(axis=(0, 1))) ** power, 2, 0) for run in (ours, theirs))

@@ -116,7 +116,7 @@ def test_solving_by_lags_is_solving_by_pairs():
 
 @pytest.mark.slow
 def test_a_series_with_no_season_is_seldom_given_one():
-    rng, memories = np.random.default_rng(), [0.0, 0.7, 1.0] * 20
+    rng, memories = np.random.default_rng(1), [0.0, 0.7, 1.0] * 20
     series = (lfilter([1], [1, -memory], rng.normal(size=96)) for memory in memories)
     # At a rate of 1%, six or more in sixty come once in thirty thousand runs.
     assert sum(bool(periods(resolved(dates(96), y))) for y in series) < 6

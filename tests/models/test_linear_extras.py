@@ -83,7 +83,7 @@ def test_the_engine_agrees_with_the_closed_form(model, extras):
     for name in theirs.keys() - {"f"}:
         for q in (0.1, 0.8):
             close(posterior.marginals()[name].cdf(theirs[name].ppf(q)), q, 1e-5)
-    draws = posterior.draw_all(np.random.default_rng(), 3)
+    draws = posterior.draw_all(np.random.default_rng(1), 3)
     sigma = draws.get("sigma", np.full(3, model.fixed_sigma))[:, None]
     sd = np.sqrt(sigma**2 / WEIGHTS + extras.get("se", 0) ** 2)
     mean = draws["w"] @ X.T + draws.get("intercept", np.zeros(3))[:, None] + OFFSET

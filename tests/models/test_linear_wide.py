@@ -37,7 +37,7 @@ def test_the_posterior_is_that_of_a_gaussian_process(X, alpha):
     close(left.mean(), Y - inverse @ (Y - 1) / inverse.diagonal())
     close(left.std(), inverse.diagonal() ** -0.5)
 
-    draws, rows = posterior.draw_all(np.random.default_rng(), 4000), np.vstack([Phi, new])
+    draws, rows = posterior.draw_all(np.random.default_rng(1), 4000), np.vstack([Phi, new])
     f = np.column_stack([draws["intercept"], draws["w"]]) @ rows.T
     z = (f - rows @ mean) / np.sqrt((rows @ S @ rows.T).diagonal())
     assert np.abs(z.mean(axis=0)).max() < 5.5 / np.sqrt(4000)

@@ -79,7 +79,7 @@ def test_a_rootogram_counts_the_rows_and_finds_extra_zeros():
 
 
 def test_the_reliability_test_keeps_its_level_and_sees_overconfidence():
-    rng = np.random.default_rng()
+    rng = np.random.default_rng(1)
     p = special.expit(rng.normal(-1, 1.5, 1000))
     outcomes = 1.0 * (rng.random((400, 1000)) < p)
     assert stats.kstest([discrete.miscalibration(y, p) for y in outcomes], "uniform").pvalue > 1e-6
