@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...neural_net import FEW_ROWS
-from .gradient import Target
+from .gradient import Target, log_density
 from .layout import Layout
 from .leapfrog import EVERY, Mass, leapfrog
 
@@ -67,6 +67,7 @@ def chain(
     """Endless states of one run, its warm-up first. A trajectory has at most `most_steps` steps, on average."""
     theta, curvature = _start(net, rng), Curvature(net, len(target.t))
     held = [i for name in HELD if name in net.index for i in net.index[name].flat]
+    spreads = [int(net.index[name]) for name in ("shape", *["noise_level"] * (not net.varying)) if name in net.index]
     step, i = 0.1, 0
     while True:
         age = i / warmup
@@ -84,7 +85,25 @@ def chain(
         yield theta, stats
         if age >= HELD_UNTIL:
             theta = rescaled(net, theta, rng)
+        if age >= GROWING_UNTIL:
+            for place in spreads:
+                theta = _walked(target, theta, place, rng)
         i += 1
+
+
+def _walked(target: Target, theta: Array, place: int, rng: np.random.Generator) -> Array:
+    """Random-walk steps, long and short, in a parameter that alone sets the spread of y.
+
+    Far from its posterior its gradient grows with the rows, and so does its mass. Trajectories would only creep.
+    """
+    gradient = np.empty(len(theta))
+    height = log_density(target, theta, gradient)
+    for width in np.geomspace(1, 3 / np.sqrt(len(target.t)), 4):
+        offered = theta.copy()
+        offered[place] += width * rng.normal()
+        if (there := log_density(target, offered, gradient)) > height - rng.exponential():
+            theta, height = offered, there
+    return theta
 
 
 def _start(net: Layout, rng: np.random.Generator) -> Array:

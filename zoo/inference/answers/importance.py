@@ -25,6 +25,7 @@ from .joint import predictives
 MOST_MEASURED, SHORTLIST = 300, 100  # inputs: measuring them all costs their square
 POOL = 20_000  # pairs of rows, from which each column's sample is taken
 DRAWS = 1_000
+MOST_CELLS = 30_000_000  # of all the changed rows together, which on a very wide table are then fewer
 
 type Means = Callable[[Iterable[Pair]], Iterator[tuple[Array, Array]]]
 
@@ -78,6 +79,7 @@ class Swaps:
         """For each column: its importance; that of the posterior mean as it is; and the error of sampling the rows."""
         fit, found = self.fit, []
         size = int(np.clip(20_000 // len(self.names), 250, 1_000)) if fit.model.parametric else 200
+        size = min(size, max(MOST_CELLS // (2 * len(self.names) * fit.data.X.shape[1]), 20))
         # Each of a process's draws costs a factorisation, and they differ little.
         draws = thin(fit.sample.flat, most_draws if fit.model.parametric else max(most_draws // 32, 8)) or None
         for change, weights in self.changes(size, lambda pairs: expected(fit, pairs, draws)):
