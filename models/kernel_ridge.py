@@ -16,6 +16,7 @@ from .core.arrays import Array, Draws, as_arrays
 from .core.comparison import NEARBY, Comparison, tuning
 from .core.inputs import Recoding
 from .core.lazy import Model, pm
+from .core.method import Problem
 from .core.observations import Observations
 from .core.spec import require
 from .parts.inducing import Frozen, require_solver
@@ -25,8 +26,9 @@ from .parts.kernels.defaults import filled
 from .parts.kernels.library import SE, Linear
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
 from .parts.priors import LogFlat, Normal, Prior, prior, require_hyper
-from .referees.process import KernelMethod
+from .referees.process import VALIDATED_ROWS, KernelMethod
 
+REFEREED_ROWS = 150  # on which NUTS samples σ
 SEARCH_ROWS, PENALTY_ROWS = 1000, 3000  # the lengthscale and the penalty are chosen on at most these many
 
 
@@ -95,7 +97,15 @@ class KernelRidge(KernelMethod):
         searched = ("lengthscale", "period", "penalty")
         return tuple(dict.fromkeys(name for name, value in settings if value is None and name in searched))
 
+    def affordable(self, problem: Problem[Self]) -> Problem[Self]:
+        """With σ unknown, PyMC factorises σ²K/λ again for every gradient."""
+        problem = super().affordable(problem)
+        return problem if self.sigma else problem.on_at_most(VALIDATED_ROWS)
+
     # The closed form
+
+    def solvable(self, problem: Problem[Self]) -> Problem[Self]:
+        return super().solvable(problem) if self.sigma else problem.on_at_most(REFEREED_ROWS)
 
     def covariance(self, X: Array) -> Covariance:
         assert self.penalty, "kernel ridge is not resolved"

@@ -24,7 +24,7 @@ from .priors import Flat, Hyper, Normal
 from .scaling import CONSTANT, Scaling, Terms
 
 INTERCEPT_SDS = 10  # the default proper prior on the intercept, in sds of the target
-MOST_CELLS = 5_000_000  # rows × terms on which `validate` evaluates the PyMC model
+MOST_CELLS = 2_000_000  # rows × terms on which `validate` evaluates the PyMC model
 MOST_TERMS = 900
 PROBES = 5
 
@@ -261,12 +261,17 @@ class LinearMethod(Method):
         size = self.terms.size
         if size > MOST_TERMS:
             problem = on_columns(problem, np.arange(MOST_TERMS), f"on the first {MOST_TERMS} of the {size:,} terms")
-        problem = problem.on_at_most(MOST_CELLS // max(min(size, MOST_TERMS), 5))
-        if self.flat_weights and len(kept := independent_columns(problem)) < problem.method.terms.size:
-            problem = on_columns(problem, kept, "without the aliased terms, whose posterior is improper")
+        problem = self.on_cells(problem, MOST_CELLS)
         if rounding_error(problem.method, problem.data) * len(problem.data) ** 0.5 > 0.01:
             everything = np.arange(problem.method.terms.size)
             problem = on_columns(problem, everything, "on centred data, as the raw terms cancel to rounding error")
+        return problem
+
+    def on_cells(self, problem: Problem[Self], most: int) -> Problem[Self]:
+        """On at most so many rows × terms, and without the terms that flat priors then leave undetermined."""
+        problem = problem.on_at_most(most // max(problem.method.terms.size, 5))
+        if self.flat_weights and len(kept := independent_columns(problem)) < problem.method.terms.size:
+            problem = on_columns(problem, kept, "without the aliased terms, whose posterior is improper")
         return problem
 
     # What users see

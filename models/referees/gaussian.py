@@ -24,6 +24,7 @@ from ..parts.linear import LinearMethod, on_columns, root_weights
 from ..parts.matrices import applied
 from .quadrature import Quadrature
 
+MOST_CELLS = 200_000  # rows × terms on which NUTS samples the model
 MOST_TERMS = 60  # each of the referee's draws costs their cube
 
 
@@ -57,9 +58,9 @@ class GaussianLinear(LinearMethod):
         return float(_Weights(self, data).given(np.empty((1, 0)))[2][0])
 
     def solvable(self, problem: Problem[Self]) -> Problem[Self]:
-        if self.terms.size <= MOST_TERMS:
-            return problem
-        return on_columns(problem, np.arange(MOST_TERMS), f"on the first {MOST_TERMS} terms")
+        if self.terms.size > MOST_TERMS:
+            problem = on_columns(problem, np.arange(MOST_TERMS), f"on the first {MOST_TERMS} terms")
+        return problem.method.on_cells(problem, MOST_CELLS)
 
     def referee(self, data: Observations) -> Referee:
         hypers, weights, (model, probes) = self.hyperparameters, _Weights(self, data), self.probed(data)

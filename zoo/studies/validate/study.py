@@ -19,7 +19,7 @@ from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
 from zoo.inference.samplers import SamplerLike, label
-from zoo.models import ENSEMBLE, FAMILIES, Comparison, Method, Problem, Sample, Verdict, name_of, require
+from zoo.models import ENSEMBLE, FAMILIES, Comparison, Method, Problem, Sample, Verdict, as_method, name_of, require
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
@@ -34,7 +34,7 @@ from .model_leg import ModelLeg
 if TYPE_CHECKING:
     from zoo.reporting import Page
 
-CHECKED_ROWS = 1000  # the most that are fitted only for the model check
+MOST_ROWS = 2000  # of a fit that is made only to be shown, and that a kernel method tunes itself on
 MOST_FITS = 10  # default fits that the engine leg may pool
 OFFSET = 1e-3  # the most that rounding the target may cost, in standard errors of its mean
 
@@ -74,11 +74,15 @@ def validate(
     """
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
-    start, (given, _, posterior) = time.perf_counter(), conditioned(model, data)
+    start, given = time.perf_counter(), as_method(model)
+    # Tuning a kernel on a large table takes minutes, and the legs would then test it on a few hundred rows.
+    rows = data if given.parametric else _some_rows(data)
+    posterior = conditioned(given, rows)[2]
+    cut = (f"on a subset of {len(rows):,} rows",) if len(rows) < len(data) else ()
     run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
     with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
-        unresolved = given.for_inputs(data.described())
-        problem = _within_reach(unresolved, Problem(posterior.model, posterior.data))
+        unresolved = given.for_inputs(rows.described())
+        problem = _within_reach(unresolved, Problem(posterior.model, posterior.data, cut))
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
         audit = []
@@ -91,6 +95,10 @@ def validate(
     return Validation(
         given, data, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
     )
+
+
+def _some_rows(data: Data) -> Data:
+    return data if len(data) <= MOST_ROWS else data.take(runs_of_rows(len(data), MOST_ROWS))
 
 
 def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
@@ -227,15 +235,15 @@ class Validation(Result):
 
     @cached_property
     def fit(self) -> Fit:
-        """The default fit of the same model, which the page shows."""
-        return self.tested_fit or fit(self.model, self.data, seed=self.seed)
+        """The default fit of the same model, which the page shows. If it was not tested, it is of 2,000 rows at most."""
+        return self.tested_fit or fit(self.model, _some_rows(self.data), seed=self.seed)
 
     @cached_property
     def model_check(self) -> ModelCheck:
-        """That of the default fit. Where that was not made, and would be dear, a fit to some of the rows stands in."""
-        if self.tested_fit or len(self.data) <= CHECKED_ROWS:
-            return self.fit.model_check
-        found = fit(self.model, self.data.take(runs_of_rows(len(self.data), CHECKED_ROWS)), seed=self.seed).model_check
+        """That of `fit`."""
+        found = self.fit.model_check
+        if len(self.fit.data) == len(self.data):
+            return found
         scope = f"Those were a sample of the table's {len(self.data):,} rows, and the model was fitted to them alone."
         return dataclasses.replace(found, notes=(*found.notes, scope))
 
