@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import special
 
-from .arrays import Array
+from .arrays import Array, chunks
+
+MOST_FACTORS = 200  # in one product, which then overflows only where k̂ is over 3
 
 
 def good_k(draws: int) -> float:
@@ -47,7 +49,9 @@ def _pareto(excess: Array) -> tuple[Array, Array]:
     n = len(excess)
     m, quartile = 30 + int(np.sqrt(n)), excess[int(n / 4 + 0.5) - 1]
     grid = (1 - np.sqrt(m / (np.arange(m)[:, None] + 0.5))) / (3 * quartile) + 1 / excess[-1]  # of −shape / scale
-    shapes = np.log((1 - grid[:, None] * excess).prod(axis=1)) / n  # it overflows only where k̂ is far past any use
+    # The mean logarithm of 1 − grid·excess. The logarithm of a product is far cheaper than a sum of logarithms.
+    products = ((1 - grid[:, None] * excess[part]).prod(axis=1) for part in chunks(n, 1, MOST_FACTORS))
+    shapes = np.log(list(products)).sum(axis=0) / n
     b = (grid * special.softmax(n * (np.log(-grid / shapes) - shapes - 1), axis=0)).sum(axis=0)
     shape = np.log1p(-b * excess).mean(axis=0)
     return (n * shape + 5) / (n + 10), -shape / b  # the shape is drawn a little towards ½

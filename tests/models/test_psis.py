@@ -13,6 +13,13 @@ def test_pareto_smoothing_is_arvizs():
     np.testing.assert_allclose(special.softmax(ours, axis=0), np.exp(theirs.T), rtol=1e-8)
 
 
+def test_a_long_tail_does_not_overflow():
+    """The ratios are Pareto with shape 0.9, which is unreliable, and uniform, whose shape is −1."""
+    rng = np.random.default_rng(0)
+    log_ratio = np.column_stack([0.9 * rng.exponential(size=200_000), np.log(rng.random(200_000))])
+    np.testing.assert_allclose(smoothed(log_ratio)[1], array_stats.psislw(-log_ratio.T)[1], rtol=1e-8)
+
+
 def test_ratios_with_no_tail_to_fit_are_kept():
     for log_ratio in np.arange(20.0)[:, None], np.repeat([[0.0], [1.0]], 500, axis=0):
         weights, k = smoothed(log_ratio)
