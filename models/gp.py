@@ -28,7 +28,7 @@ from .parts.kernels.covariance import Covariance
 from .parts.kernels.defaults import filled
 from .parts.kernels.library import Matern52, MaternBlend
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
-from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
+from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper, require_proper
 from .referees import latent_gp, marginal_gp
 from .referees.latent_gp import FamilyMethod
 from .referees.process import MOST_ROWS
@@ -135,7 +135,7 @@ class GP(FamilyMethod):
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
-            require(getattr(value, "proper", True), f"a GP's {name}", value, "a number or a proper prior")
+            require_proper(f"a GP's {name}", value)
 
     @property
     def proper(self) -> bool:

@@ -18,7 +18,6 @@ from .core.arrays import Array, Draws, as_arrays, chunks, count
 from .core.lazy import Model, pm
 from .core.method import Labels, Problem
 from .core.observations import Observations
-from .core.spec import require
 from .parts.bases import Basis
 from .parts.families.choice import HasFamily, with_gaussian_noise
 from .parts.priors import (
@@ -33,6 +32,7 @@ from .parts.priors import (
     normal_logpdf,
     prior,
     require_hyper,
+    require_proper,
 )
 from .referees.orthogonal import SparseLinear
 from .referees.quadrature import choose
@@ -114,9 +114,8 @@ class Horseshoe(HasFamily, SparseLinear):
         super().check()
         for name in "tau", "slab":
             require_hyper(name, getattr(self, name))
+            require_proper(name, getattr(self, name))
         require_hyper("sigma", self.sigma, zero=True)
-        for name, value in (("tau", self.tau), ("slab", self.slab)):
-            require(getattr(value, "proper", True), name, value, "a number or a proper prior")
 
     @property
     def local_axis(self) -> str:
@@ -144,19 +143,19 @@ class Horseshoe(HasFamily, SparseLinear):
         return SparseLinear.solvable(problem.method, problem)
 
     def orthogonal_marginal(self, h: Draws, rows: int, estimate: Array, se: Array) -> Array:
-        return np.concatenate([special.logsumexp(mass, axis=0) for _, _, mass in self._over_locals(h, estimate, se)])
+        return np.concatenate([special.logsumexp(mass, axis=0) for _, mass in self._over_locals(h, estimate, se)])
 
     def orthogonal_weights(self, h: Draws, rows: int, estimate: Array, se: Array, rng: np.random.Generator) -> Array:
-        sd = np.concatenate([choose(sd, mass, rng) for _, sd, mass in self._over_locals(h, estimate, se)])
+        sd = np.concatenate([choose(sd, mass, rng) for sd, mass in self._over_locals(h, estimate, se)])
         kept = sd**2 / (sd**2 + se**2)
         return rng.normal(kept * estimate, np.sqrt(kept) * se)
 
-    def _over_locals(self, h: Draws, estimate: Array, se: Array) -> Iterator[tuple[slice, Array, Array]]:
+    def _over_locals(self, h: Draws, estimate: Array, se: Array) -> Iterator[tuple[Array, Array]]:
         """For some of the draws at a time: the prior sd at each node in λ, and the node's log mass."""
         local = np.exp(LOG_LOCALS)
         for part in chunks(len(se), LOG_LOCALS.size * len(estimate), 100_000):
             sd = prior_sd({name: x[part] for name, x in h.items()}, local)
-            yield part, sd, np.log(local / 2) + LOCAL.logpdf(local) + normal_logpdf(estimate, np.hypot(sd, se[part]))
+            yield sd, np.log(local / 2) + LOCAL.logpdf(local) + normal_logpdf(estimate, np.hypot(sd, se[part]))
 
 
 def prior_sd(h: Draws, local: Array) -> Array:

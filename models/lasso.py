@@ -17,7 +17,7 @@ from .core.arrays import Array, Draws, as_arrays, count
 from .core.lazy import Model, pm
 from .core.spec import is_number, require
 from .parts.bases import Basis
-from .parts.priors import Flat, Hyper, LogFlat, LogNormal, Normal, OnSquare, Prior, prior, require_hyper
+from .parts.priors import Flat, Hyper, LogFlat, LogNormal, Normal, OnSquare, Prior, prior, require_hyper, require_proper
 from .referees.orthogonal import SparseLinear
 
 
@@ -80,7 +80,7 @@ class Lasso(SparseLinear):
         usable = self.penalty is None or (is_number(self.penalty) and 1e-150 < self.penalty < 1e150)
         require(usable, "penalty", self.penalty, "a positive number (for a prior, use rate; for none, LeastSquares)")
         require_hyper("rate", self.rate)
-        require(getattr(self.rate, "proper", True), "rate", self.rate, "a number or a proper prior")
+        require_proper("rate", self.rate)
         require_hyper("sigma", self.sigma)
         if self.penalty is not None and self.rate is not None:
             raise ValueError("give the lasso a penalty or a rate, not both")

@@ -31,6 +31,7 @@ from .parts.priors import (
     normal_logpdf,
     prior,
     require_hyper,
+    require_proper,
 )
 from .referees.around_peak import AroundPeak
 
@@ -72,7 +73,7 @@ class Robust(LinearMethod):
     def with_defaults(self, y: Array) -> Self:
         require(self.terms.size, "the number of terms", 0, "1 or more for robust regression")
         sd = self.terms.scaling.y_scale
-        bulk = float(np.median(np.abs(y - np.median(y)))) or sd  # a spread that outliers do not inflate
+        bulk = _median_deviation(y) or sd
         return self.replaced(
             nu=self.nu or Above(2.0, Gamma(2.0, 0.1)),  # above 2, so that predictions have an sd
             sigma=self.sigma or Above(1e-6 * bulk, LogNormal(float(np.log(bulk / 2)), 1.5)),
@@ -92,7 +93,7 @@ class Robust(LinearMethod):
         require(not isinstance(self.alpha, Prior), "alpha", self.alpha, "a positive number")
         for name, value in (("nu", self.nu), ("sigma", self.sigma), ("alpha", self.alpha)):
             require_hyper(name, value)
-            require(getattr(value, "proper", True), name, value, "a number or a proper prior")
+            require_proper(name, value)
 
     @property
     def family_name(self) -> str:
@@ -125,10 +126,8 @@ class Robust(LinearMethod):
 
     def referee(self, data: Observations) -> Referee:
         terms, hypers, (model, probes) = self.terms, self.hyperparameters, self.probed(data)
-        size, spread = (
-            1 + terms.intercept,
-            float(np.median(np.abs(data.y - np.median(data.y)))) or terms.scaling.y_scale,
-        )
+        size = 1 + terms.intercept  # of θ, which comes first in each point
+        spread = _median_deviation(data.y) or terms.scaling.y_scale
 
         def unknowns(points: Array) -> Draws:
             return terms.in_units(np.pad(points[:, :size], ((0, 0), (2 - size, 0)))) | hypers.free(points[:, size:])
@@ -138,10 +137,10 @@ class Robust(LinearMethod):
             total = self.predictive(data.X, made).component_logpdf(data.y).sum(axis=1)
             total += normal_logpdf(made["w"] @ terms.to_prior[0], hypers.at(points[:, size:])["alpha"] ** -0.5)
             if stated := self.intercept_prior():
-                total += normal_logpdf(made["intercept"] + made["w"] @ stated[2] - stated[0], stated[1])
+                total += normal_logpdf(made["intercept"] + made["w"] @ stated.at - stated.mean, stated.sd)
             return total + hypers.log_prior(points[:, size:])
 
-        level = [np.median(data.y) - terms.scaling.y_centre] * terms.intercept
+        level = [np.median(data.y) - terms.scaling.y_centre] if terms.intercept else []
         start = np.concatenate([level, [0], hypers.coordinates(hypers.typical({"sigma": spread}))])
         grid = AroundPeak(log_posterior, start, np.append(np.full(size, spread), np.ones(len(hypers))))
 
@@ -150,3 +149,8 @@ class Robust(LinearMethod):
             return made | {"f": self.function(probes, made)}
 
         return Referee(model, draw)
+
+
+def _median_deviation(y: Array) -> float:
+    """The median absolute deviation: a spread that outliers do not inflate."""
+    return float(np.median(np.abs(y - np.median(y))))

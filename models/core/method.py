@@ -63,11 +63,12 @@ class Problem[M: "Method"]:
 
     def on_at_most(self, rows: int) -> "Problem[M]":
         """On rows that are spread evenly along the first input."""
-        if len(self.data) <= rows:
-            return self
-        kept = spread_rows(self.data.X, rows)
+        return self if len(self.data) <= rows else self.on_rows(spread_rows(self.data.X, rows))
+
+    def on_rows(self, kept: Array) -> "Problem[M]":
+        """On the rows with these numbers. Of several subsets in turn, `reductions` names only the last."""
         earlier = tuple(words for words in self.reductions if not words.startswith("on a subset"))
-        return Problem(self.method, self.data.take(kept), (*earlier, f"on a subset of {rows:,} rows"))
+        return Problem(self.method, self.data.take(kept), (*earlier, f"on a subset of {len(kept):,} rows"))
 
 
 class Method(InputSpec):

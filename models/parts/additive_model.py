@@ -20,7 +20,7 @@ from .effects.smooths import Curve
 from .effects.terms import own_spreads
 from .families.choice import HasFamily
 from .families.linked import LinkedFamily
-from .priors import Above, Flat, HalfNormal, Hyper, Normal, Prior, require_hyper
+from .priors import Above, Flat, HalfNormal, Hyper, Normal, Prior, is_proper, require_hyper
 
 PRIOR_SDS = 2.5  # the width of a default prior, in the family's unit
 LEAST_NOISE = 1e-8  # in that unit: with no floor, terms that fit y exactly would leave σ no posterior
@@ -71,8 +71,19 @@ class AdditiveModel(HasFamily):
         return (*self.smooths, *self.groups)
 
     @property
+    def coefficient_priors(self) -> list[bool | Prior | None]:
+        """That of the intercept, if there is one, and then that of each fixed term."""
+        weights = self.w or ()
+        return [*weights] if self.intercept is False else [self.intercept, *weights]
+
+    @property
+    def has_normal_priors(self) -> bool:
+        """Whether every fixed term's prior is Normal, as the engine and the closed forms need."""
+        return all(isinstance(each, Normal) for each in self.w or ())
+
+    @property
     def proper(self) -> bool:
-        return getattr(self.intercept, "proper", True) and getattr(self.sigma, "proper", True)
+        return is_proper(self.intercept) and is_proper(self.sigma)
 
     # From the table's names
 
@@ -265,4 +276,5 @@ def is_level(inputs: Inputs, d: int) -> bool:
 
 
 def watched_stride(levels: int) -> int:
+    """Convergence is judged on one level in this many."""
     return -(-levels // WATCHED_LEVELS)

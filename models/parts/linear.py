@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,14 @@ INTERCEPT_SDS = 10  # the default proper prior on the intercept, in sds of the t
 MOST_CELLS = 5_000_000  # rows × terms on which `validate` evaluates the PyMC model
 MOST_TERMS = 900
 PROBES = 5
+
+
+class InterceptPrior(NamedTuple):
+    """A Gaussian prior on the function where the terms take the values `at`: intercept + at·w ~ N(mean, sd²)."""
+
+    mean: float
+    sd: float
+    at: Array
 
 
 class Absorbed(Spec):
@@ -94,7 +102,7 @@ class LinearMethod(Method):
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
-        """The hyperparameters by name: first the weights', then the noise's."""
+        """The setting of each hyperparameter, by name."""
         return {}
 
     @property
@@ -142,13 +150,13 @@ class LinearMethod(Method):
         flat_hyper = any(not prior.proper for prior in self.hyperparameters.priors.values())
         return not (flat_intercept or self.flat_weights or flat_hyper)
 
-    def intercept_prior(self) -> tuple[float, float, Array] | None:
-        """(m, s, a) such that intercept + a·w ~ N(m, s²); None if it is flat or absent."""
+    def intercept_prior(self) -> InterceptPrior | None:
+        """The prior on the intercept, in the data's units; None if it is flat or absent."""
         terms = self.terms
         if isinstance(self.intercept, Normal):
-            return self.intercept.mu, self.intercept.sd, np.zeros(terms.size)
+            return InterceptPrior(self.intercept.mu, self.intercept.sd, np.zeros(terms.size))
         if self.intercept is True and not self.flat_intercept:
-            return terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.mean
+            return InterceptPrior(terms.scaling.y_centre, INTERCEPT_SDS * terms.scaling.y_scale, terms.mean)
         return None
 
     # The rows' extras, under Gaussian noise
@@ -233,7 +241,7 @@ class LinearMethod(Method):
         at_centre = np.zeros(size)  # f where the columns take their means
         if prior := self.intercept_prior():
             w = u @ terms.raw_map[1:, 1:].T if terms.scaling.standardised else u
-            at_centre = rng.normal(prior[0], prior[1], size) + w @ (terms.mean - prior[2])
+            at_centre = rng.normal(prior.mean, prior.sd, size) + w @ (terms.mean - prior.at)
         y = self.around(at_centre[:, None] + u @ columns.T, h)
         return y.loc, np.asarray(y.scale)
 

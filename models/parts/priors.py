@@ -68,6 +68,16 @@ def require_hyper(name: str, value: object, *, zero: bool = False) -> None:
     require(value is None or number or prior, name, value, "a positive number or a prior on positive values")
 
 
+def is_proper(value: object) -> bool:
+    """False for an improper prior alone: a number, or a setting that is left out, counts as proper."""
+    return not isinstance(value, Prior) or value.proper
+
+
+def require_proper(name: str, value: object) -> None:
+    """Refuse an improper prior, for a hyperparameter whose posterior would be improper too."""
+    require(is_proper(value), name, value, "a number or a proper prior")
+
+
 def prior(name: str, value: Hyper, **options: object) -> Tensor:
     """Inside a `pm.Model`: a free variable for a prior, and a constant for a number."""
     assert value is not None, f"{name} is not resolved"

@@ -28,7 +28,10 @@ MOST_TERMS = 60  # each of the referee's draws costs their cube
 
 
 class GaussianLinear(LinearMethod):
-    """A linear method with Gaussian weights and noise. A subclass says how its hyperparameters give α and β."""
+    """A linear method with Gaussian weights and noise. A subclass says how its hyperparameters give α and β.
+
+    Among its `hypers`, that of the weights comes first.
+    """
 
     accepts = ("weights", "se", "offset")
 

@@ -24,7 +24,7 @@ type Drawing = Callable[[np.random.Generator, int], Draws]
 
 
 def referee(model: AdditiveModel, data: Observations) -> Referee | None:
-    if not all(isinstance(each, Normal) for each in model.w or ()):
+    if not model.has_normal_priors:
         return None
     closed_form = _conjugate if model.family == "gaussian" else _linked
     return Referee(model.build(data.X, data.y, **data.extras), closed_form(model, data))
@@ -32,23 +32,20 @@ def referee(model: AdditiveModel, data: Observations) -> Referee | None:
 
 def _hypers(model: AdditiveModel) -> Hyperparameters:
     settings: dict[str, Hyper] = {**model.dispersion} | {x.variable("sd"): x.sd for x in model.smooths}
-    return Hyperparameters(
-        settings | {f"{x.variable('sd')}_{k}": sd for x in model.groups for k, sd in enumerate(x.sd)}
-    )
+    return Hyperparameters(settings | {name: sd for group in model.groups for name, sd in group.sds.items()})
 
 
 def _as_the_model_names(model: AdditiveModel, free: Draws) -> Draws:
     """A grouping's sds are one vector, unless some are fixed."""
     for group in model.groups:
         if is_one_vector(group.sd):
-            names = [f"{group.variable('sd')}_{k}" for k in range(len(group.sd))]
-            free[group.variable("sd")] = np.column_stack([free.pop(name) for name in names])
+            free[group.variable("sd")] = np.column_stack([free.pop(name) for name in group.sds])
     return free
 
 
 def _fixed(model: AdditiveModel, X: Array) -> tuple[Array, Array, Array]:
     """The columns of the level of η at the centre and of the weights, and their independent priors' means and sds."""
-    stated = [model.intercept] * (model.intercept is not False) + [*(model.w or ())]
+    stated = model.coefficient_priors
     columns = np.column_stack([np.ones((len(X), len(stated) - model.terms)), X[:, : model.terms] - model.centre])
     mean, sd = np.array([(x.mu, x.sd) if isinstance(x, Normal) else (0, np.inf) for x in stated]).T
     return columns, mean, sd
@@ -80,7 +77,7 @@ def _conjugate(model: AdditiveModel, data: Observations) -> Drawing:
         for curve, B in zip(model.smooths, blocks[1:], strict=False):
             whiteners.append(np.eye(B.shape[1]) / h[curve.variable("sd")][:, None, None])
         for group in model.groups:
-            sds = np.column_stack([h[f"{group.variable('sd')}_{k}"] for k in range(len(group.sd))])
+            sds = np.column_stack([h[name] for name in group.sds])
             roots = group.roots({group.variable("sd"): sds}, len(U))
             whiteners.append(np.kron(np.eye(group.grouping.levels), np.linalg.inv(roots)))
         for start, end, whitener in zip(ends, ends[1:], whiteners, strict=False):

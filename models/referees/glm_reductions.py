@@ -11,7 +11,7 @@ from ..core.observations import Observations
 from ..parts.additive_model import AdditiveModel
 from ..parts.effects.groups import Group
 from ..parts.effects.terms import column_scales
-from ..parts.priors import Hyper, Normal, Prior
+from ..parts.priors import Hyper, Prior
 
 MOST_CELLS, MOST_EFFECTS, MOST_TERMS = 1_000_000, 400, 300  # rows × terms, of each grouping, and fixed
 SOLVED_ROWS, SOLVED_EFFECTS, SOLVED_TERMS = 200, 40, 30
@@ -26,7 +26,7 @@ def solvable[M: AdditiveModel](problem: Problem[M]) -> Problem[M]:
     """Under a Gaussian likelihood: any terms, with σ and one sd free. Under another: three unknowns, or a grouping."""
     problem = _within(problem, SOLVED_ROWS, SOLVED_EFFECTS, SOLVED_TERMS)
     model = problem.method
-    if not all(isinstance(each, Normal) for each in model.w or ()):
+    if not model.has_normal_priors:
         return problem
     if model.family == "gaussian":
         return _with_one_sd(problem)
@@ -56,8 +56,7 @@ def _within[M: AdditiveModel](problem: Problem[M], rows: int, effects: int, term
         problem = _renumbered(problem, g)
     if len(problem.data) > rows:
         kept = np.sort(np.random.default_rng(0).choice(len(problem.data), rows, replace=False))
-        earlier = tuple(words for words in problem.reductions if not words.startswith("on a subset"))
-        problem = Problem(problem.method, problem.data.take(kept), (*earlier, f"on a subset of {rows:,} rows"))
+        problem = problem.on_rows(kept)
     return problem
 
 

@@ -97,7 +97,7 @@ def approximate(regression: Regression, mode: Mode) -> Approximation:
                 dispersion, _ = climbed(_expected(regression, theta, own, mean, sd), dispersion, 0.05)
                 theta[own] = dispersion.at
             quadratic = _averaged(regression, theta, mean, sd, quadratic if done > 2 else None)
-    if conjugate and regression.levels and "sigma" in regression.hypers.priors:
+    if regression.learns_scale and regression.levels:
         _require_noise(regression, theta)
     centre = State(theta[None], state.x.mean(axis=0)[None], tuple(u.mean(axis=1)[:, None] for u in state.u))
     return Approximation(quadratic, centre, peaks, dispersion)

@@ -13,7 +13,7 @@ from ...core.protocols import Whitening
 from ...parts.priors import Hyper, Prior, prior
 from .approximation import Approximation
 from .quadratic import Quadratic
-from .regression import Regression, sds
+from .regression import Regression
 from .triangular import backward, cholesky, forward, gram, inverse
 
 MOST_CROSSED = 300_000  # cells of a table of two groupings' levels; past this, one is held at its means for the other
@@ -31,8 +31,7 @@ def whitenings(approximation: Approximation, model: Model, origin: Array, axes: 
     yield Whitening(names, origin + axes @ centre.x[0, :size], axes @ spread)
 
     apart = Quadratic(regression, quadratic.weight, quadratic.linear, small=())
-    free = regression.is_conjugate and "sigma" in regression.hypers.priors
-    scale = model["sigma"] ** -2 if free else pt.constant(1.0, dtype="float64")
+    scale = model["sigma"] ** -2 if regression.learns_scale else pt.constant(1.0, dtype="float64")
     units = np.abs(axes).max(axis=1)
     beta = np.linalg.inv(axes / units[:, None]) @ ((pt.concatenate([model[x].ravel() for x in names]) - origin) / units)
     # What the data say of each block while the others are at their means. Each block then moves those after it.
@@ -76,7 +75,7 @@ def _hyperparameters(approximation: Approximation, model: Model) -> Iterator[Whi
     widths[regression.places(*regression.family.parameters)] = np.linalg.norm(approximation.dispersion.root, axis=1)
     for g, peak in approximation.peaks.items():
         widths[approximation.quadratic.places(g)] = np.linalg.norm(peak.root, axis=1)
-    vectors = {levels.group.variable("sd"): sds(levels.group) for levels in regression.levels}
+    vectors = {levels.group.variable("sd"): list(levels.group.sds) for levels in regression.levels}
     for variable in model.free_RVs:
         if len(places := regression.places(*vectors.get(variable.name, [variable.name]))):
             yield Whitening((variable.name,), theta[places], scale=widths[places])

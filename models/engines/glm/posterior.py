@@ -17,7 +17,7 @@ from ...parts.effects.terms import ALIASED, column_scales, correlations
 from ...parts.priors import Normal, Prior, is_one_vector
 from .coordinates import whitenings
 from .newton import Mode, maximum_likelihood
-from .regression import Fixed, Regression, sds
+from .regression import Fixed, Regression
 from .solver import Solver
 
 MOST_NAMED = 8  # terms in a note
@@ -32,7 +32,6 @@ class GLMPosterior(AdditivePosterior[GLM]):
     def _scales(self) -> tuple[Array, Array]:
         return column_scales(self.X[:, : self.model.terms], about_mean=self.model.intercept is not False)
 
-    @cached_property
     def _standardised(self) -> tuple[Array, Array]:
         """Standardised columns, with a first of ones if there is an intercept; and T, such that (intercept, w) = Tβ."""
         (centre, scale), first = self._scales, int(self.model.intercept is not False)
@@ -46,9 +45,8 @@ class GLMPosterior(AdditivePosterior[GLM]):
     @cached_property
     def _solver(self) -> tuple[Solver, Array, Array]:
         """With the origin and axes that take its β to (intercept, w)."""
-        model, (columns, T) = self.model, self._standardised
-        del self._standardised  # the whitened columns take their place
-        stated = [model.intercept] * (model.intercept is not False) + [*(model.w or ())]
+        model, (columns, T) = self.model, self._standardised()
+        stated = model.coefficient_priors
         rows, first = np.eye(len(stated)), len(stated) - model.terms
         rows[:first, first:] = model.centre
         mean, sd = np.array([_as_gaussian(each) for each in stated]).T
@@ -56,10 +54,6 @@ class GLMPosterior(AdditivePosterior[GLM]):
             fixed, data = Fixed.whitened(columns, rows @ T / sd[:, None], mean / sd, model.distribution, self.data)
         regression = Regression(model.distribution, data, fixed, model.dispersion, model.smooths, model.groups)
         return Solver(regression), T @ fixed.origin, T @ fixed.axes
-
-    @property
-    def _gaussian_priors(self) -> bool:
-        return all(isinstance(each, Normal) for each in self.model.w or ())
 
     def named(self, theta: Array, x: Array, u: list[Array]) -> Draws:
         """Flat draws of the regression as the model's variables."""
@@ -73,9 +67,9 @@ class GLMPosterior(AdditivePosterior[GLM]):
         for group, effects in zip(model.groups, u, strict=False):
             name = group.variable
             if any(isinstance(sd, Prior) for sd in group.sd):
-                draws[name("sd")] = np.column_stack([values[each] for each in sds(group)])
+                draws[name("sd")] = np.column_stack([values[each] for each in group.sds])
             if is_one_vector(group.sd):
-                draws = {key: each for key, each in draws.items() if key not in sds(group)}
+                draws = {key: each for key, each in draws.items() if key not in group.sds}
             if len(group.lkj_shapes):
                 partials = regression.partials(group, theta)
                 draws[name("lkj")] = (partials + 1) / 2
@@ -84,7 +78,7 @@ class GLMPosterior(AdditivePosterior[GLM]):
         return draws
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
-        if not self._gaussian_priors:
+        if not self.model.has_normal_priors:
             return Note("A term's prior is not Normal, so NUTS samples the model.")
         monitored = partial(self.model.monitored, data=self.data)
         return self._solver[0].sample(self.named, monitored, rng, chains, draws, progress)
@@ -92,7 +86,7 @@ class GLMPosterior(AdditivePosterior[GLM]):
     def coordinates(self, model: Model) -> Sequence[Whitening]:
         solver, origin, axes = self._solver
         found = list(whitenings(solver.approximation, model, origin, axes))
-        return found if self._gaussian_priors else [each for each in found if "w" not in each.names]
+        return found if self.model.has_normal_priors else [each for each in found if "w" not in each.names]
 
     # The point estimate
 

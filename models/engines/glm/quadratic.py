@@ -71,7 +71,9 @@ class Quadratic:
         """The coordinates of θ that the marginal likelihood of this step depends on."""
         regression = self.regression
         own = [regression.places_of(regression.levels[k].group) for k in (*self.small, g) if k is not None]
-        names = [curve.variable("sd") for curve in regression.smooths] + ["sigma"] * regression.is_conjugate
+        names = [curve.variable("sd") for curve in regression.smooths]
+        if regression.learns_scale:
+            names.append("sigma")
         return np.sort(np.concatenate([regression.places(*names), *own]))
 
     def dense(self, state: State) -> Array:
@@ -130,8 +132,7 @@ class Block:
     def factor(self, theta: Array) -> Factor:
         quadratic, regression = self.quadratic, self.quadratic.regression
         values, size = regression.values(theta), len(quadratic.b)
-        free = regression.is_conjugate and "sigma" in regression.hypers.priors
-        scale = values["sigma"] ** -2.0 if free else np.ones((len(theta), 1))
+        scale = values["sigma"] ** -2.0 if regression.learns_scale else np.ones((len(theta), 1))
         total = (
             regression.log_prior(theta) + (len(regression.data) * np.log(scale[:, 0]) - scale[:, 0] * self.constant) / 2
         )

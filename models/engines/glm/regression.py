@@ -140,7 +140,7 @@ class Regression:
         self.smooths = {curve: slice(*ends[k : k + 2]) for k, curve in enumerate(smooths)}
         self.levels = [Levels(group, group.codes(data.X), group.design(data.X).T.copy()) for group in groups]
         settings = {**dispersion} | {curve.variable("sd"): curve.sd for curve in smooths}
-        self.hypers = Hyperparameters(settings | {name: sd for group in groups for name, sd in sds(group).items()})
+        self.hypers = Hyperparameters(settings | {name: sd for group in groups for name, sd in group.sds.items()})
         self.lkj_shapes = np.concatenate([np.empty(0), *(group.lkj_shapes for group in groups)])
         lkj = [group.variable("lkj") for group in groups for _ in group.lkj_shapes]
         self.names = np.array([*self.hypers.priors, *lkj], dtype=str)  # of the coordinates of θ
@@ -160,6 +160,11 @@ class Regression:
         """Whether the likelihood is Gaussian, with a precision that is known but for one factor."""
         return isinstance(self.family, Gaussian) and (self.data.se is None or "sigma" not in self.hypers.priors)
 
+    @property
+    def learns_scale(self) -> bool:
+        """Whether it is conjugate and that one factor, 1/σ², is unknown."""
+        return self.is_conjugate and "sigma" in self.hypers.priors
+
     # θ
 
     def places(self, *names: str) -> Array:
@@ -167,7 +172,7 @@ class Regression:
         return np.flatnonzero(np.isin(self.names, names))
 
     def places_of(self, group: Group) -> Array:
-        return self.places(*sds(group), group.variable("lkj"))
+        return self.places(*group.sds, group.variable("lkj"))
 
     def values(self, theta: Array) -> Draws:
         """Every parameter of the family and every sd, by name, as a column of draws."""
@@ -187,7 +192,7 @@ class Regression:
     def whitener(self, group: Group, theta: Array, values: Draws) -> Matrix[Array]:
         """K, lower triangular, such that a level's Ku is standard normal a priori. Its elements are columns."""
         partials = self.partials(group, theta).T[:, :, None]
-        return inverse(group.root([values[name] for name in sds(group)], list(partials)))
+        return inverse(group.root([values[name] for name in group.sds], list(partials)))
 
     def level_log_prior(self, g: int, state: State, values: Draws) -> Array:
         """Of each level's effects in grouping g, draws × levels."""
@@ -257,8 +262,3 @@ class Regression:
         shares = list(chunks(len(beta), 1, max(width, -(-len(beta) // 4))))
         likelihood = np.concatenate(list(in_threads(of, shares, most=len(beta) * len(self.data) / 500_000)))
         return likelihood + self.fixed.log_prior(beta) + self.log_prior(theta)
-
-
-def sds(group: Group) -> dict[str, Hyper]:
-    """Each of a group's sds, under the name that `priors` gives it when it is a variable of its own."""
-    return {f"{group.variable('sd')}_{k}": sd for k, sd in enumerate(group.sd)}

@@ -71,7 +71,7 @@ class RobustPosterior(LinearPosterior[Robust]):
         columns = np.column_stack([np.full(len(self.y), design.intercept), self.terms.columns(self.X) @ to_theta])
         rows, targets = np.diag(np.append(not design.intercept, 1 / prior_sd)), np.zeros(design.size + 1)
         if stated := design.intercept_prior(self.model):
-            rows[0], targets[0] = np.append(1, stated[2] @ to_theta) / stated[1], stated[0] / stated[1]
+            rows[0], targets[0] = np.append(1, stated.at @ to_theta) / stated.sd, stated.mean / stated.sd
         return columns, rows, targets
 
     @cached_property

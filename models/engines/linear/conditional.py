@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...core.arrays import Array
-from .design import Design, InterceptPrior
+from ...parts.linear import InterceptPrior
+from .design import Design
 
 LEAST_PIVOT = 1e-9  # as a share of the diagonal: below it, Cholesky's factor has lost too many digits
 
@@ -29,7 +30,7 @@ class ByTerms:
         if prior is None:
             self.intercept = np.append(not design.intercept, np.zeros(design.size + 1))
         else:
-            self.intercept = np.concatenate([[1], prior[2] @ B, [prior[0]]]) / prior[1]
+            self.intercept = np.concatenate([[1], prior.at @ B, [prior.mean]]) / prior.sd
 
     def given(self, sd: Array, sigma: float) -> Conditional:
         top = np.diag(np.concatenate([[0], 1 / sd, [0]])).T
@@ -61,8 +62,8 @@ class ByRows(ByTerms):
         self.floor = np.square(rest[:, -1] - U @ rows[:, -1]).sum() + design.roundoff
         self.spread, self.flat = np.zeros(len(rows)), prior is None and design.intercept
         if prior is not None:  # only the first row holds θ₀, and what the prior leaves open in it is more noise
-            rows = np.vstack([first - first[0, 0] * prior[1] * self.intercept, rows])
-            self.spread = np.append(first[0, 0] * prior[1], self.spread)
+            rows = np.vstack([first - first[0, 0] * prior.sd * self.intercept, rows])
+            self.spread = np.append(first[0, 0] * prior.sd, self.spread)
         self.A, self.b = rows[:, 1:-1], rows[:, -1]
         # Columns that repeat, as binary ones often do, enter K together.
         key = np.round(self.A / np.linalg.norm(self.A, axis=0).max(initial=1e-300), 12) + 0.0
@@ -83,7 +84,7 @@ class ByRows(ByTerms):
         # The constants are those of `ByTerms`, since a chain may pass from one to the other.
         volume = np.log(L.diagonal()).sum() + (np.log(abs(self.data[0, 0])) if self.flat else 0.0)
         volume += (self.design.rows - len(self.b) - self.flat) * np.log(sigma)
-        volume -= np.log(self.prior[1]) if self.prior else 0.0
+        volume -= np.log(self.prior.sd) if self.prior else 0.0
 
         def draw(rng: np.random.Generator) -> Array:
             u = sd * rng.normal(size=len(sd))  # from the prior, then moved by what its own data would miss

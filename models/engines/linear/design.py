@@ -13,13 +13,10 @@ from ...core.method import Blocks
 from ...core.observations import Observations
 from ...core.spec import require
 from ...parts.bases import Polynomial
-from ...parts.linear import INTERCEPT_SDS, Absorbed, LinearMethod
+from ...parts.linear import INTERCEPT_SDS, Absorbed, InterceptPrior, LinearMethod
 from ...parts.matrices import Matrix, dense, identity
 from ...parts.priors import Normal
 from ...parts.scaling import CONSTANT, Scaling, Terms
-
-type InterceptPrior = tuple[float, float, Array]
-"""(m, s, a) such that θ₀ + a·θ₁: ~ N(m, s²)."""
 
 MAX_STREAMED = 250  # terms: the spec of a streamed fit holds half their square
 MANY_ROWS, FAR = 500, 100  # and sds, at which a product cancels two digits
@@ -118,12 +115,12 @@ class Design:
         return dense(self.prior_axes)
 
     def intercept_prior(self, method: LinearMethod) -> InterceptPrior | None:
-        """None if it is flat or absent."""
+        """The same prior for θ: θ₀ + at·θ₁: ~ N(mean, sd²). None if it is flat or absent."""
         if isinstance(method.intercept, Normal):
-            lever = dense(self.terms.raw_map[:1, 1:])[0]
-            return method.intercept.mu - self.scaling.y_centre, method.intercept.sd, lever
+            origin = dense(self.terms.raw_map[:1, 1:])[0]  # Z where the raw terms are 0
+            return InterceptPrior(method.intercept.mu - self.scaling.y_centre, method.intercept.sd, origin)
         if method.intercept is True and not method.flat_intercept:
-            return 0.0, INTERCEPT_SDS * self.scaling.y_scale, np.zeros(self.size)
+            return InterceptPrior(0.0, INTERCEPT_SDS * self.scaling.y_scale, np.zeros(self.size))
         return None
 
     # Identification

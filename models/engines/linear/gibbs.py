@@ -14,6 +14,7 @@ from ...core.arrays import Array, Draws
 from ...core.sample import Progress, Sample
 from ...core.spec import require
 from ...core.threads import in_threads
+from ...parts.priors import is_proper
 from ...referees.orthogonal import SparseLinear
 from ...referees.quadrature import choose
 from .conditional import ByRows, ByTerms, Conditional
@@ -120,7 +121,7 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         design, draws = self.design, draws or 1000
         limit = f"within the sampler's limit of {MAX_SAMPLED_TERMS:,}"
         require(design.size <= MAX_SAMPLED_TERMS, "the number of terms", design.size, limit)
-        if design.rows < 2 and not getattr(self.hypers.settings["sigma"], "proper", True):
+        if design.rows < 2 and not is_proper(self.hypers.settings["sigma"]):
             raise ValueError("one row says nothing about the noise; give sigma, or a proper prior for it")
         states = self._in_halves(rng, chains) if self.is_wide and chains > 1 else self.sweeps(rng, chains)
         fixed = self.hypers.settings.keys() - self.hypers.priors.keys()

@@ -79,15 +79,12 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         design, threshold = self.design, self.design.rows * penalty / 2
         if (stated := design.intercept_prior(self.model)) is None:
             return soft_least_squares(self.A, design.target, threshold), design.means[-1]
-        mean, sd, lever = stated
-        row, gap, noise = (
-            (design.means[:-1] - lever) @ design.from_prior,
-            design.means[-1] - mean,
-            sigma**2 / design.total,
-        )
-        weight = sigma / np.sqrt(sd**2 + noise)
+        row = (design.means[:-1] - stated.at) @ design.from_prior
+        gap = design.means[-1] - stated.mean
+        noise = sigma**2 / design.total  # the variance of the mean of y
+        weight = sigma / np.sqrt(stated.sd**2 + noise)
         u = soft_least_squares(np.vstack([self.A, weight * row]), np.append(design.target, weight * gap), threshold)
-        return u, design.means[-1] - noise / (sd**2 + noise) * (gap - row @ u)
+        return u, design.means[-1] - noise / (stated.sd**2 + noise) * (gap - row @ u)
 
     def _rss(self, u: Array) -> float:
         return float(np.square(self.design.target - self.A @ u).sum()) + self.design.roundoff

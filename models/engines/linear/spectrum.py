@@ -19,8 +19,9 @@ from scipy.linalg import lapack
 
 from ...core.arrays import LOG_2PI, Array, chunks
 from ...core.threads import in_threads
+from ...parts.linear import InterceptPrior
 from ...parts.matrices import Matrix, dense, identity
-from .design import Design, InterceptPrior
+from .design import Design
 
 FEW_TERMS = 100  # up to which a square W costs nothing
 
@@ -67,7 +68,7 @@ class Spectrum:
     @property
     def gap(self) -> float:
         """How far the mean of y lies from the intercept's prior mean."""
-        return float(self.design.means[-1]) - (self.prior[0] if self.prior else 0.0)
+        return float(self.design.means[-1]) - (self.prior.mean if self.prior else 0.0)
 
     def rotated(self, X: Array) -> Array:
         """H, with f = the mean of f + Hz."""
@@ -105,7 +106,7 @@ class Spectrum:
         value += (design.rows - design.intercept) * (np.log(beta) - LOG_2PI) - design.intercept * np.log(design.total)
         value += design.log_weights
         if self.prior:
-            spread = self.prior[1] ** 2 + 1 / (design.total * beta) + variance @ self.lever**2
+            spread = self.prior.sd**2 + 1 / (design.total * beta) + variance @ self.lever**2
             surprise = self.gap - beta * (variance @ (self.lever * self.s * self.q))
             value -= LOG_2PI + np.log(spread) + surprise**2 / spread
         return value / 2
@@ -121,7 +122,7 @@ class Conditional:
         before = beta[:, None] * self.variance * (spectrum.s * spectrum.q)
         # The mean of y observes g·z, blurred by the intercept's prior and by the noise of a mean.
         noise = design.intercept / (design.total * beta)
-        self.blur = noise + (spectrum.prior[1] ** 2 if spectrum.prior else np.inf)
+        self.blur = noise + (spectrum.prior.sd**2 if spectrum.prior else np.inf)
         self.gain = self.variance * g
         self.spread = self.blur + self.gain @ g
         self.surprise = (spectrum.gap - before @ g) / self.spread
@@ -185,7 +186,7 @@ class Conditional:
 
 def _lever(design: Design, prior: InterceptPrior | None) -> Array:
     """From where the intercept's prior is stated to the centre of the data. As a rule that is rounding error alone."""
-    lever = design.means[:-1] - prior[2] if prior else np.zeros(design.size)
+    lever = design.means[:-1] - prior.at if prior else np.zeros(design.size)
     return np.where(np.abs(lever) < 1e-13, 0.0, lever)
 
 

@@ -15,7 +15,7 @@ from ...core.inputs import Grouping
 from ...core.lazy import Tensor, pm, pt
 from ...core.method import Labels
 from ...core.spec import Spec, is_number, require
-from ..priors import HalfNormal, Hyper, Prior, priors, require_hyper
+from ..priors import HalfNormal, Hyper, Prior, priors, require_hyper, require_proper
 
 DEFAULT_SDS = 1.5  # the scale of the default prior on an sd, in the family's unit
 
@@ -33,7 +33,7 @@ class Group(Spec):
         require(usable, self.variable("sd"), self.sd, "one setting for each term")
         for sd in self.sd:
             require_hyper(self.variable("sd"), sd)
-            require(getattr(sd, "proper", True), self.variable("sd"), sd, "a number or a proper prior")
+            require_proper(self.variable("sd"), sd)
         if self.partials is not None:
             usable = len(self.partials) == len(self.pairs) and all(is_number(r) and abs(r) < 1 for r in self.partials)
             require(usable, self.variable("corr"), self.partials, "between -1 and 1, for each pair of terms")
@@ -41,6 +41,11 @@ class Group(Spec):
     def variable(self, kind: str) -> str:
         """The name of its `sd`, `corr`, `lkj` or `u`. A slash would start a group in a netCDF file."""
         return f"{kind}_{self.grouping.name}".replace("/", "_")
+
+    @property
+    def sds(self) -> dict[str, Hyper]:
+        """Each term's sd, under the name that `priors` gives it when it is a variable of its own."""
+        return {f"{self.variable('sd')}_{k}": sd for k, sd in enumerate(self.sd)}
 
     @property
     def pairs(self) -> list[tuple[int, int]]:

@@ -15,7 +15,7 @@ from ...core.arrays import Array, Draws, centre_and_scale, spaced
 from ...core.inputs import Smooth
 from ...core.lazy import Tensor, pm
 from ...core.spec import Spec, is_number, require
-from ..priors import HalfCauchy, Hyper, Prior, prior, require_hyper
+from ..priors import HalfCauchy, Hyper, Prior, prior, require_hyper, require_proper
 
 SIZES = {1: 20, 2: 60}  # by the number of inputs
 MOST_CANDIDATES = 5000  # points among which the knots of a surface are chosen
@@ -31,7 +31,7 @@ class Curve(Spec):
     def check(self) -> None:
         require(isinstance(self.smooth, Smooth), "a curve's smooth", self.smooth, "left out")
         require_hyper(self.variable("sd"), self.sd)
-        require(getattr(self.sd, "proper", True), self.variable("sd"), self.sd, "a number or a proper prior")
+        require_proper(self.variable("sd"), self.sd)
         usable = all(isinstance(each, tuple) and all(map(is_number, each)) for each in self.knots)
         require(usable and len(set(map(len, self.knots))) < 2, "knots", self.knots, "left out")
 

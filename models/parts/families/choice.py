@@ -11,7 +11,7 @@ from ...core.method import Method, Problem
 from ...core.mixture import Mixture
 from ...core.observations import Observations
 from ...core.spec import require, suggestion
-from ..priors import Above, Gamma, Hyper, LogNormal, Prior, require_hyper
+from ..priors import Above, Gamma, Hyper, LogNormal, Prior, require_hyper, require_proper
 from .additive import Gaussian, Student
 from .bounded import BetaFamily, GammaFamily
 from .counts import Bernoulli, Binomial, NegativeBinomial, Poisson
@@ -66,7 +66,7 @@ class HasFamily(Method):
             object.__setattr__(self, "family", word)
         for name in DEFAULTS:
             require_hyper(name, value := getattr(self, name))
-            require(getattr(value, "proper", True), name, value, "a number or a proper prior")
+            require_proper(name, value)
         super().__post_init__()
 
     @property
