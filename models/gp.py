@@ -109,12 +109,13 @@ class GP(FamilyMethod):
         # The terms of a sum differ in size by orders of magnitude.
         single = LogNormal(float(size), 1.0 if linked else 1.5)
         amplitude = single if len(kernel.terms()) == 1 else LogNormal(float(size - 1), single.sd + 0.5)
-        weight = 0.0 if data.weights is None else np.log(data.weights).mean()  # σ is the noise at a weight of 1
+        sigma = self.sigma
+        if sigma is None and not linked:
+            weight = 0.0 if data.weights is None else np.log(data.weights).mean()  # σ is the noise at a weight of 1
+            sigma = LogNormal(float(np.log(sd / 5) + weight / 2), 1.5)
         return spec.replaced(
             kernel=filled(kernel, self.recoding(X), y, amplitude=amplitude),
-            sigma=LogNormal(float(np.log(sd / 5) + weight / 2), 1.5)
-            if self.sigma is None and not linked
-            else self.sigma,
+            sigma=sigma,
             mean=resolved_mean(self.mean, X, y, self.recoding),
         )
 

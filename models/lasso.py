@@ -66,9 +66,9 @@ class Lasso(SparseLinear):
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
-        rate = (
-            OnSquare(self.rate) if isinstance(self.rate, Prior) and not isinstance(self.rate, OnSquare) else self.rate
-        )
+        rate = self.rate
+        if isinstance(rate, Prior) and not isinstance(rate, OnSquare):
+            rate = OnSquare(rate)
         return {"sigma": self.sigma or LogFlat()} | ({} if rate is None else {"rate": rate})
 
     @property

@@ -21,15 +21,17 @@ def r_hat(x: Array) -> float:
 
 
 def ess_bulk(x: Array) -> float:
+    """The effective sample size of the rank-normalised draws."""
     return _ess(_normal_scores(_split(x)))
 
 
 def ess_tail(x: Array) -> float:
-    """The lesser of those of the 5% and 95% quantiles."""
+    """The lesser of the effective sample sizes of the 5% and 95% quantiles."""
     return min(_ess(_split(1.0 * (x <= edge))) for edge in np.quantile(x, (0.05, 0.95)))
 
 
 def mcse_mean(x: Array) -> float:
+    """The Monte Carlo standard error of the mean."""
     return float(x.std(ddof=1) / np.sqrt(_ess(_split(x))))
 
 

@@ -52,7 +52,8 @@ class Spec:
         return f"{self.spelling}({shown})"
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
+    """The value with tuples for its lists, arrays and dictionaries, and Python's numbers for NumPy's."""
     if type(value) is float:
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -73,10 +74,10 @@ def require(condition: object, name: str, value: object, expected: str) -> None:
         raise ValueError(f"{name} must be {expected}, not {value!r:.80}")
 
 
-def require_count(name: str, value: Any, least: int, most: int) -> None:
+def require_count(name: str, value: object, least: int, most: int) -> None:
     """Refuse all but a whole number in this range."""
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    require(whole and least <= value <= most, name, value, f"a whole number from {least} to {most:,}")
+    usable = isinstance(value, int | np.integer) and not isinstance(value, bool) and least <= value <= most
+    require(usable, name, value, f"a whole number from {least} to {most:,}")
 
 
 def suggestion(word: str, choices: list[str]) -> str:

@@ -19,6 +19,7 @@ _DAYS = {word: days for words, days in _UNITS.items() for word in words.split()}
 
 
 def days(text: str) -> float:
+    """The number of days in a duration such as "1 year" or "12h"."""
     match = re.fullmatch(r"(\d+(?:\.\d*)?(?:e[+-]?\d+)?) ?([a-z]+)", text.strip().lower())
     if match is None or match[2] not in _DAYS:
         raise ValueError(f'cannot read the duration {text!r:.80}; write it like "1 year", "7 days" or "12h"')

@@ -5,7 +5,7 @@ same functions,
 
     f(x) = intercept + Φ(x)·w = y_centre + θ₀ + Z(x)·θ₁:
 
-and θ stays accurate where `w` and `intercept` would cancel, as powers of a year do.
+where θ₁: is all of θ but θ₀. θ stays accurate where `w` and `intercept` would cancel, as powers of a year do.
 """
 
 import dataclasses

@@ -90,14 +90,10 @@ def _on_terms[M: AdditiveModel](problem: Problem[M], most: int) -> Problem[M]:
         x.replaced(grouping=x.grouping.replaced(column=x.grouping.column + len(kept), slopes=moved(x.grouping.slopes)))
         for x in model.groups
     ]
-    smooths = [
-        x.replaced(
-            smooth=x.smooth.replaced(
-                columns=moved(x.smooth.columns), by=x.smooth.by + len(kept) if x.smooth.by is not None else None
-            )
-        )
-        for x in model.smooths
-    ]
+    smooths = []
+    for curve in model.smooths:
+        by = None if curve.smooth.by is None else curve.smooth.by + len(kept)
+        smooths.append(curve.replaced(smooth=curve.smooth.replaced(columns=moved(curve.smooth.columns), by=by)))
     w, centre = ([values[d] for d in kept] for values in (model.w or (), model.centre or ()))
     fewer = model.replaced(w=w, centre=centre, groups=groups, smooths=smooths)
     rest = dataclasses.replace(data, X=np.hstack([data.X[:, kept], data.X]) if model.effects else data.X[:, kept])
@@ -140,7 +136,9 @@ def _with_one_sd[M: AdditiveModel](problem: Problem[M]) -> Problem[M]:
         for group in model.groups
     ]
     smooths = [curve.replaced(sd=kept(curve.sd)) for curve in model.smooths]
-    fixed = ["all but one sd"] * (free > 1) + ["the correlations"] * any(len(x.lkj_shapes) for x in model.groups)
+    fixed = ["all but one sd"] if free > 1 else []
+    if any(len(group.lkj_shapes) for group in model.groups):
+        fixed.append("the correlations")
     if not fixed:
         return problem
     return problem.reduced(f"with {' and '.join(fixed)} fixed", model.replaced(groups=groups, smooths=smooths))

@@ -170,7 +170,8 @@ class KernelMethod(Method):
     def referee(self, data: Observations) -> Referee | None:
         """For a kernel that is fixed. Hundreds of nearly equal comparisons would blunt the test, so f is at a few."""
         rows = spread_rows(data.X, PROBES)
-        mean, given = self.mean_for(data.y), _Given(self.covariance(data.X), self.mean_for(data.y), data)
+        mean = self.mean_for(data.y)
+        given = _Given(self.covariance(data.X), mean, data)
         centre, spread = given.joint(data.X[rows])
         # The model's f holds a sliver of the noise, which leans towards the row's own target.
         share, p = self.jitter_share(data)[rows], mean.size
@@ -294,9 +295,8 @@ class ConditionalGaussian[M: KernelMethod](Posterior[M]):
         """Given f if the model has it. Otherwise the rows are one observation, so each is given the others."""
         if not self._holds_f(draws):
             return self.held_out(rows, draws)
-        variance = (1 - self.model.jitter_share(self.data)) * self.noise.variance(
-            self.covariance.noise(self.covariance.fixed)
-        )
+        noise = self.noise.variance(self.covariance.noise(self.covariance.fixed))
+        variance = (1 - self.model.jitter_share(self.data)) * noise
         f = draws["f"] + self.extras.get("offset", 0.0)
         return Mixture(f[:, rows], self.model.stretch(draws) * np.sqrt(variance[rows]))
 

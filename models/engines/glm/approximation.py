@@ -14,7 +14,7 @@ import numpy as np
 from ...core.arrays import Array, chunks
 from ...parts.families.additive import AdditiveNoise
 from ...referees.quadrature import LogDensity
-from .newton import Mode, Peak, climbed, summit
+from .newton import Mode, Peak, find_peak, newton_step
 from .quadratic import Block, Quadratic, small_groupings
 from .regression import Regression, State
 
@@ -56,7 +56,7 @@ def replaced(theta: Array, places: Array, points: Array) -> Array:
 
 
 def exact_quadratic(regression: Regression) -> Quadratic:
-    """Of a conjugate regression."""
+    """The likelihood of a conjugate regression, which is a quadratic already."""
     family, data, sigma = regression.family, regression.data, regression.dispersion["sigma"]
     assert isinstance(family, AdditiveNoise)
     known = {"sigma": sigma if isinstance(sigma, int | float) else 1.0}
@@ -65,27 +65,32 @@ def exact_quadratic(regression: Regression) -> Quadratic:
 
 
 def approximate(regression: Regression, mode: Mode) -> Approximation:
-    """`mode` is that of the same regression without its effects."""
+    """In rounds: θ to its peak under the quadratic, the effects given θ, and a new quadratic about their η.
+
+    `mode` is that of the same regression without its effects.
+    """
     family, data, conjugate = regression.family, regression.data, regression.is_conjugate
     theta, own = regression.typical(1.0), regression.places(*family.parameters)
     theta[own], dispersion = mode.theta.at, mode.theta
     # A few fixed draws, in pairs that mirror each other, give each η's mean exactly and its sd roughly.
-    pairs, rng = 1 if conjugate else int(np.clip(2e5 / len(data), 4, 32)), np.random.default_rng(0)
+    pairs = 1 if conjugate else int(np.clip(2e5 / len(data), 4, 32))
+    rng = np.random.default_rng(0)
     state, noise = regression.origin(theta, 2 * pairs), dict[int | None, tuple[Array, Array]]()
     additive = isinstance(family, AdditiveNoise)
-    mean, sd = regression.fixed.columns @ mode.beta.at if additive else family.start(data), np.zeros(len(data))
+    mean = regression.fixed.columns @ mode.beta.at if additive else family.start(data)  # of each row's η
+    sd = np.zeros(len(data))
     quadratic = exact_quadratic(regression) if conjugate else _averaged(regression, theta, mean, sd)
     peaks = {}
     for done in range(MOST_ROUNDS):
         for g in quadratic.steps:
             places = quadratic.places(g)
-            peaks[g] = summit(marginal(quadratic.given(g, state.take(slice(1))), theta, places), theta[places])
+            peaks[g] = find_peak(marginal(quadratic.given(g, state.take(slice(1))), theta, places), theta[places])
             theta[places], block = peaks[g].at, quadratic.given(g, state)
             if g not in noise:
                 z, level_z = block.noise(rng, pairs)
                 noise[g] = np.vstack([z, -z]), np.concatenate([level_z, -level_z], axis=1)
             state = block.effects(block.factor(np.tile(theta, (2 * pairs, 1))), *noise[g], state)
-        if conjugate and done >= 3 * (len(quadratic.steps) > 1):
+        if conjugate and (len(quadratic.steps) == 1 or done >= 3):  # one step is exact at once
             break
         if not conjugate:
             eta = regression.eta(state.x, state.u)
@@ -94,7 +99,7 @@ def approximate(regression: Regression, mode: Mode) -> Approximation:
                 break
             sd = sd if additive else np.minimum(sd, WIDEST)
             if len(own):
-                dispersion, _ = climbed(_expected(regression, theta, own, mean, sd), dispersion, 0.05)
+                dispersion, _ = newton_step(_expected(regression, theta, own, mean, sd), dispersion, 0.05)
                 theta[own] = dispersion.at
             quadratic = _averaged(regression, theta, mean, sd, quadratic if done > 2 else None)
     if regression.learns_scale and regression.levels:
@@ -138,8 +143,8 @@ def _expected(regression: Regression, theta: Array, places: Array, mean: Array, 
     return log_density
 
 
-def spread(approximation: Approximation, rng: np.random.Generator, size: int) -> State:
-    """Starting points, scattered as the approximation is."""
+def starting_points(approximation: Approximation, rng: np.random.Generator, size: int) -> State:
+    """A state for each of `size` chains, scattered as the approximation is."""
     quadratic, centre = approximation.quadratic, approximation.centre
     state = centre.take(np.zeros(size, dtype=int))
     for g, peak in approximation.peaks.items():

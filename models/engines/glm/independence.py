@@ -67,7 +67,8 @@ class Batch:
     def of(
         cls, target: Target, proposal: Proposal, rng: np.random.Generator, size: int, progress: Progress | None = None
     ) -> Self:
-        (points, log_proposal), (density, errors) = proposal.draw(rng, size), np.empty((2, size))
+        points, log_proposal = proposal.draw(rng, size)
+        density, errors = np.empty((2, size))
         for part in chunks(size, 1, 1000):
             density[part], errors[part] = target.roughly(points[part])
             if progress:
@@ -80,7 +81,8 @@ class Batch:
             return 0.0
         return float(1 / np.square(special.softmax(self.log_weights)).sum() / len(self.points))
 
-    def teach(self, proposal: Proposal) -> Proposal:
+    def refitted(self, proposal: Proposal) -> Proposal:
+        """The proposal that made this batch, moved towards its points by their truncated importance weights."""
         weights = special.softmax(self.log_weights).clip(max=len(self.points) ** -0.5)  # after Ionides (2008)
         return proposal.refitted(self.points, weights, weights.sum() ** 2 / (weights @ weights))
 
@@ -91,7 +93,7 @@ def _has_short_tails(target: Target, first: Proposal) -> bool:
     return bool(top - max(far) > 0.75 * 4**2 / 2)
 
 
-def learnt(target: Target, proposal: Proposal, rng: np.random.Generator) -> tuple[Proposal, float]:
+def adapted(target: Target, proposal: Proposal, rng: np.random.Generator) -> tuple[Proposal, float]:
     """A better proposal, and its efficiency. Rounds go on while that rises, or falls because new mass was found."""
     size, efficiency = min(600 + 100 * len(proposal.centre), 3000), np.inf
     for done in range(MOST_ROUNDS):
@@ -100,7 +102,7 @@ def learnt(target: Target, proposal: Proposal, rng: np.random.Generator) -> tupl
         before, efficiency = efficiency, batch.efficiency
         if not efficiency or (done > 1 and max(before, efficiency) < LEAST / 4):
             break
-        proposal = batch.teach(proposal)
+        proposal = batch.refitted(proposal)
         if abs(efficiency / before - 1) < 0.1 and efficiency > 0.4:
             break
     return proposal, efficiency
@@ -116,8 +118,11 @@ def sample(
     (chains, draws), thinning = shape, 0
     lighter = dataclasses.replace(proposal, df=3 * proposal.df)
     efficiency = Batch.of(target, lighter, rng, PILOT).efficiency if _has_short_tails(target, proposal) else 0.0
-    proposal, efficiency = (lighter, efficiency) if efficiency >= GOOD else learnt(target, proposal, rng)
-    while efficiency >= LEAST and (thinning := max(int(np.ceil(0.65 / efficiency)), 2 * thinning)) <= MOST_THINNING:
+    proposal, efficiency = (lighter, efficiency) if efficiency >= GOOD else adapted(target, proposal, rng)
+    while efficiency >= LEAST:
+        thinning = max(int(np.ceil(0.65 / efficiency)), 2 * thinning)
+        if thinning > MOST_THINNING:
+            break
         burn_in = int(10 / efficiency)
         batch = Batch.of(target, proposal, rng, chains * (burn_in + draws * thinning), progress)
         states = _walks(target, batch, chains, rng)
@@ -125,9 +130,9 @@ def sample(
         repeats = np.bincount(kept.ravel())
         if repeats @ repeats <= MOST_REPEATS * kept.size and repeats.max() <= MOST_HELD:
             return Chains(batch.points[kept], float(np.mean(np.diff(states) != 0)), thinning)
-        proposal = batch.teach(proposal)
+        proposal = batch.refitted(proposal)
         if batch.efficiency < efficiency / 2:
-            proposal, efficiency = learnt(target, proposal, rng)
+            proposal, efficiency = adapted(target, proposal, rng)
     return None
 
 
@@ -138,22 +143,22 @@ def _walks(target: Target, batch: Batch, chains: int, rng: np.random.Generator) 
     the chains are the very ones that exact weights would give.
     """
     offers, weights, errors = np.arange(len(batch.points)).reshape(chains, -1), batch.log_weights, batch.errors
-    luck = rng.exponential(size=offers.shape)  # −log of a uniform
+    slack = rng.exponential(size=offers.shape)  # −log of a uniform: a step may lose this much log weight
     while True:
-        states = np.array([own[_walk(weights[own], slack)] for own, slack in zip(offers, luck, strict=True)])
+        states = np.array([own[_walk(weights[own], each)] for own, each in zip(offers, slack, strict=True)])
         old, new = states[:, :-1], offers[:, 1:]
-        close = np.abs(weights[new] + luck[:, 1:] - weights[old]) < errors[new] + errors[old]
+        close = np.abs(weights[new] + slack[:, 1:] - weights[old]) < errors[new] + errors[old]
         if not close.any():
             return states
         vaguer = np.unique(np.where(errors[new] > errors[old], new, old)[close])
         weights[vaguer], errors[vaguer] = target.exactly(batch.points[vaguer]) - batch.log_proposal[vaguer], 0
 
 
-def _walk(log_weights: Array, luck: Array) -> Array:
+def _walk(log_weights: Array, slack: Array) -> Array:
     """Most proposals are taken, so the loop visits only those that lose to the one before, and what follows them."""
-    states, weights, offers = np.arange(len(luck)), log_weights.tolist(), (log_weights + luck).tolist()
+    states, weights, offers = np.arange(len(slack)), log_weights.tolist(), (log_weights + slack).tolist()
     step = 0
-    for held in np.flatnonzero((log_weights + luck)[1:] <= log_weights[:-1]).tolist():
+    for held in np.flatnonzero((log_weights + slack)[1:] <= log_weights[:-1]).tolist():
         if held >= step:  # the chain does reach it
             step = held + 1
             while step < len(offers) and offers[step] <= weights[held]:

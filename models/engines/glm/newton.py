@@ -25,8 +25,11 @@ class Peak:
     root: Array
 
 
-def climbed(log_density: LogDensity, last: Peak, h: float) -> tuple[Peak, float]:
-    """One step, and how much higher it promised to end. Differences span h of the `last` sds, and come in one batch."""
+def newton_step(log_density: LogDensity, last: Peak, h: float) -> tuple[Peak, float]:
+    """One step from the `last` peak, and the gain in log density that it predicts.
+
+    The derivatives are central differences over h of that peak's sds, evaluated in one batch.
+    """
     at, d = last.at, len(last.at)
     axes, pairs = h * last.root.T, list(combinations(range(d), 2))
     offsets = np.vstack([axes, *(axes[i] + axes[j] for i, j in pairs)])
@@ -38,30 +41,31 @@ def climbed(log_density: LogDensity, last: Peak, h: float) -> tuple[Peak, float]
     for k, (i, j) in enumerate(pairs, d):
         curvature[i, j] = curvature[j, i] = (bend[k] - bend[i] - bend[j]) / 2
     back = np.linalg.inv(axes)
-    slope, (values, vectors) = back @ slope, np.linalg.eigh(back @ curvature @ back.T)
+    slope = back @ slope
+    values, vectors = np.linalg.eigh(back @ curvature @ back.T)
     root = vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST)) @ vectors.T
     step = root @ root @ slope
-    promise = float(step @ slope / 2)
+    gain = float(step @ slope / 2)
     step *= min(1.0, LONGEST_STEP / max(np.abs(step).max(), 1e-300))
-    if promise > 1e-3:  # nearer the top, rounding would decide among the lengths
+    if gain > 1e-3:  # nearer the top, rounding would decide among the lengths
         lengths = np.array([[1], [0.4], [0.1], [0.01], [0]])
         step *= lengths[np.nan_to_num(log_density(at + lengths * step), nan=-np.inf).argmax()]
-    return Peak(at + step, root), promise if step.any() else 0.0
+    return Peak(at + step, root), gain if step.any() else 0.0
 
 
-def summit(log_density: LogDensity, start: Array) -> Peak:
+def find_peak(log_density: LogDensity, start: Array) -> Peak:
     """The peak of a density in a few coordinates, to a small part of its width."""
     peak = Peak(start, 0.1 * np.eye(len(start)))
     for done in range(MOST_STEPS if len(start) else 0):
-        peak, promise = climbed(log_density, peak, 0.05)
-        if done and promise < 1e-3:
+        peak, gain = newton_step(log_density, peak, 0.05)
+        if done and gain < 1e-3:
             break
     return peak
 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """Of a regression with no effects."""
+    """The peaks in θ and in β of a regression with no effects."""
 
     theta: Peak
     beta: Peak
@@ -106,7 +110,8 @@ def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tol
         likelihood = regression.log_likelihoods(thetas, np.tile(beta, (len(thetas), 1))).sum(axis=1)
         return likelihood + (fixed.log_prior(beta) + regression.log_prior(thetas) if prior else 0.0)
 
-    peak, step, root, before = Peak(theta, np.eye(len(theta))), 0 * beta, np.eye(len(beta)), np.inf
+    peak = Peak(theta, np.eye(len(theta)))
+    step, root, before = 0 * beta, np.eye(len(beta)), np.inf
     for _ in range(most):
         h = {name: x[0] for name, x in regression.values(peak.at[None]).items()}
         slope, weight = family.derivatives(columns @ beta, h, data)
@@ -119,24 +124,25 @@ def _newton(regression: Regression, theta: Array, beta: Array, prior: float, tol
         # With no prior, aliased terms leave directions in which nothing changes.
         root = vectors / np.sqrt(np.where(values > (1e-30 if prior else 1e-14) * values[-1], values, np.inf))
         step = root @ (gradient @ root)
-        promise = float(step @ gradient / 2)
-        if promise > 1e-3:
+        gain = float(step @ gradient / 2)
+        if gain > 1e-3:
             here = height(peak.at[None], beta)
             halved = (step / 2**k for k in range(40))
             step = next((each for each in halved if height(peak.at[None], beta + each) > here), 0 * step)
         beta = beta + step
         if len(theta):
-            peak, more = climbed(lambda thetas: height(thetas, beta), peak, 1e-3)  # noqa: B023 (used at once)
-            promise += more
-        if promise < tolerance or before <= promise < 1e-12:  # the latter is rounding
+            peak, more = newton_step(lambda thetas: height(thetas, beta), peak, 1e-3)  # noqa: B023 (used at once)
+            gain += more
+        if gain < tolerance or before <= gain < 1e-12:  # the latter is rounding
             return Mode(peak, Peak(beta, root))
-        before = promise
+        before = gain
     return Mode(peak, Peak(beta, root), step)
 
 
 def joint_peak(regression: Regression, mode: Mode) -> Peak:
-    """Of (θ, β) together. The two are correlated where the family does not quite suit the data."""
-    (k, size), eta = (len(mode.theta.at), len(mode.beta.at)), regression.columns @ mode.beta.at
+    """The peak of (θ, β) together. The two are correlated where the family does not quite suit the data."""
+    k, size = len(mode.theta.at), len(mode.beta.at)
+    eta = regression.columns @ mode.beta.at
     apart = np.block([[mode.theta.root, np.zeros((k, size))], [np.zeros((size, k)), mode.beta.root]])
     precision = np.eye(k + size)  # in the coordinates of the separate peaks
     for j, step in enumerate(0.01 * mode.theta.root.T):

@@ -44,7 +44,7 @@ class GLMPosterior(AdditivePosterior[GLM]):
 
     @cached_property
     def _solver(self) -> tuple[Solver, Array, Array]:
-        """With the origin and axes that take its β to (intercept, w)."""
+        """The solver, and the origin and axes that take its β to (intercept, w)."""
         model, (columns, T) = self.model, self._standardised()
         stated = model.coefficient_priors
         rows, first = np.eye(len(stated)), len(stated) - model.terms
@@ -92,7 +92,7 @@ class GLMPosterior(AdditivePosterior[GLM]):
 
     @cached_property
     def _maximum(self) -> Mode:
-        """That of the likelihood, without the groups and smooths."""
+        """The maximum of the likelihood, without the groups and smooths."""
         solver = self._solver[0]
         with np.errstate(all="ignore"):
             return maximum_likelihood(solver.regression.without_effects, solver.mode)
@@ -123,7 +123,7 @@ class GLMPosterior(AdditivePosterior[GLM]):
 
         def named(chosen: Array) -> str:
             names = [name for name, wanted in zip(features, chosen, strict=False) if wanted]
-            return ", ".join(names[:MOST_NAMED]) + ", …" * (len(names) > MOST_NAMED)
+            return ", ".join(names[:MOST_NAMED]) + (", …" if len(names) > MOST_NAMED else "")
 
         values, vectors = np.linalg.eigh(correlations(self.X[:, : model.terms], centre, scale))
         if (aliased := np.square(vectors[:, values <= ALIASED]).sum(axis=1) > 1e-6).any():

@@ -35,18 +35,18 @@ def small_groupings(regression: Regression) -> list[int]:
 
 
 class Quadratic:
-    """Groupings are known by their place in `regression.levels`. `constant` is Σ bᵢ²/wᵢ, which matters only to λ."""
+    """Groupings are known by their place in `regression.levels`. `constant` is Σ bᵢ²/wᵢ, which matters only to λ.
+
+    With X the dense block's columns and Z a large grouping's, the cross-products are:
+
+        A = X'WX        b = X'b        own = Z'WZ        own_b = Z'b        with_dense = Z'WX        crossed = Z'WZ₂
+    """
 
     def __init__(
         self, regression: Regression, weight: Array, linear: Array, small: Sequence[int], constant: float = 0.0
     ) -> None:
-        self.regression, self.weight, self.linear, self.small, self.constant = (
-            regression,
-            weight,
-            linear,
-            small,
-            constant,
-        )
+        self.regression, self.small = regression, small
+        self.weight, self.linear, self.constant = weight, linear, constant
         levels, columns = regression.levels, regression.columns
         self.large = [g for g in range(len(levels)) if g not in small]
         weighted = [each.transposed(weight) for each in levels]
@@ -82,7 +82,8 @@ class Quadratic:
     def given(self, g: int | None, state: State) -> "Block":
         """The dense block and grouping g, given the other large groupings as each draw of `state` has them."""
         others = {h: np.hstack(list(state.u[h])) for h in self.large if h != g}
-        b, own_b, constant = self.b[None], None if g is None else self.own_b[g][:, None], np.array([self.constant])
+        b, constant = self.b[None], np.array([self.constant])
+        own_b = None if g is None else self.own_b[g][:, None]
         for h, u in others.items():
             assert own_b is not None and g is not None
             b = b - u @ self.with_dense[h].reshape(u.shape[1], -1)
@@ -133,12 +134,13 @@ class Block:
         quadratic, regression = self.quadratic, self.quadratic.regression
         values, size = regression.values(theta), len(quadratic.b)
         scale = values["sigma"] ** -2.0 if regression.learns_scale else np.ones((len(theta), 1))
-        total = (
-            regression.log_prior(theta) + (len(regression.data) * np.log(scale[:, 0]) - scale[:, 0] * self.constant) / 2
-        )
+        in_scale = (len(regression.data) * np.log(scale[:, 0]) - scale[:, 0] * self.constant) / 2  # the terms in λ
+        total = regression.log_prior(theta) + in_scale
         # The right-hand side is a last row of the precision, so that one factorisation solves for it too.
         Q = np.zeros((len(theta), size + 1, size + 1))
-        Q[:, :size, :size], Q[:, size, :size], Q[:, size, size] = scale[..., None] * quadratic.A, scale * self.b, 1e300
+        Q[:, :size, :size] = scale[..., None] * quadratic.A
+        Q[:, size, :size] = scale * self.b
+        Q[:, size, size] = 1e300  # so that Q is positive definite, whatever that row holds
         total += self._add_dense_prior(Q, theta, values)
         C: Matrix[Array] = []
         log_volume = np.zeros(len(theta))
@@ -159,7 +161,7 @@ class Block:
         return Factor(theta, total + np.vecdot(mean, mean) / 2 + log_volume, log_volume, scale, L, mean, C)
 
     def _add_dense_prior(self, Q: Array, theta: Array, values: dict[str, Array]) -> Array | float:
-        """In place. Returns the log of the prior's normalising factor."""
+        """Add the dense block's prior to Q, in place. Returns the log of the prior's normalising factor."""
         regression, total = self.quadratic.regression, np.zeros(len(theta))
         fixed, start = regression.fixed, regression.columns.shape[1]
         Q[:, : len(fixed.axes), : len(fixed.axes)] += fixed.precision

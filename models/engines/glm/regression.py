@@ -145,6 +145,7 @@ class Regression:
         lkj = [group.variable("lkj") for group in groups for _ in group.lkj_shapes]
         self.names = np.array([*self.hypers.priors, *lkj], dtype=str)  # of the coordinates of θ
         self._blocks: dict[int, list[tuple[slice, Observations]]] = {}
+        # The coordinates that are logarithms of something that can be near zero: a `Proposal` takes their cube roots.
         self.may_vanish = np.isin(self.names, [name for name in self.hypers.priors if name != "shape"])
 
     @cached_property
@@ -184,7 +185,7 @@ class Regression:
         return free if group.partials is None else np.tile(group.partials, (len(theta), 1))
 
     def log_prior(self, theta: Array) -> Array:
-        """Of θ, with its Jacobian."""
+        """The log prior density of θ, with its Jacobian."""
         logit = theta[:, len(self.hypers) :]
         lkj = (logit - 2 * softplus(logit)) @ self.lkj_shapes if logit.size else 0.0
         return self.hypers.log_prior(theta[:, : len(self.hypers)]) + lkj
@@ -195,13 +196,13 @@ class Regression:
         return inverse(group.root([values[name] for name in group.sds], list(partials)))
 
     def level_log_prior(self, g: int, state: State, values: Draws) -> Array:
-        """Of each level's effects in grouping g, draws × levels."""
+        """The log prior density of each level's effects in grouping g, draws × levels."""
         K, u = self.whitener(self.levels[g].group, state.theta, values), list(state.u[g])
         terms = (np.log(row[i]) - less_dot(row[i] * -u[i], row[:i], u) ** 2 / 2 for i, row in enumerate(K))
         return sum(terms, np.zeros(1))
 
     def log_joint_prior(self, state: State) -> Array:
-        """Of θ and all the effects."""
+        """The log prior density of θ and all the effects."""
         values = self.values(state.theta)
         total = self.log_prior(state.theta) + self.fixed.log_prior(state.x[:, : len(self.fixed.axes)])
         for curve, place in self.smooths.items():
@@ -239,7 +240,7 @@ class Regression:
         return eta
 
     def log_likelihoods(self, theta: Array, x: Array, u: Sequence[Array] = ()) -> Array:
-        """Of each row under each of a few draws."""
+        """The log likelihood of each row under each of a few draws."""
         h, found = self.values(theta), np.empty((len(x), len(self.data)))
         for rows, data in self.blocks(len(x)):
             found[:, rows] = self.family.log_likelihood(self.eta(x, u, rows), h, data)

@@ -96,7 +96,8 @@ class RobustPosterior(LinearPosterior[Robust]):
     def _mode(self) -> Draws:
         with np.errstate(all="ignore"):
             mode = posterior_modes(self._solver.regression, tolerance=1e-14)[0][0]
-        return self.hypers.filled(found := self._named(mode.theta.at[None], mode.beta.at[None], []), 1) | found
+        found = self._named(mode.theta.at[None], mode.beta.at[None], [])
+        return self.hypers.filled(found, 1) | found
 
     def estimate(self) -> Estimates:
         noise = {name: float(self._mode[name][0]) for name in ("nu", "sigma")}

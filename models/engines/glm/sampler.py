@@ -20,8 +20,8 @@ from ...core.threads import in_threads
 from ...referees.quadrature import LogDensity
 from ..convergence import mixing
 from . import independence
-from .approximation import Approximation, batches, exact_quadratic, marginal, spread
-from .newton import Mode, Peak, joint_peak, summit
+from .approximation import Approximation, batches, exact_quadratic, marginal, starting_points
+from .newton import Mode, Peak, find_peak, joint_peak
 from .proposal import Proposal
 from .regression import Regression, State
 from .sweeps import Record, Sweeper
@@ -114,16 +114,13 @@ def _independently(
 
 
 def _joint(regression: Regression, mode: Mode, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
+    """Independence Metropolis on θ and β together."""
     k = len(mode.theta.at)
-    chains = independence.sample(
-        independence.Target(lambda x: regression.log_posterior(x[:, :k], x[:, k:]), Taylor.of(regression, mode.beta)),
-        Proposal.around(
-            joint_peak(regression, mode), np.append(regression.may_vanish, np.zeros(run.x.shape[2], dtype=bool))
-        ),
-        rng,
-        run.shape,
-        progress,
-    )
+    cubic = Taylor.of(regression, mode.beta)
+    target = independence.Target(lambda x: regression.log_posterior(x[:, :k], x[:, k:]), cubic)
+    rooted = np.append(regression.may_vanish, np.zeros(run.x.shape[2], dtype=bool))
+    proposal = Proposal.around(joint_peak(regression, mode), rooted)
+    chains = independence.sample(target, proposal, rng, run.shape, progress)
     if chains is None:
         return None
     run.theta[:], run.x[:] = np.split(chains.points, [k], axis=2)
@@ -150,7 +147,7 @@ def _spectral(regression: Regression, mode: Mode, run: Run, rng: np.random.Gener
         rows = len(regression.data) * np.log(scale) - scale * quadratic.constant
         return regression.log_prior(theta) + (rows + (shift**2 / precision - np.log(precision)).sum(axis=1)) / 2
 
-    if found := _independently(regression, log_density, summit(log_density, mode.theta.at), run, rng, progress):
+    if found := _independently(regression, log_density, find_peak(log_density, mode.theta.at), run, rng, progress):
         for theta, x in zip(run.theta, run.x, strict=True):
             _, precision, shift = given(theta)
             x[:] = (shift / precision + rng.standard_normal(x.shape) / np.sqrt(precision)) @ axes.T
@@ -158,14 +155,13 @@ def _spectral(regression: Regression, mode: Mode, run: Run, rng: np.random.Gener
 
 
 def _collapsed(approximation: Approximation, run: Run, rng: np.random.Generator, progress: Progress) -> Run | None:
-    ((g, peak),), centre = approximation.peaks.items(), approximation.centre
+    """Independence Metropolis on θ with the effects integrated out, and then the effects given each θ."""
+    [(g, peak)] = approximation.peaks.items()
+    regression, centre = approximation.quadratic.regression, approximation.centre
     block, (chains, draws) = approximation.quadratic.given(g, centre), run.shape
     log_density = marginal(block, centre.theta, np.arange(len(peak.at)))
-    if not (
-        found := _independently(
-            block.quadratic.regression, log_density, peak, run, rng, lambda done: progress(done / 2)
-        )
-    ):
+    found = _independently(regression, log_density, peak, run, rng, lambda done: progress(done / 2))
+    if found is None:
         return None
 
     def complete(job: tuple[int, np.random.Generator]) -> None:
@@ -188,39 +184,40 @@ def _gibbs(
 ) -> Run | None:
     """Chains that have not mixed run for as long again, and drop every other draw, so memory stays the same."""
     sweeper, (chains, draws) = Sweeper(approximation), run.shape
-    regression, start = sweeper.regression, spread(approximation, rng, chains)
+    regression, start = sweeper.regression, starting_points(approximation, rng, chains)
     # Small problems spend their time in Python, so their chains step together. Large ones have a thread each.
     cells = sum(x.size for x in sweeper.quadratic.with_dense.values())
     cells += 0 if regression.is_conjugate else len(regression.data)
-    teams = list(chunks(chains, 1, 1 if cells > THREADED_CELLS else chains))
-    states, rngs = [start.take(team) for team in teams], rng.spawn(len(teams))
+    chain_batches = list(chunks(chains, 1, 1 if cells > THREADED_CELLS else chains))
+    states, rngs = [start.take(batch) for batch in chain_batches], rng.spawn(len(chain_batches))
     warm_up = int(np.clip(0.3 * draws, 120, 400)) // (2 if regression.is_conjugate else 1)
     done, planned = 0, warm_up + draws
 
     def advance(k: int, count: int, thinning: int = 1, first: int | None = None) -> Record:
-        """Warms a team up or, from its draw `first`, keeps its draws."""
+        """Warms batch k of the chains up or, from its draw `first`, keeps its draws."""
         record: Record = defaultdict(list)
         with np.errstate(all="ignore"):
             sweeps = sweeper.sweeps(states[k], rngs[k], record if first is None else None)
             for draw, state in enumerate(islice(sweeps, thinning - 1, count * thinning, thinning)):
                 states[k] = state
                 if first is not None:
-                    run.keep((teams[k], first + draw), state)
+                    run.keep((chain_batches[k], first + draw), state)
         return record
 
-    def everyone(count: int, thinning: int = 1, first: int | None = None) -> list[Record]:
+    def advance_all(count: int, thinning: int = 1, first: int | None = None) -> list[Record]:
         nonlocal done
-        records = list(in_threads(partial(advance, count=count, thinning=thinning, first=first), range(len(teams))))
+        work = partial(advance, count=count, thinning=thinning, first=first)
+        records = list(in_threads(work, range(len(chain_batches))))
         done += count * thinning
         progress(done / planned)
         return records
 
     for share in (8, 8, 4, 2):
-        sweeper.tune(everyone(warm_up // share))
+        sweeper.tune(advance_all(warm_up // share))
     thinning, filled = 1, 0
     while True:
         for part in chunks(draws - filled, 1, 50):
-            everyone(part.stop - part.start, thinning, filled + part.start)
+            advance_all(part.stop - part.start, thinning, filled + part.start)
         shortfall = _shortfall(watched(run), chains, draws)
         hopeless = thinning * max(shortfall, 2) > MOST_THINNING
         if shortfall <= 1 or (hopeless and len(regression.data) > NUTS_ROWS):
@@ -235,17 +232,18 @@ def _gibbs(
 
 
 def _shortfall(watched: Draws, chains: int, draws: int) -> float:
-    """Roughly how many times longer the chains need to be. ArviZ judges those quantities that look worst."""
+    """Roughly how many times longer the chains need to be. Only the quantities that look worst are judged."""
     if draws < 50:
         return 1.0
     x = np.hstack([each.reshape(chains * draws, -1) for each in watched.values()]).T.reshape(-1, chains, draws)
     x = x[np.ptp(x, axis=(1, 2)) > 0]
-    ess, r_hat = mixing(x[np.unique(np.concatenate([np.argsort(-each)[:3] for each in _symptoms(x)]))])
+    worst = np.unique(np.concatenate([np.argsort(-each)[:3] for each in _mixing_statistics(x)]))
+    ess, r_hat = mixing(x[worst])
     short = min(ENOUGH_ESS, chains * draws / 4) / ess if ess > 0 else np.inf
     return max(short, 1.5) if chains * draws >= 1000 and not r_hat < ENOUGH_R_HAT else short
 
 
-def _symptoms(x: Array) -> Iterator[Array]:
+def _mixing_statistics(x: Array) -> Iterator[Array]:
     """For each quantity, its spread and its tails: how alike neighbouring draws are, and how unlike half-chains."""
     low, middle, high = np.quantile(x, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
     for values in (x, np.abs(x - middle), x < low, x > high):

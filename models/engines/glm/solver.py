@@ -25,7 +25,7 @@ class Solver:
 
     @cached_property
     def modes(self) -> list[tuple[Mode, float]]:
-        """Of the regression without its effects."""
+        """The modes of the regression without its effects, each with its share of the mass."""
         with np.errstate(all="ignore"), one_blas_thread():
             return posterior_modes(self.regression.without_effects)
 
@@ -71,12 +71,15 @@ class Solver:
 
     def _missed_modes(self, run: sampler.Run) -> Iterator[Note]:
         """Chains that start at one mode may never find another, and would still agree."""
-        beta = run.x[..., : len(self.mode.beta.at)].reshape(-1, len(self.mode.beta.at))
-        for mode, share in self.modes[1:] if not self.regression.has_effects else ():
-            towards = np.linalg.lstsq(
-                self.mode.beta.root, np.vstack([mode.beta.at, beta]).T - self.mode.beta.at[:, None]
-            )[0]
-            reached = np.mean(towards[:, 0] @ towards[:, 1:] > 0.75 * towards[:, 0] @ towards[:, 0])
+        if self.regression.has_effects:
+            return
+        main = self.mode.beta
+        beta = run.x.reshape(-1, len(main.at))
+        for mode, share in self.modes[1:]:
+            # This mode and then the draws, from the main mode and in its sds.
+            z = np.linalg.lstsq(main.root, np.vstack([mode.beta.at, beta]).T - main.at[:, None])[0]
+            towards, draws = z[:, 0], z[:, 1:]
+            reached = np.mean(towards @ draws > 0.75 * towards @ towards)
             if share > LEAST_MISSED and reached < share / 10:
                 text = f"The draws miss another mode, which holds about {share:.0%} of the posterior"
                 yield Note(

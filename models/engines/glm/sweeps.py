@@ -44,9 +44,8 @@ class Point:
     log_density: Array  # in (θ, z)
 
     def where(self, chosen: Array, other: "Point") -> "Point":
-        z, likelihood = (
-            np.where(chosen[:, None], *x) for x in ((other.z, self.z), (other.likelihood, self.likelihood))
-        )
+        z = np.where(chosen[:, None], other.z, self.z)
+        likelihood = np.where(chosen[:, None], other.likelihood, self.likelihood)
         state, factor = self.state.where(chosen, other.state), self.factor.where(chosen, other.factor)
         return Point(state, factor, z, self.level_z, likelihood, np.where(chosen, other.log_density, self.log_density))
 
@@ -69,11 +68,10 @@ class Sweeper:
         self.nestings = list(nestings(regression, quadratic.large))
 
     def tune(self, records: list[Record]) -> None:
-        """During warm-up only."""
+        """Adapt each move's step size and proposal to what it did in these records. For the warm-up only."""
         for move in records[0]:
-            points, accepted = map(
-                np.concatenate, zip(*(each for record in records for each in record[move]), strict=True)
-            )
+            steps = [step for record in records for step in record[move]]
+            points, accepted = map(np.concatenate, zip(*steps, strict=True))
             self.acceptance[move] = float(accepted.mean())
             self.sizes[move] = min(self.sizes[move] * np.exp(3 * (accepted.mean() - ACCEPTANCE)), 2.0)
             if move in self.proposals:
@@ -82,14 +80,14 @@ class Sweeper:
 
     def sweeps(self, state: State, rng: np.random.Generator, record: Record | None = None) -> Iterator[State]:
         """The chains after each of an endless run of sweeps."""
-        turn, point = self.quadratic, None
+        quadratic, point = self.quadratic, None
         while True:
-            for g in turn.steps:
-                block = turn.given(g, state)
+            for g in quadratic.steps:
+                block = quadratic.given(g, state)
                 if self.regression.is_conjugate:
                     state = self._exact_turn(block, state, rng, record)
                 else:
-                    point = point if point and len(turn.steps) == 1 else self._start(block, state)
+                    point = point if point and len(quadratic.steps) == 1 else self._start(block, state)
                     point = self._corrected_turn(block, point, rng, record)
                     state = point.state
             for nesting in self.nestings:
@@ -109,9 +107,9 @@ class Sweeper:
     def _exact_turn(self, block: Block, state: State, rng: np.random.Generator, record: Record | None) -> State:
         move, places, factor = ("sds", block.g), self.places[block.g], block.factor(state.theta)
         if move in self.proposals:
-            points, bar = self._proposed(move, state.theta[:, places], rng)
+            points, threshold = self._proposed(move, state.theta[:, places], rng)
             offered = block.factor(replaced(state.theta, places, points))
-            accepted = offered.log_marginal - factor.log_marginal > bar
+            accepted = offered.log_marginal - factor.log_marginal > threshold
             factor = factor.where(accepted, offered)
             if record is not None:
                 record[move].append((factor.theta[:, places], accepted))
@@ -140,16 +138,15 @@ class Sweeper:
             if (move := (kind, block.g)) not in self.proposals:
                 continue
             factor, z, dense = point.factor, point.z, places is None
-            points, bar = self._proposed(move, z if dense else factor.theta[:, places], rng)
+            points, threshold = self._proposed(move, z if dense else factor.theta[:, places], rng)
             if places is None:
                 z = points
             else:  # the quadratic does not depend on the family's parameters
                 theta = replaced(factor.theta, places, points)
                 factor = block.factor(theta) if kind == "sds" else dataclasses.replace(factor, theta=theta)
-            offered = self._scored(
-                block, factor, z, point.level_z, block.effects(factor, z, point.level_z, point.state)
-            )
-            accepted = offered.log_density - point.log_density > bar
+            state = block.effects(factor, z, point.level_z, point.state)
+            offered = self._scored(block, factor, z, point.level_z, state)
+            accepted = offered.log_density - point.log_density > threshold
             point = point.where(accepted, offered)
             if record is not None:
                 record[move].append((point.z if dense else point.factor.theta[:, places], accepted))
@@ -166,8 +163,8 @@ class Sweeper:
         values = regression.values(old.theta)
         rise = likelihood - point.likelihood
         rise += regression.level_log_prior(g, new, values) - regression.level_log_prior(g, old, values)
-        bar = t_log_density(level_z, LEVEL_DF, axis=0) - t_log_density(point.level_z, LEVEL_DF, axis=0)
-        accepted = rise > bar - rng.exponential(size=rise.shape)
+        threshold = t_log_density(level_z, LEVEL_DF, axis=0) - t_log_density(point.level_z, LEVEL_DF, axis=0)
+        accepted = rise > threshold - rng.exponential(size=rise.shape)
         if record is not None:
             record[move].append((np.empty(0), accepted.mean(axis=1)))
         return Point(

@@ -169,8 +169,8 @@ class GaussianPosterior(LinearPosterior[GaussianLinear]):
             if spectrum.prior:
                 g = pm.Data("lever", spectrum.lever)
                 spread = pm.Data("level_sd", spectrum.prior.sd) ** 2 + 1 / (total * beta) + pt.sum(g**2 / precision)
-                surprise = pm.Data("gap", spectrum.gap) - pt.sum(g * beta * s * q / precision)
-                twice -= LOG_2PI + pt.log(spread) + surprise**2 / spread
+                innovation = pm.Data("gap", spectrum.gap) - pt.sum(g * beta * s * q / precision)
+                twice -= LOG_2PI + pt.log(spread) + innovation**2 / spread
             pm.Potential("marginal_likelihood", (twice + pm.Data("log_weights", design.log_weights)) / 2)
         return model
 

@@ -36,9 +36,8 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
 
     def start(self, rng: np.random.Generator, chains: int) -> Draws:
         typical = self.typical(1.0)
-        return self.hypers.filled(
-            {name: typical[name] * rng.uniform(1, 2, chains) for name in self.hypers.priors}, chains
-        )
+        scattered = {name: typical[name] * rng.uniform(1, 2, chains) for name in self.hypers.priors}
+        return self.hypers.filled(scattered, chains)
 
     @cached_property
     def is_wide(self) -> bool:
@@ -49,7 +48,7 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         return (ByRows if self.is_wide else ByTerms)(self.design, self.design.intercept_prior(self.model))
 
     def walk(self, *names: str) -> "Walk":
-        """Over those of these hyperparameters that are free. The rows that no weight can fit pin σ down."""
+        """A walk over those of these hyperparameters that are free. The rows that no weight can fit pin σ down."""
         design, widths = self.design, self._widths
         most = {"sigma": max(design.rows - design.size, design.rows / 4, 10) ** -0.5}
         return Walk({name: min(most.get(name, 0.5), widths[name]) for name in names if name in widths})
@@ -75,8 +74,9 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
                 odds += prior.logpdf(new[name]) - prior.logpdf(h[name]) + step
             proposed, after = factorised(new)
             taken = after + odds > -rng.exponential(size=len(factors))
-            factors = [pair[k] for k, *pair in zip(taken.tolist(), factors, proposed, strict=True)]
-            h, before = {name: np.where(taken, new[name], h[name]) for name in h}, np.where(taken, after, before)
+            factors = [proposed[c] if taken[c] else old for c, old in enumerate(factors)]
+            h = {name: np.where(taken, new[name], h[name]) for name in h}
+            before = np.where(taken, after, before)
         return h, factors
 
     def weights(self, factors: list[Conditional], rng: np.random.Generator) -> tuple[Array, Array]:
@@ -137,7 +137,7 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         warm = run(WARMUP, 1, 0, 0.1)
         tail = np.dstack([warm["theta"], *(np.log(warm[name]) for name in self.hypers.priors)])[:, WARMUP // 3 :]
         affordable = np.clip(3e7 / self._factoriser.cost, 1, 12)
-        every = int(np.clip(np.ceil(_slowness(tail) / 2.5), 1, affordable))
+        every = int(np.clip(np.ceil(_autocorrelation_time(tail) / 2.5), 1, affordable))
         run(WARMUP // 3, every, 0.1, 0.1)
         made = run(draws, every, 0.2, 0.8)
         return Sample(self.terms.in_units(made["theta"]) | made, "gibbs")
@@ -175,7 +175,7 @@ def lattice_step(
     return x * np.exp(choose(offsets, scores, rng))
 
 
-def _slowness(draws: Array) -> float:
+def _autocorrelation_time(draws: Array) -> float:
     """The largest autocorrelation time, as if each quantity were a first-order autoregression at lag five."""
     change = np.square(draws[:, 5:] - draws[:, :-5]).mean(axis=(0, 1)) / 2
     variance = draws.var(axis=(0, 1))

@@ -30,7 +30,8 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
         N, M = self.design.rows, self.design.size
-        h, walks = self.start(rng, chains), [self.walk(*self.hypers.priors) for _ in range(1 + self.is_wide)]
+        h = self.start(rng, chains)
+        walks = [self.walk(*self.hypers.priors) for _ in range(2 if self.is_wide else 1)]
         relative = np.ones((chains, M))  # each weight's sd, over b
 
         def scales(h: Draws) -> Scales:
@@ -126,12 +127,9 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         if not self.design.scaling.standardised:
             found["w"] = u  # with its zeros exact
         freedom = max(self.design.rows - self.design.intercept - int(np.count_nonzero(u)), 1)
-        sigma = float(
-            self.model.sigma
-            if is_number(self.model.sigma)
-            else np.sqrt((self.design.rss(self.theta) + self.design.roundoff) / freedom)
-        )
-        return found | {"sigma": sigma, "penalty": float(penalty)}
+        residual_sd = np.sqrt((self.design.rss(self.theta) + self.design.roundoff) / freedom)
+        sigma = self.model.sigma if is_number(self.model.sigma) else residual_sd
+        return found | {"sigma": float(sigma), "penalty": float(penalty)}
 
     def point(self, X_new: Array) -> Array:
         return self.terms.function(X_new, self.theta)

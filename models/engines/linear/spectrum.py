@@ -107,8 +107,8 @@ class Spectrum:
         value += design.log_weights
         if self.prior:
             spread = self.prior.sd**2 + 1 / (design.total * beta) + variance @ self.lever**2
-            surprise = self.gap - beta * (variance @ (self.lever * self.s * self.q))
-            value -= LOG_2PI + np.log(spread) + surprise**2 / spread
+            innovation = self.gap - beta * (variance @ (self.lever * self.s * self.q))
+            value -= LOG_2PI + np.log(spread) + innovation**2 / spread
         return value / 2
 
 
@@ -120,14 +120,14 @@ class Conditional:
         design, g = spectrum.design, spectrum.lever
         self.variance = 1 / (alpha[:, None] + np.outer(beta, spectrum.s**2))
         before = beta[:, None] * self.variance * (spectrum.s * spectrum.q)
-        # The mean of y observes g·z, blurred by the intercept's prior and by the noise of a mean.
+        # The mean of y observes g·z, with the variance of the intercept's prior and of a mean: a Kalman update.
         noise = design.intercept / (design.total * beta)
-        self.blur = noise + (spectrum.prior.sd**2 if spectrum.prior else np.inf)
+        self.observation_variance = noise + (spectrum.prior.sd**2 if spectrum.prior else np.inf)
         self.gain = self.variance * g
-        self.spread = self.blur + self.gain @ g
-        self.surprise = (spectrum.gap - before @ g) / self.spread
-        self.mean = before + self.gain * self.surprise[:, None]
-        self.pull = noise / self.blur  # the share of the level that its prior decides
+        self.spread = self.observation_variance + self.gain @ g  # the innovation's variance
+        self.innovation = (spectrum.gap - before @ g) / self.spread  # over that variance
+        self.mean = before + self.gain * self.innovation[:, None]
+        self.pull = noise / self.observation_variance  # the share of the level that its prior decides
         self.level_variance = noise * (1 - self.pull)
 
     def level(self, z: Array) -> Array:
@@ -158,7 +158,8 @@ class Conditional:
         U = H / np.where(spectrum.s > 0, spectrum.s, np.inf)
         through = np.abs(1 - weights * (design.intercept / design.total + np.square(U).sum(axis=1))) < 1e-11
         shrunk, pull = self.alpha[:, None] * self.variance, self.pull[:, None]
-        moved = (self.gain @ H.T) * self.surprise[:, None] - pull * (spectrum.gap - self.mean @ spectrum.lever)[:, None]
+        level_gap = spectrum.gap - self.mean @ spectrum.lever
+        moved = (self.gain @ H.T) * self.innovation[:, None] - pull * level_gap[:, None]
         left = weights * (shrunk @ np.square(U).T + pull / design.total) - beta * self._update(H, 1.0)
         return np.where(through, shrunk @ (U * spectrum.q).T - moved, residual), np.where(through, left, free)
 
@@ -166,7 +167,7 @@ class Conditional:
         """A θ for each `stretch` of the sds, from its own pair or the only one. Matheron's rule makes the update."""
         error = np.sqrt(self.variance) * rng.normal(size=(len(stretch), self.mean.shape[1]))
         if self.spectrum.prior:
-            seen = error @ self.spectrum.lever + np.sqrt(self.blur) * rng.normal(size=len(error))
+            seen = error @ self.spectrum.lever + np.sqrt(self.observation_variance) * rng.normal(size=len(error))
             error -= self.gain * (seen / self.spread)[:, None]
         z = self.mean + stretch[:, None] * error
         level = self.level(z) + stretch * np.sqrt(self.level_variance) * rng.normal(size=len(z))

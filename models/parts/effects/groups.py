@@ -69,8 +69,9 @@ class Group(Spec):
         grouping, sd = self.grouping, self.sd
         if not all(sd):
             centre, scale = centre_and_scale(X[:, list(grouping.slopes)]) if grouping.slopes else np.empty((2, 0))
-            # Levels whose slopes differ are far apart at x = 0, if that lies far from the data.
-            sizes = [np.hypot(1, np.linalg.norm(centre / scale))] * grouping.intercept + [*1 / scale]
+            sizes = list(1 / scale)
+            if grouping.intercept:  # levels whose slopes differ are far apart at x = 0, if that lies far from the data
+                sizes.insert(0, np.hypot(1, np.linalg.norm(centre / scale)))
             sd = tuple(own or HalfNormal(float(DEFAULT_SDS * unit * size)) for own, size in zip(sd, sizes, strict=True))
         levels = max(grouping.levels, int(X[:, grouping.column].max()) + 1)
         return self.replaced(grouping=grouping.replaced(levels=levels), sd=sd)

@@ -1,4 +1,4 @@
-"""Fixed terms: their scales, and the default width of each one's prior."""
+"""Fixed terms: their scales and correlations, from which the width of each one's default prior follows."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ def column_scales(X: Array, about_mean: bool) -> tuple[Array, Array]:
 
 
 def correlations(X: Array, centre: Array, scale: Array) -> Array:
+    """Z'Z/N for Z = (X − centre)/scale, summed a block of rows at a time."""
     blocks = (X[rows] - centre for rows in chunks(len(X), X.shape[1], 50_000))
     return sum((Z.T @ Z for Z in blocks), np.zeros(2 * X.shape[1:])) / len(X) / scale / scale[:, None]
 

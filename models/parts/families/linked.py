@@ -36,10 +36,8 @@ class LinkedFamily(Family):
     def centre_and_unit(self, data: Observations) -> tuple[float, float]:
         """Half an event is added, so that rows which are all zero have a centre too."""
         weights = np.ones(len(data)) if data.weights is None else data.weights
-        total, offset = (
-            weights @ data.y + self.discrete / 2,
-            np.zeros(len(data)) if data.offset is None else data.offset,
-        )
+        offset = np.zeros(len(data)) if data.offset is None else data.offset
+        total = weights @ data.y + self.discrete / 2
         if self.link == "log":
             return float(np.log(total / (weights @ np.exp(offset - offset.max()))) - offset.max()), 1.0
         trials = weights.sum() if data.trials is None else weights @ data.trials
@@ -136,11 +134,10 @@ class Linked(Mixture):
         left = np.flatnonzero(~np.isnan(probe))
         while len(left):
             reached = self.take(left).cdf(probe[left]) >= q
-            low[left], high[left] = (
-                np.where(reached, low[left], probe[left]),
-                np.where(reached, probe[left], high[left]),
-            )
+            low[left] = np.where(reached, low[left], probe[left])
+            high[left] = np.where(reached, probe[left], high[left])
             middle = np.floor((low + high) / 2)
-            probe, stride = np.where(np.isinf(high), low + stride, np.maximum(middle, high - stride)), 2 * stride
+            probe = np.where(np.isinf(high), low + stride, np.maximum(middle, high - stride))
+            stride = 2 * stride
             left = left[(high[left] - low[left] > 1) & (low[left] < 1e15)]
         return np.where(np.isnan(sd), np.nan, high)
