@@ -11,7 +11,7 @@ from ..core.observations import Observations
 from ..parts.additive_model import AdditiveModel
 from ..parts.effects.groups import Group
 from ..parts.effects.terms import column_scales
-from ..parts.priors import Hyper, Normal, Prior
+from ..parts.priors import Hyper, Prior
 
 MOST_CELLS, MOST_EFFECTS, MOST_TERMS = 1_000_000, 400, 300  # rows × terms, of each grouping, and fixed
 SOLVED_ROWS, SOLVED_EFFECTS, SOLVED_TERMS = 200, 40, 30
@@ -26,7 +26,7 @@ def solvable[M: AdditiveModel](problem: Problem[M]) -> Problem[M]:
     """Under a Gaussian likelihood: any terms, with σ and one sd free. Under another: three unknowns, or a grouping."""
     problem = _within(problem, SOLVED_ROWS, SOLVED_EFFECTS, SOLVED_TERMS)
     model = problem.method
-    if not all(isinstance(each, Normal) for each in model.w or ()):
+    if not model.has_normal_priors:
         return problem
     if model.family == "gaussian":
         return _with_one_sd(problem)
@@ -56,8 +56,7 @@ def _within[M: AdditiveModel](problem: Problem[M], rows: int, effects: int, term
         problem = _renumbered(problem, g)
     if len(problem.data) > rows:
         kept = np.sort(np.random.default_rng(0).choice(len(problem.data), rows, replace=False))
-        earlier = tuple(words for words in problem.reductions if not words.startswith("on a subset"))
-        problem = Problem(problem.method, problem.data.take(kept), (*earlier, f"on a subset of {rows:,} rows"))
+        problem = problem.on_rows(kept)
     return problem
 
 
@@ -91,14 +90,10 @@ def _on_terms[M: AdditiveModel](problem: Problem[M], most: int) -> Problem[M]:
         x.replaced(grouping=x.grouping.replaced(column=x.grouping.column + len(kept), slopes=moved(x.grouping.slopes)))
         for x in model.groups
     ]
-    smooths = [
-        x.replaced(
-            smooth=x.smooth.replaced(
-                columns=moved(x.smooth.columns), by=x.smooth.by + len(kept) if x.smooth.by is not None else None
-            )
-        )
-        for x in model.smooths
-    ]
+    smooths = []
+    for curve in model.smooths:
+        by = None if curve.smooth.by is None else curve.smooth.by + len(kept)
+        smooths.append(curve.replaced(smooth=curve.smooth.replaced(columns=moved(curve.smooth.columns), by=by)))
     w, centre = ([values[d] for d in kept] for values in (model.w or (), model.centre or ()))
     fewer = model.replaced(w=w, centre=centre, groups=groups, smooths=smooths)
     rest = dataclasses.replace(data, X=np.hstack([data.X[:, kept], data.X]) if model.effects else data.X[:, kept])
@@ -141,7 +136,9 @@ def _with_one_sd[M: AdditiveModel](problem: Problem[M]) -> Problem[M]:
         for group in model.groups
     ]
     smooths = [curve.replaced(sd=kept(curve.sd)) for curve in model.smooths]
-    fixed = ["all but one sd"] * (free > 1) + ["the correlations"] * any(len(x.lkj_shapes) for x in model.groups)
+    fixed = ["all but one sd"] if free > 1 else []
+    if any(len(group.lkj_shapes) for group in model.groups):
+        fixed.append("the correlations")
     if not fixed:
         return problem
     return problem.reduced(f"with {' and '.join(fixed)} fixed", model.replaced(groups=groups, smooths=smooths))
