@@ -83,6 +83,15 @@ def test_the_table_of_distances_gives_the_exact_posterior(monkeypatch):
     np.testing.assert_allclose(tabulated.moments[1], sd, rtol=0.03)
 
 
+def test_a_table_that_starts_far_from_the_posterior_still_finds_it(monkeypatch):
+    X, y = waves(600)
+    mean, sd = NadarayaWatson().condition(X, y).grid.moments
+    monkeypatch.setattr(posterior.ParzenPosterior, "best_bandwidth", 1e-5)
+    monkeypatch.setattr(posterior.ParzenPosterior, "best_sigma", 1e3)
+    monkeypatch.setattr(posterior, "MOST_TABLES", 1)
+    assert np.abs((NadarayaWatson().condition(X, y).grid.moments[0] - mean) / sd).max() < 0.05
+
+
 def test_repeated_rows_leave_the_bandwidth_alone(sine):
     X, y = sine
     once, thrice = (zoo.Data(np.repeat(X, k, axis=0), np.repeat(y, k)) for k in (1, 3))

@@ -23,6 +23,7 @@ from .predictive import Parzen
 from .tuning import cross_validated
 
 EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
+MOST_TABLES, MOST_ERROR = 12, 0.3  # past this error in a table's log density, the likelihood is summed exactly
 AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone
 MOST_ERRORS = 20_000_000  # draws × training rows, in a joint draw
 
@@ -99,19 +100,21 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
             centre,
             [self.best_bandwidth, self.best_sigma],
         )
-        for _ in range(5):
+        for _ in range(MOST_TABLES):  # a table holds only near its centre, so step towards where it puts the posterior
             grid = Grid.over(Table.around(self.others, self.y[self.scored], *centre), self.hypers, centre)
-            moved, centre = np.abs(np.log(grid.centre / centre)).max(), grid.centre
-            if moved < np.log(2.5):
+            move = np.log(grid.centre / centre)
+            centre = centre * np.exp(move.clip(-np.log(4), np.log(4)))
+            if np.abs(move).max() < np.log(2.5):
                 break
-        return grid.corrected(summed)
+        grid = grid.corrected(summed)
+        return grid if grid.error <= MOST_ERROR else Grid.over(summed, self.hypers, centre).checked(summed)
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         if not self.hypers:
             return Sample({}, "exact", independent=True)
         made, error = self._draw(rng, chains * (draws or 1000)), self.grid.error
         text = f"The posterior was tabulated, and its log density is off by up to {error:.2g}."
-        notes = (Note(text, "inconclusive" if error > 0.3 else "pass"),) if error > 0.01 else ()
+        notes = (Note(text, "inconclusive" if error > MOST_ERROR else "pass"),) if error > 0.01 else ()
         return Sample(in_chains(made, chains), "exact", independent=True, notes=notes)
 
     def _draw(self, rng: np.random.Generator, size: int) -> Draws:
