@@ -14,7 +14,7 @@ from scipy import special
 from ...core.arrays import Array
 from ...core.lazy import Tensor, pm
 from ...core.spec import is_number, require, require_count
-from ..priors import Hyper
+from ..priors import Hyper, Prior
 from .composition import Covariance, Leaf, Length, Values
 from .pairs import Pairs
 
@@ -173,14 +173,15 @@ class Periodic(Leaf):
         require(not timed, "Periodic's lengthscale", self.lengthscale, "without a unit")
 
     def form(self, values: Values, pairs: Pairs) -> Array:
-        return _decay(np.dot(2 / values["lengthscale"] ** 2, np.sin(self._angles(values, pairs)) ** 2))
+        return _decay(np.dot(2 / values["lengthscale"] ** 2, self._squared_sines(values, pairs)))
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
-        angles, scales = self._angles(values, pairs), 2 / values["lengthscale"] ** 2
-        return {
-            "lengthscale": 2 * scales * (np.sin(angles) ** 2 @ weight),
-            "period": scales * ((angles * np.sin(2 * angles)) @ weight),
-        }
+        scales = 2 / values["lengthscale"] ** 2
+        slopes = {"lengthscale": 2 * scales * (self._squared_sines(values, pairs) @ weight)}
+        if self._learns_period:
+            angles = self._angles(values, pairs)
+            slopes["period"] = scales * ((angles * np.sin(2 * angles)) @ weight)
+        return slopes
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Periodic, origin, ls=values["lengthscale"] / 2, period=values["period"])
@@ -192,6 +193,20 @@ class Periodic(Leaf):
     def average(self, values: Values) -> float:
         """Of the form, over a period."""
         return float(special.i0e(values["lengthscale"] ** -2.0).prod())
+
+    @property
+    def _learns_period(self) -> bool:
+        return any(name == "period" and isinstance(value, Prior) for name, value in self.settings())
+
+    def _squared_sines(self, values: Values, pairs: Pairs) -> Array:
+        """Most of this kernel's cost, so they are kept if the period is fixed."""
+        key = self.inputs, values["period"].tobytes()
+        if key in pairs.kept:
+            return pairs.kept[key]
+        found = np.sin(self._angles(values, pairs)) ** 2
+        if not self._learns_period:
+            pairs.kept[key] = found
+        return found
 
     def _angles(self, values: Values, pairs: Pairs) -> Array:
         squares = pairs.squares[self.columns(pairs.X.shape[1])] if self.inputs else pairs.squares

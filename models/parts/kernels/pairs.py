@@ -1,5 +1,6 @@
 """Pairs of inputs at which a kernel is wanted. What does not depend on its hyperparameters is computed once."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ class Pairs:
     Z: Array
     i: Array
     j: Array
+    kept: dict[Hashable, Array] = field(default_factory=dict, init=False)  # whatever a kernel will want again
     _recoded: dict[Recoding, "Pairs"] = field(default_factory=dict, init=False)
 
     @classmethod
