@@ -76,6 +76,7 @@ class NeuralNet(HasFamily):
         r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)",
     )
     identified = False
+    brief_inputs = 6
 
     def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         names, (inputs, y) = feature_names(X), as_arrays(X, y)

@@ -39,6 +39,7 @@ class KernelMethod(Method):
     """t ~ N(mean + f, σ²I), with a Gaussian process prior on f. A subclass has the fields `kernel` and `mean`."""
 
     parametric = False
+    brief_inputs = 6
     flat_mean: ClassVar[bool] = False  # whether a mean that is a basis has flat weights
 
     if TYPE_CHECKING:

@@ -13,7 +13,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.adequacy.findings import ModelCheck
-from zoo.diagnostics.adequacy.residuals import runs_of_rows
 from zoo.diagnostics.diagnosis import worst
 from zoo.inference.fitted import conditioned
 from zoo.inference.fitting import Fit, fit
@@ -30,11 +29,11 @@ from zoo.tables import Data
 
 from .engine_leg import POSITION, SCORE, DefaultFit, EngineLeg
 from .model_leg import ModelLeg
+from .subsets import some_rows, subset
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
 
-MOST_ROWS = 2000  # of a fit that is made only to be shown, and that a kernel method tunes itself on
 MOST_FITS = 10  # default fits that the engine leg may pool
 OFFSET = 1e-3  # the most that rounding the target may cost, in standard errors of its mean
 
@@ -52,6 +51,7 @@ def validate(
     budget: int | None = None,
     scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
+    brief: bool = False,
 ) -> "Validation":
     """Test a method on these data in two legs, and fail if either does.
 
@@ -68,6 +68,7 @@ def validate(
         budget: The most draws that each chain may have in all; by default 20 times `draws`.
         scheduler: A Dask address or client, or an `Executor`, to send each run to.
         resume: A folder that keeps finished runs.
+        brief: Take only some of a wide table's inputs, as `zoo validate` does when no model is named.
 
     >>> result = zoo.validate("lasso", data)
     >>> result.verdict, result.legs["model"].scope
@@ -75,13 +76,11 @@ def validate(
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, given = time.perf_counter(), as_method(model)
-    # Tuning a kernel on a large table takes minutes, and the legs would then test it on a few hundred rows.
-    rows = data if given.parametric else _some_rows(data)
-    posterior = conditioned(given, rows)[2]
-    cut = (f"on a subset of {len(rows):,} rows",) if len(rows) < len(data) else ()
+    part, cut = subset(given, data, brief)
+    posterior = conditioned(given, part)[2]
     run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
     with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
-        unresolved = given.for_inputs(rows.described())
+        unresolved = given.for_inputs(part.described())
         problem = _within_reach(unresolved, Problem(posterior.model, posterior.data, cut))
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
@@ -89,16 +88,12 @@ def validate(
         if not problem.reductions:
             engine.posterior = posterior  # the very one that `fit` makes
             audit = list(problem.method.audit(unresolved, problem.data))
-        engine_check, first = _engine_leg(engine, audit, data.features, settings.seed, run)
-        legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
+        engine_check, first = _engine_leg(engine, audit, part.features, settings.seed, run)
+        legs = {"model": _model_leg(referee, part.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
     return Validation(
-        given, data, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
+        given, data, part, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
     )
-
-
-def _some_rows(data: Data) -> Data:
-    return data if len(data) <= MOST_ROWS else data.take(runs_of_rows(len(data), MOST_ROWS))
 
 
 def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
@@ -199,6 +194,7 @@ class Validation(Result):
 
     model: Method
     data: Data
+    part: Data  # what the model was resolved on
     legs: dict[str, Outcome]
     seed: int
     seconds: float
@@ -235,17 +231,23 @@ class Validation(Result):
 
     @cached_property
     def fit(self) -> Fit:
-        """The default fit of the same model, which the page shows. If it was not tested, it is of 2,000 rows at most."""
-        return self.tested_fit or fit(self.model, _some_rows(self.data), seed=self.seed)
+        """The default fit of the same model, which the page shows. Unless it was tested, it is of part of a large table."""
+        return self.tested_fit or fit(self.model, some_rows(self.part), seed=self.seed)
 
     @cached_property
     def model_check(self) -> ModelCheck:
         """That of `fit`."""
         found = self.fit.model_check
-        if len(self.fit.data) == len(self.data):
-            return found
-        scope = f"Those were a sample of the table's {len(self.data):,} rows, and the model was fitted to them alone."
-        return dataclasses.replace(found, notes=(*found.notes, scope))
+        return dataclasses.replace(found, notes=(*found.notes, self.fit_scope)) if self.fit_scope else found
+
+    @property
+    def fit_scope(self) -> str:
+        """A sentence on what `fit` leaves out; empty if it is of the whole table."""
+        (rows, inputs), (all_rows, all_inputs) = self.fit.data.X.shape, self.data.X.shape
+        if rows == all_rows and inputs == all_inputs:
+            return ""
+        size = f"{rows:,} rows by {inputs:,} inputs, taken from {all_rows:,} by {all_inputs:,}"
+        return f"To save time, the model was fitted to {size}. `zoo fit` takes the whole table."
 
     def page(self) -> "Page":
         from zoo.reporting.pages.validation import page

@@ -1,0 +1,36 @@
+"""Parts of a table that is too large for a validation to take whole."""
+
+import numpy as np
+import pandas as pd
+
+from zoo.diagnostics.adequacy.residuals import runs_of_rows
+from zoo.models import Method, centre_and_scale
+from zoo.tables import Data
+
+MOST_ROWS = 2000  # on which a kernel method tunes itself, and of a fit that is made only to be shown
+
+
+def some_rows(data: Data) -> Data:
+    """At most `MOST_ROWS`, in runs of neighbours, so that the model check still sees serial correlation."""
+    return data if len(data) <= MOST_ROWS else data.take(runs_of_rows(len(data), MOST_ROWS))
+
+
+def subset(method: Method, data: Data, brief: bool) -> tuple[Data, tuple[str, ...]]:
+    """The part of the table that the method is resolved on, and the words for how it falls short of the whole."""
+    # Tuning a kernel on a large table takes minutes, and the legs would then test it on a few hundred rows.
+    part = data if method.parametric else some_rows(data)
+    words = [f"on a subset of {len(part):,} rows"] if len(part) < len(data) else []
+    plain = not (data.encoding.groupings or data.encoding.smooths or "offset" in data.extras)
+    if brief and plain and len(data.features) > method.brief_inputs:
+        part = _some_inputs(part, method.brief_inputs)
+        words.append(f"with {len(part.features)} of the {len(data.features):,} inputs")
+    return part, tuple(words)
+
+
+def _some_inputs(data: Data, count: int) -> Data:
+    """Those that go most with the target."""
+    strength = np.abs((data.y - data.y.mean()) @ data.X) / centre_and_scale(data.X)[1]
+    kept = np.sort(np.argsort(-strength, kind="stable")[:count])
+    inputs = pd.DataFrame(data.X[:, kept], columns=[data.features[d] for d in kept])
+    extras = {name: data.extras.get(name) for name in ("weights", "se", "trials")}
+    return Data(inputs, pd.Series(data.y, name=data.target), categories=(), **extras)
