@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
+import zoo
 from zoo import Data
 from zoo.tables import Encoded, Encoding
 
@@ -62,10 +63,28 @@ def test_columns_that_pandas_numbered_are_matched_by_those_numbers():
     assert Data(table, [1, 2]).encode(table[[1, 0]]).tolist() == [[1, 2], [3, 4]]
 
 
+def test_messages_number_rows_from_one_unless_the_rows_have_labels(tmp_path):
+    table = pd.DataFrame({"x": [1.0, np.nan, -1, 2], "y": [1.0, 2, 3, 4]})
+    formula, good = "y ~ log(x)", table.abs()
+    table.to_parquet(file := tmp_path / "table.parquet")
+    for refuse, row in [
+        (lambda: Data(table, formula=formula), "3"),
+        (lambda: Data(good, formula=formula).encode(table), "3"),
+        (lambda: Data(good, formula="log(y) ~ x").encode_target(table.x.to_numpy()), "3"),
+        (lambda: zoo.read(file, formula=formula), "3"),
+        (lambda: zoo.frames(file, formula=formula, rows=2), "3"),
+        (lambda: zoo.fit("GLM(family='poisson')", Data(table.y.to_numpy(), table.x.to_numpy())), "3"),
+        (lambda: Data(table.set_axis(list("abcd")), formula=formula), "c"),
+        (lambda: Data(table.set_axis([5, 7, 9, 11]), formula=formula), "9"),
+    ]:
+        with pytest.raises(ValueError, match=rf"row {row}\b"):
+            refuse()
+
+
 def test_new_rows_are_held_to_the_training_columns(data):
     table = pd.DataFrame(COLUMNS)
     for new, cause in [
-        (table.assign(kind="d"), "'kind', row 0: 'd' is not among.*'a', 'b', 'c'"),
+        (table.assign(kind="d"), "'kind', row 1: 'd' is not among.*'a', 'b', 'c'"),
         (table.drop(columns="x"), "no column 'x'"),
         (table.assign(x=np.inf), "infinite"),
         (table.assign(x="big"), "'big' is not a number"),
@@ -123,8 +142,8 @@ def test_a_saved_encoding_that_says_nothing_of_zones_takes_either():
         ([[1, 2], [3]], [1, 2], "ragged"),
         (np.ones((2, 2, 2)), [1, 2], "shape"),
         ([1, 2], np.ones((2, 2)), "one column"),
-        ([1, np.inf], [1, 2], "'x1', row 1: inf is infinite"),
-        ([1, 2], [1, -np.inf], "'y', row 1: -inf is infinite"),
+        ([1, np.inf], [1, 2], "'x1', row 2: inf is infinite"),
+        ([1, 2], [1, -np.inf], "'y', row 2: -inf is infinite"),
         ([1, 2], ["a", "1"], "'a' is not a number"),
         ([1, 2], pd.Series(["a", "1"], dtype="category"), "'a' is not a number"),
         ([1j, 2], [1, 2], "not a number"),

@@ -128,7 +128,7 @@ def test_what_cannot_be_streamed_is_refused(table, tmp_path):
         (tmp_path / "none.parquet", {"target": "y"}, "no Parquet file"),
         (tmp_path / "bad.parquet", {"target": "y"}, "damaged"),
         ([table], {"formula": "y ~ scale(x)"}, "whole column"),
-        ([table, table.assign(x=np.inf)], {"formula": "y ~ x"}, "'x', row 300: 'inf' is infinite"),
+        ([table, table.assign(x=np.inf)], {"formula": "y ~ x"}, "'x', row 301: 'inf' is infinite"),
     ]:
         with pytest.raises(ValueError, match=cause):
             list(frames(source, **asked))

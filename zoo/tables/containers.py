@@ -112,7 +112,8 @@ def find_gaps(X: Array, names: tuple[str, ...]) -> tuple[Array, Array]:
             continue
         if (beyond := np.abs(block) > MAX_MAGNITUDE).any():
             row, d = np.argwhere(beyond)[0]
-            raise ValueError(f"column {names[d]!r}, row {part.start + row}: {block[row, d]} {too_large(block[row, d])}")
+            where, value = f"column {names[d]!r}, row {part.start + row + 1}", block[row, d]
+            raise ValueError(f"{where}: {value} {too_large(value)}")
         missing = np.isnan(block)
         rows[part], counts = missing.any(axis=1), counts + missing.sum(axis=0)
     return rows, counts

@@ -21,7 +21,7 @@ from .gaps import Gaps
 from .in_memory import learn_objects
 from .learning import Learnt
 from .matching import is_one_row, matched
-from .names import counted, listed, place, tidy
+from .names import counted, listed, numbered, place, tidy
 from .recoding import recoding
 
 
@@ -43,7 +43,7 @@ class Data:
     X: Array
     y: Array
     rows: Array  # each row's position in the table given
-    places: pd.Index  # and its line or label there
+    places: pd.Index  # and its line, label or number from 1 there
     raw: Array | None  # the values of the encoding's `columns`, where X is something else
     extras: Extras  # those of weights, se, trials and offset that the rows have
     encoding: Encoding
@@ -80,7 +80,7 @@ class Data:
 
     def _hold(self, learnt: Learnt, source: str | None = None, options: Mapping[str, Any] | None = None) -> None:
         self.encoding, self.X, self.y, self.rows, notes, self.raw, extras, places = learnt
-        self.extras, self.places = extras or {}, pd.Index(self.rows) if places is None else places
+        self.extras, self.places = extras or {}, pd.Index(self.rows + 1) if places is None else places
         self.notes, self.source, self.options = tuple(notes), source, dict(options or {})
 
     def __len__(self) -> int:
@@ -181,7 +181,7 @@ class Data:
         self, X_new: object, rows: pd.DataFrame | Array, scored: bool, given: Mapping[str, object]
     ) -> pd.DataFrame:
         """A table that holds the new rows' extras."""
-        table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(index=range(len(rows)))
+        table = rows if isinstance(rows, pd.DataFrame) else numbered(pd.DataFrame(index=range(len(rows))))
         for name, column in given.items():
             if name not in PLAIN:
                 raise TypeError(f"there is no keyword {name!r}; a row's extras are {', '.join(PLAIN)}")
@@ -217,7 +217,7 @@ class Data:
         if isinstance(y_new, Encoded):
             y = y_new.values
         else:
-            table = pd.Series(as_column(y_new)).to_frame(self.target_column)
+            table = numbered(pd.Series(as_column(y_new)).to_frame(self.target_column))
             y = encoding.response(encoding.values(table, [encoding.output])[self.target_column], table.index)
         return y, invert(encoding.transform, y)[1]
 

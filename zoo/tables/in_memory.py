@@ -15,7 +15,7 @@ from .encoding import Encoding
 from .features import MAX_FEATURES
 from .gaps import Gaps
 from .learning import Learnt, learn_table
-from .names import find, tidy
+from .names import find, numbered, tidy
 from .request import Request
 
 IN_MEMORY = Dialect(missing=())  # a frame has its own mark for what is missing, so "NA" is a label like any other
@@ -32,7 +32,7 @@ def learn_objects(
         if not isinstance(X, pd.DataFrame) or not (y is None or isinstance(y, str)):
             raise ValueError("give X and y, or a data frame and either its target's name or a formula")
         table, beside = _with_extras(X, extras)
-        return learn_table(table, Request.of(y, None, formula, beside, categories=categories), IN_MEMORY)
+        return learn_table(numbered(table), Request.of(y, None, formula, beside, categories=categories), IN_MEMORY)
     y = paired(y, len(X), labels)
     if not X.size:
         raise ValueError(f"the table is empty: X has no {'columns' if len(X) else 'rows'}")
@@ -107,5 +107,5 @@ def _from_frame(
     taken = find(list(beside.values()), table.columns)
     inputs = [name for d, name in enumerate(names) if d not in taken]
     request = Request.of(target, inputs, None, beside, categories=categories)
-    learnt = learn_table(table, request, IN_MEMORY, chosen=[target, *beside.values()])
+    learnt = learn_table(numbered(table), request, IN_MEMORY, chosen=[target, *beside.values()])
     return learnt._replace(encoding=dataclasses.replace(learnt.encoding, named=named))

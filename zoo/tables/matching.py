@@ -7,7 +7,7 @@ from zoo.models import Array
 
 from .containers import Encoded, find_gaps, has_names, is_numeric, unwrapped
 from .encoding import Encoding
-from .names import counted, listed, loosely
+from .names import counted, listed, loosely, numbered
 
 
 def matched(X_new: object, encoding: Encoding, trained: Array) -> pd.DataFrame | Array:
@@ -19,7 +19,7 @@ def matched(X_new: object, encoding: Encoding, trained: Array) -> pd.DataFrame |
         given = _from_series(given, encoding)
     if isinstance(given, pd.DataFrame):
         if not encoding.inputs or _matches_by_name(given, encoding):
-            return given
+            return numbered(given)
         if set(given.columns) == set(range(given.shape[1])):  # pandas' own labels count the columns
             given = given.sort_index(axis=1)
         given = given.to_numpy() if len(set(given.dtypes)) == 1 else given.to_numpy(dtype=object)
@@ -38,7 +38,7 @@ def matched(X_new: object, encoding: Encoding, trained: Array) -> pd.DataFrame |
     if given.shape[1] != width:
         fitted = f"{width} ({listed(encoding.names)})"
         raise ValueError(f"X has {counted(given.shape[1], 'column')}, but the model was fitted on {fitted}")
-    return pd.DataFrame(given, columns=list(encoding.names)).infer_objects()
+    return numbered(pd.DataFrame(given, columns=list(encoding.names)).infer_objects())
 
 
 def is_one_row(given: object, encoding: Encoding) -> bool:

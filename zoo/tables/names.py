@@ -79,8 +79,15 @@ def as_names(option: str, given: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(tidy, given)))
 
 
+def numbered(table: pd.DataFrame) -> pd.DataFrame:
+    """With its rows numbered from 1, as messages and pages count them, unless they have labels of their own."""
+    index = table.index
+    unlabelled = index.name is None and index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(table)))
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if unlabelled else table
+
+
 def place(index: pd.Index, position: int) -> str:
-    """Where a row is, in the user's terms: the line of a file, or the label in a data frame."""
+    """Where a row is, in the user's terms: the line of a file, or the label in a `numbered` data frame."""
     return f"{'line' if index.name == 'line' else 'row'} {index[position]}"
 
 

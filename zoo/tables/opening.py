@@ -17,7 +17,7 @@ from zoo.models import Array, require
 from .delimited import read_delimited
 from .dialect import Dialect, sampled
 from .layout import Sheet, margins
-from .names import as_names, counted, find, place
+from .names import as_names, counted, find, numbered, place
 from .numerals import looks_grouped
 from .parquet import parquet_pieces
 from .source import Source
@@ -34,7 +34,7 @@ def open_sheet(source: Source, wanted: Sequence[str], decimal: str | None, as_te
             pieces = list(parquet_pieces(source.path, rows=10**6))
             if not pieces:
                 raise ValueError("the table is empty: it has no rows")
-            return Sheet(pd.concat(pieces, ignore_index=True), [])
+            return Sheet(numbered(pd.concat(pieces, ignore_index=True)), [])
         with _as_file(source) as file:
             return read_workbook(file, wanted) if file.is_workbook else read_delimited(file, wanted, decimal, as_text)
     except UnicodeError:

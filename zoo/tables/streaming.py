@@ -43,7 +43,7 @@ class Frames:
         """Up to `most` rows from the start of the first chunk."""
         values, index = next(self._chunks())
         values = {name: x[:most].copy() for name, x in values.items()}
-        return Data.of(encoded(self.head.encoding, values, index[:most], index[:most].to_numpy(), [*self.notes]))
+        return Data.of(encoded(self.head.encoding, values, index[:most], index[:most].to_numpy() - 1, [*self.notes]))
 
     def _chunks(self) -> Iterator[tuple[dict[str, Array], pd.Index]]:
         encoding, gaps = self.head.encoding, Gaps(self._request.names)
@@ -61,8 +61,8 @@ class Frames:
         self.count, self.notes = gaps.whole, (*self.head.notes, *gaps.notes())
 
     def _tables(self) -> Iterator[pd.DataFrame]:
-        """The source's frames, with the rows numbered through."""
-        request, start = self._request, 0
+        """The source's frames, with the rows numbered through from 1."""
+        request, start = self._request, 1
         for frame in _pieces(self._source, request, self._rows):
             table = unwrapped(frame, "a chunk")
             if not isinstance(table, pd.DataFrame):
@@ -88,7 +88,7 @@ class Frames:
             head = _joined([head, *self._novel(head, labelled)])
         learnt = learn_table(head, self._request, IN_MEMORY, chosen=list(head.columns))  # a full pass judges the gaps
         notes = [note for note in learnt.notes if not note.startswith("Dropped") and "only one row" not in note]
-        return Data.of(learnt._replace(notes=notes, rows=head.index.to_numpy()[learnt.rows]))
+        return Data.of(learnt._replace(notes=notes, rows=head.index.to_numpy()[learnt.rows] - 1))
 
     def _novel(self, head: pd.DataFrame, labelled: list[str]) -> Iterator[pd.DataFrame]:
         """For each label that the first whole rows lack, a whole row that has it."""

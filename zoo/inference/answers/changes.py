@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.inference.fitted import Fitted, mean_given
-from zoo.models import FAMILIES, Array, Draws
+from zoo.models import FAMILIES, Array, Draws, at_rows
 from zoo.tables import Encoded
 
 from .joint import JOINT_ROWS, Joint, predictives
@@ -32,12 +32,13 @@ class Rows:
         self.columns = {column.name: column for column in self.encoding.columns}
         whole = ~np.isnan(raw).any(axis=1)  # rows that were added already encoded have no values on record
         self.values = dict(zip(self.columns, (raw if whole.all() else raw[whole]).T, strict=True))
+        self.numbers = data.rows[whole] + 1  # by which a message names a row
         counted = "weights" in data.extras and FAMILIES[fit.model.family_name].weights_count
         self.copies = data.extras["weights"][whole] if counted else np.ones(whole.sum())
 
     def encoded(self, rows: Array, changed: Mapping[str, Array]) -> Encoded:
         """These rows with other values in some columns. Of their extras only the offset is kept."""
-        values, index = {name: x[rows] for name, x in self.values.items()} | dict(changed), pd.Index(rows)
+        values, index = at_rows(self.values, rows) | dict(changed), pd.Index(self.numbers[rows])
         offset = {name: x for name, x in self.encoding.extras_of(values, index).items() if name == "offset"}
         return Encoded(self.encoding.design(values, index), offset)
 

@@ -84,7 +84,7 @@ def _changes(fit: Fitted, table: Rows, column: Column, between: Sequence[object]
     if between is not None:
         usable = isinstance(between, list | tuple) and len(between) == 2
         require(usable, "between", between, f"two values of {name}")
-        values = encoding.values(pd.DataFrame({name: between}), [column])[name]
+        values = encoding.values(pd.DataFrame({name: between}, index=[1, 2]), [column])[name]
         known = np.isfinite(values).all() and not (column.levels and values.max() >= len(column.levels))
         require(known, "between", between, f"two values that {name} can have")
     elif len(values := np.unique(x)) == 1:
