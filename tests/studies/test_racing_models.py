@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pymc as pm
@@ -15,6 +16,7 @@ from scipy import stats
 import zoo
 from zoo.models import Sample
 from zoo.runtime.resuming import Folder
+from zoo.studies.check import claims
 from zoo.studies.race import standings, timing
 from zoo.studies.race.entries import Attempt, Entry, Round
 
@@ -65,6 +67,14 @@ def test_every_kind_of_reference_tells_right_from_wrong(reference, in_process):
     race = zoo.race(COIN, reference, {"good": beta(9, 5), "bad": beta(9, 6)}, seed=1, seeds=2)
     assert outcomes(race) == {"good": "right", "bad": "wrong"}
     assert race.winner.name == "good"
+
+
+def test_a_log_density_is_integrated_once_however_many_entries_there_are(in_process, monkeypatch):
+    monkeypatch.setattr(claims, "integrate", integrate := Mock(wraps=claims.integrate))
+    reference = {"p": lambda p: 8 * np.log(p) + 4 * np.log1p(-p)}
+    race = zoo.race(COIN, reference, {"good": beta(9, 5), "bad": beta(9, 6)}, seed=1)
+    assert outcomes(race) == {"good": "right", "bad": "wrong"}
+    assert integrate.call_count == 1
 
 
 def test_models_that_share_variables_are_raced_side_by_side(in_process, tmp_path):

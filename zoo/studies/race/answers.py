@@ -3,23 +3,23 @@
 import dataclasses
 import math
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import cloudpickle
 import numpy as np
 
 from zoo.diagnostics.convergence import convergence, element_names
 from zoo.diagnostics.diagnosis import listed
-from zoo.models import Array, Draws, HasMarginals, Problem, Sample, spaced
+from zoo.models import Array, Draws, HasMarginals, Labels, Problem, Sample, spaced
 from zoo.studies import problems
 from zoo.studies.check.agreement import REFERENCE_DRAWS, RHAT, Agreement, Reference, agree
-from zoo.studies.check.standards import standard
+from zoo.studies.check.standards import Refer, standard
 from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import judge
 
-from .subjects import CHAINS, MethodForm, Sampling, Subject
+from .subjects import CHAINS, MethodForm, ModelForm, Sampling, Subject
 from .timing import Overrun, Timer, longer
 
 MOST_ELEMENTS = 50  # of one variable, to compare
@@ -91,7 +91,8 @@ class KnownAnswer:
 class GivenAnswer:
     """The user's reference, in any form that `check` takes. With none, each entry is held to its own model."""
 
-    reference: Any
+    # What `standard` made of it, by the model's name. A log density is thus integrated once, and not by each entry.
+    standards: Mapping[str, tuple[Refer, Labels]]
     variables: Sequence[str]  # those that every model has, or that the reference gives
     scope: str = ""
 
@@ -99,12 +100,12 @@ class GivenAnswer:
 
     @property
     def text(self) -> str:
-        return "the model's own gradient" if self.reference is None else "the reference that was given"
+        return "the reference that was given" if self.standards else "the model's own gradient"
 
     @property
     def description(self) -> str:
         """What errors are measured against, and what that leaves out."""
-        if self.reference is not None:
+        if self.standards:
             scope = f" ({self.scope})" if self.scope else ""
             return f"Errors are measured against {self.text}, on {listed(self.variables, 8)}{scope}."
         return (
@@ -113,8 +114,11 @@ class GivenAnswer:
         )
 
     def test(self, subject: Subject, sampling: Sampling, rng: np.random.Generator) -> Test:
-        model = subject.model
-        refer, labels = standard(model if self.reference is None else self.reference, model_axes(model), model)
+        if self.standards:  # all the forms of a method have one model, which has no name
+            refer, labels = self.standards[subject.form if isinstance(subject, ModelForm) else ""]
+        else:
+            model = subject.model
+            refer, labels = standard(model, model_axes(model), model)
         right = refer(rng)
 
         def test(sample: Sample) -> tuple[Agreement, Draws]:

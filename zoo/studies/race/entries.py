@@ -114,7 +114,7 @@ def run_entry(
     except Exception as error:
         return Entry(name, subject.form, (_failed(error),))
     timer, attempts = Timer(sampling, budget, function=callable(sampler)), []
-    alone = isinstance(answer, GivenAnswer) and answer.reference is None
+    alone = isinstance(answer, GivenAnswer) and not answer.standards
     for rng in np.random.default_rng([seed, 1, *f"{name} {subject.form}".encode()]).spawn(seeds):
         timer.left = budget
         attempts.append(_Trying(timer, test, budget, keeps_draws=alone).attempt(rng))

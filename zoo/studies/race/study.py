@@ -8,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import OWN, require_sampler
@@ -221,19 +222,23 @@ def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
     shared = [name for name in first if all(name in axes for axes in others)]
     if not shared:
         raise ValueError(f"the models {listed(list(models))} share no named variable, so they cannot be compared")
-    for name in shared:
-        for form, axes in zip(list(models)[1:], others, strict=True):
-            if reference is None:
-                require_same_order(axes[name], first[name], f"{name} in the model {form}")
     if reference is None:
-        return GivenAnswer(None, shared)
+        for name in shared:
+            for form, axes in zip(list(models)[1:], others, strict=True):
+                require_same_order(axes[name], first[name], f"{name} in the model {form}")
+        return GivenAnswer({}, shared)
     if isinstance(reference, str | Path):  # read now, as a worker may be on another machine
         reference = load_tree(reference)
+    with threadpool_limits(1, "blas"):  # as in a job, since the number of threads changes the rounding
+        standards = {
+            str(form): standard(reference, axes, model)
+            for (form, model), axes in zip(models.items(), every, strict=True)
+        }
     tested: list[str] = []
-    for model, axes in zip(models.values(), every, strict=True):
-        right = standard(reference, axes, model)[0](np.random.default_rng(0))
+    for refer, _ in standards.values():
+        right = refer(np.random.default_rng(0))
         tested += right.variables if isinstance(right, Target) else right.draws
-    return GivenAnswer(reference, list(dict.fromkeys(tested)), right.scope)
+    return GivenAnswer(standards, list(dict.fromkeys(tested)), right.scope)
 
 
 def _sendable(sampler: SamplerLike) -> SamplerLike:
