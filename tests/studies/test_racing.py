@@ -13,7 +13,7 @@ from zoo.inference.samplers.kinds import Kind
 from zoo.models import BayesianLinear, FullBayes, Polynomial, Sample
 from zoo.runtime import jobs
 from zoo.studies.race import answers, timing
-from zoo.studies.race.study import method_field
+from zoo.studies.race.study import method_entrants
 
 LINE = BayesianLinear(alpha=1.0, beta=4.0)
 
@@ -121,7 +121,7 @@ def test_a_race_with_no_finisher_still_reports(data, planted, monkeypatch, tmp_p
 
 def test_by_default_every_sampler_runs_in_every_form_that_there_is(data):
     def field(method):
-        return [(name, subject.form) for subject, name, _ in method_field(method, data, None, "both")]
+        return [(name, subject.form) for subject, name, _ in method_entrants(method, data, None, "both")]
 
     both = [(name, form) for name in samplers.available() for form in ("textbook", "fast")]
     assert field(FullBayes()) == [("exact", "fast"), *both]

@@ -64,7 +64,7 @@ def examine(
     ]
     findings = sorted(filter(None, found), key=lambda finding: not finding.matters)
     if not any(finding.matters for finding in findings):
-        limits = [_clean_bill(rows), *limits]
+        limits = [_nothing_found(rows), *limits]
     return findings, limits
 
 
@@ -95,7 +95,7 @@ def _leading_variables(rows: Residuals) -> tuple[Residuals, list[str]]:
     return dataclasses.replace(rows, variables=tuple(variables[:MOST_VARIABLES])), limits
 
 
-def _clean_bill(rows: Residuals) -> str:
+def _nothing_found(rows: Residuals) -> str:
     along = "the inputs" if rows.variables else "the prediction"
     text = f"No misfit that matters was found in the {'outcomes' if rows.binary else 'errors'} or along {along}"
     text += "." if rows.binary else f", and {rows.coverage}."

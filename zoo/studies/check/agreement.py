@@ -67,7 +67,7 @@ class Reference:
     notes: tuple[str, ...] = ()  # how it was read, which bears on any verdict
     obstacle: str = ""  # why it is not good enough to judge by
     evidence: Tester | None = None  # of a claimed log evidence, which `judge` makes as well
-    meet: "Callable[[Draws, bool], tuple[Draws, Reference]] | None" = None
+    prepare: "Callable[[Draws, bool], tuple[Draws, Reference]] | None" = None
     """`judge` calls this with the subject's draws, and whether they are independent. It adds the quantities that come
     from those, such as single elements, and gives the reference to use, which those draws may have made more exact."""
 

@@ -18,7 +18,7 @@ from .discrepancies import Chains
 
 HEAVY = 0.5  # the Pareto k past which a tail has no variance
 BLOCKS = 40  # of each chain, whose averages show a slow drift
-WORKING = ["lean", "pareto_k", "resolution"]
+WORKING = ["skewness", "pareto_k", "resolution"]
 """The skewness of the average itself, the terms' tail index, and the error that moves z by 1."""
 
 
@@ -41,23 +41,23 @@ def averages(
     statistic: str,
     terms: Array,
     response: Array | float = np.nan,
-    doubt: Array | float = 0.0,
+    bias: Array | float = 0.0,
 ) -> pd.DataFrame:
     """A test that each row of `terms` averages 0, with `error` and `mcse` in the terms' own sds.
 
-    `response` is how far an error of 1 would move the average, where the test's power is to be stated, and `doubt` is
-    any error in the average beyond Monte Carlo's.
+    `response` is how far an error of 1 would move the average, where the test's power is to be stated, and `bias` is
+    the size of any error in the average beyond Monte Carlo's.
     """
     mean, sd = terms.mean(axis=1), terms.std(axis=1).clip(1e-12)
     standard = np.nan_to_num((terms - mean[:, None]) / sd[:, None])
     ess = draws.ess(standard)
-    mcse = np.hypot(sd / np.sqrt(ess), doubt)
+    mcse = np.hypot(sd / np.sqrt(ess), bias)
     # Runs of like terms, as a chain makes them, leave an average up to 1.5 times as skewed as its ESS would suggest.
     skewness = (standard * standard * standard).mean(axis=1) * (1 if draws.independent else 1.5)
     resolution = np.where(np.isfinite(sd), mcse / response, np.inf)
     columns = {"sampled": np.nan, "reference": np.nan, "error": mean / sd, "mcse": mcse / sd}
     columns |= {"z": np.nan_to_num(mean / mcse), "ess": ess, "family": _family(statistic)}
-    columns |= {"lean": skewness / np.sqrt(ess), "pareto_k": _tail_index(terms), "resolution": resolution}
+    columns |= {"skewness": skewness / np.sqrt(ess), "pareto_k": _tail_index(terms), "resolution": resolution}
     return pd.DataFrame({"quantity": quantities, "statistic": statistic, **columns})
 
 
@@ -73,15 +73,15 @@ def widths(
     statistic: str,
     terms: Array,
     response: Array | float = np.nan,
-    doubt: Array | float = 0.0,
+    bias: Array | float = 0.0,
 ) -> pd.DataFrame:
     """As `averages`, with errors as a log ratio of sds. A normal's terms average its ratio of variances, less 1."""
-    rows, ratio = averages(draws, quantities, statistic, terms, response, doubt), 1 + terms.mean(axis=1)
+    rows, ratio = averages(draws, quantities, statistic, terms, response, bias), 1 + terms.mean(axis=1)
     # Draws that are far too wide can have such wild gradients that their average is lost in its own error. Capping
     # the terms can only lower the average, so one that stays above 0 still convicts.
     if (wild := np.flatnonzero(rows.pareto_k > HEAVY)).size:
         capped = np.minimum(terms[wild], np.quantile(terms[wild], 0.9, axis=1, keepdims=True))
-        tests = averages(draws, np.asarray(quantities)[wild], statistic, capped, doubt=np.max(doubt)).set_axis(wild)
+        tests = averages(draws, np.asarray(quantities)[wild], statistic, capped, bias=np.max(bias)).set_axis(wild)
         clearer = (tests.z > rows.z[wild].abs()).to_numpy()
         rows.loc[wild[clearer], "z"], ratio[wild[clearer]] = tests.z[clearer], 1 + capped[clearer].mean(axis=1)
     return rows.assign(error=np.log(ratio.clip(1e-6)) / 2, mcse=rows.mcse * terms.std(axis=1) / 2)
@@ -91,9 +91,9 @@ def with_limits(table: pd.DataFrame, usual: pd.Series) -> pd.DataFrame:
     """With each test's `limit`, whether it is `off`, and its `unseen` error. `usual` is the limit for normal terms."""
     # Skewed terms that happen to lack their long tail are off on the other side, and understate their error as well.
     # The limit on that side follows Hall's (1992) correction, and there is none if the tail has no variance.
-    bend = (usual * table.lean.abs() * 2 / 3).clip(1e-9, 10)
+    bend = (usual * table.skewness.abs() * 2 / 3).clip(1e-9, 10)
     raised = usual * np.expm1(bend) / bend
-    limit = raised.where(table.pareto_k <= HEAVY, np.inf).where(table.lean * table.z < 0, usual)
+    limit = raised.where(table.pareto_k <= HEAVY, np.inf).where(table.skewness * table.z < 0, usual)
     return table.assign(
         limit=limit, off=table.z.abs() > limit, unseen=(raised + special.ndtri(POWER)) * table.resolution
     )

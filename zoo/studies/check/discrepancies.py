@@ -206,7 +206,7 @@ class Pair:
     def correlations(self, i: Array, j: Array) -> Iterator[Test]:
         """Between quantities i and j, on Fisher's scale; of normal scores where tails are heavy."""
         values = _standard(self.x_scores), _standard(self.r_scores)
-        return self._ties("correlation", values, values, i, j, MOST_PAIRS)
+        return self._furthest("correlation", values, values, i, j, MOST_PAIRS)
 
     def scales(self, i: Array, j: Array) -> Iterator[Test]:
         """Whether one quantity's distance from its centre follows another's value, as in a funnel, or its distance.
@@ -219,10 +219,10 @@ class Pair:
         x, r = (np.tanh(each.astype(np.float32) / 2) for each in (self.x_scores, self.r_scores))
         values, sizes = (_standard(x), _standard(r)), (_standard(np.abs(x)), _standard(np.abs(r)))
         both_ways = np.concatenate([i, j]), np.concatenate([j, i])
-        yield from self._ties("funnel", values, sizes, *both_ways, MOST_SCALE_PAIRS)
-        yield from self._ties("shared scale", sizes, sizes, i, j, MOST_SCALE_PAIRS)
+        yield from self._furthest("funnel", values, sizes, *both_ways, MOST_SCALE_PAIRS)
+        yield from self._furthest("shared scale", sizes, sizes, i, j, MOST_SCALE_PAIRS)
 
-    def _ties(self, statistic: str, first: Sides, second: Sides, i: Array, j: Array, most: int) -> Iterator[Test]:
+    def _furthest(self, statistic: str, first: Sides, second: Sides, i: Array, j: Array, most: int) -> Iterator[Test]:
         """The correlations of rows i of `first` with rows j of `second`: the `most` that are furthest off."""
         if not len(i):
             return

@@ -99,7 +99,7 @@ class Solution:
         seed = int(rng.integers(2**63))
         first = self._drawn(np.random.default_rng([seed, 0]))
 
-        def meet(draws: Draws, independent: bool) -> tuple[Draws, Reference]:
+        def prepare(draws: Draws, independent: bool) -> tuple[Draws, Reference]:
             if self.predict:
                 draws = draws | self.predict(draws, seed)
             draws = draws | {each.name: each.of(draws) for claim in self.claims for each in claim.quantities}
@@ -109,7 +109,7 @@ class Solution:
                 return draws, first
             return draws, dataclasses.replace(self, claims=revised)._drawn(np.random.default_rng([seed, 1]))
 
-        return dataclasses.replace(first, meet=meet)
+        return dataclasses.replace(first, prepare=prepare)
 
     def _drawn(self, rng: np.random.Generator) -> Reference:
         total = sum(each.size for claim in self.claims for each in claim.quantities)

@@ -150,11 +150,11 @@ def _unidentified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFr
     # added back, and counted as an error too, since a chain that has barely moved cannot measure it well.
     alone = [Chains(draws.values[:, [chain]], draws.independent) for chain in range(chains)]
     bias = np.mean([1 / chain.ess(chain.flat / robust_sd(chain.flat)[:, None]) for chain in alone], axis=0)
-    means = averages(draws, names, "mean", shift, response=shift.var(axis=1), doubt=bias)
-    sds = widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), doubt=bias)
+    means = averages(draws, names, "mean", shift, response=shift.var(axis=1), bias=bias)
+    sds = widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), bias=bias)
 
-    def pooled(terms: Array, doubt: float) -> pd.DataFrame:
-        return widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, doubt=doubt)
+    def pooled(terms: Array, bias: float) -> pd.DataFrame:
+        return widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, bias=bias)
 
     # Pooling shrinks the noise and not the bias. The other chains' centre has no bias, but is noisy if it is far off.
     choices = [pooled(stretch + bias[:, None], bias.mean())]

@@ -133,8 +133,8 @@ def judge(sample: Sample, reference: Reference | Target, labels: Labels) -> Tria
     if isinstance(reference, Target):
         found = reference.test(sample)
     else:
-        if reference.meet:
-            draws, reference = reference.meet(sample.draws, sample.independent)
+        if reference.prepare:
+            draws, reference = reference.prepare(sample.draws, sample.independent)
             sample = dataclasses.replace(sample, draws=draws)
         found = agree(sample.draws, reference, independent=sample.independent, labels=labels)
     if evidence:

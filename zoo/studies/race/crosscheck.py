@@ -18,20 +18,20 @@ from .answers import few
 from .entries import Attempt, Entry
 
 MISSED = 0.02  # the share of the posterior that a run may not miss
-MARGIN = 1.5  # a point is out of a run's reach if it is this many times as far out as its furthest draw
-LEAST_LEADS = 20  # draws of another chain out there, before the place is searched
+MARGIN = 1.5  # a point is outside a run's region if it is this many times as far out as its furthest draw
+LEAST_BEYOND = 20  # draws of another chain out there, before the place is searched
 PROBES = 1000
 
 
-def held_together(entries: Sequence[Entry], models: Sequence[Model], shared: Sequence[str], seed: int) -> list[Entry]:
+def crosschecked(entries: Sequence[Entry], models: Sequence[Model], shared: Sequence[str], seed: int) -> list[Entry]:
     """The entries, each on its model, with any that missed a mode or that another contradicts no longer right."""
     rng, found = np.random.default_rng([seed, 2]), list(entries)
     for model in dict.fromkeys(models):
         if not model.discrete_value_vars:
             density = Density(model, 0)
-            leads = list(_chains(entries, density))
+            chains = list(_chains(entries, density))
             for k in (k for k, own in enumerate(models) if own is model):
-                attempts = [_searched(each, density, leads, rng) for each in entries[k].attempts]
+                attempts = [_searched(each, density, chains, rng) for each in entries[k].attempts]
                 found[k] = dataclasses.replace(entries[k], attempts=tuple(attempts))
     return _compared(found, shared, models[0])
 
@@ -46,20 +46,20 @@ def _chains(entries: Sequence[Entry], density: Density) -> Iterator[tuple[str, A
                 yield from ((entry.name, x[np.isfinite(x).all(axis=1)]) for x in chains)
 
 
-def _searched(attempt: Attempt, density: Density, leads: list[tuple[str, Array]], rng: np.random.Generator) -> Attempt:
+def _searched(attempt: Attempt, density: Density, chains: list[tuple[str, Array]], rng: np.random.Generator) -> Attempt:
     """Other chains only say where to look, so they need not be right. The model's density says what mass is there."""
     if not _settled(attempt):
         return attempt
     logp, own = density.function("value"), np.concatenate(density.vectors(attempt.draws))
-    reach, log_mass = _Reach(own), None
-    for name, chain in leads:
-        if len(beyond := chain[~reach.holds(chain)]) < LEAST_LEADS or not np.ptp(beyond, axis=0).all():
+    region, log_mass = _Region(own), None
+    for name, chain in chains:
+        if len(beyond := chain[~region.holds(chain)]) < LEAST_BEYOND or not np.ptp(beyond, axis=0).all():
             continue
         if log_mass is None:  # an upper bound, as no distribution has more entropy than the Gaussian of its covariance
-            log_mass = _evaluated(logp, rng.choice(own, PROBES)).mean() + reach.gaussian.entropy()
+            log_mass = _evaluated(logp, rng.choice(own, PROBES)).mean() + region.gaussian.entropy()
         proposal = _gaussian(beyond)
         probes = proposal.rvs(PROBES, random_state=rng).reshape(PROBES, -1)
-        log_weights = np.where(reach.holds(probes), -np.inf, _evaluated(logp, probes) - proposal.logpdf(probes))
+        log_weights = np.where(region.holds(probes), -np.inf, _evaluated(logp, probes) - proposal.logpdf(probes))
         share = special.expit(special.logsumexp(log_weights) - np.log(PROBES) - log_mass)
         if share > MISSED:
             why = f"It misses a mode, which {name} found: about {share:.0%} of the posterior, or more, lies there."
@@ -67,7 +67,7 @@ def _searched(attempt: Attempt, density: Density, leads: list[tuple[str, Array]]
     return attempt
 
 
-class _Reach:
+class _Region:
     """The region that some draws cover, with a margin."""
 
     def __init__(self, draws: Array) -> None:

@@ -117,7 +117,7 @@ def run_entry(
     alone = isinstance(answer, GivenAnswer) and not answer.standards
     for rng in np.random.default_rng([seed, 1, *f"{name} {subject.form}".encode()]).spawn(seeds):
         timer.left = budget
-        attempts.append(_Trying(timer, test, budget, keeps_draws=alone).attempt(rng))
+        attempts.append(_AttemptInProgress(timer, test, budget, keeps_draws=alone).attempt(rng))
         if attempts[-1].outcome == "failed":  # or a sampler that hangs would be waited for on every seed
             break
     return Entry(name, timer.form or subject.form, tuple(attempts), timer.compile_seconds)
@@ -127,7 +127,7 @@ def _failed(error: BaseException) -> Attempt:
     return Attempt("failed", reason(error), cause="unsuited" if isinstance(error, Unsuited) else "")
 
 
-class _Trying:
+class _AttemptInProgress:
     """An attempt in progress. It holds the last run, and what was found of that and of the one before."""
 
     sample: Sample

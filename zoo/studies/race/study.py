@@ -26,7 +26,7 @@ from zoo.studies.terminal import reason
 from zoo.tables import Data
 
 from .answers import Answer, GivenAnswer, answer_to_method, answer_to_problem
-from .crosscheck import held_together
+from .crosscheck import crosschecked
 from .entries import Attempt, Entry, run_entry
 from .result import Race
 from .series import Series
@@ -39,7 +39,7 @@ MOST_SEEDS = 100
 LOW_RANK = Sampler("nuts", adaptation="low_rank")  # outside a race, `nuts` turns to this when it crawls
 
 type Samplers = SamplerLike | Sequence[SamplerLike] | Mapping[str, SamplerLike]
-type Field = list[tuple[Subject, str, SamplerLike]]
+type Entrants = list[tuple[Subject, str, SamplerLike]]
 """What runs: each entry's subject, and its sampler with that one's name."""
 
 
@@ -130,7 +130,7 @@ class _Racing:
         known = form in ("both", "textbook", "whitened", "fast")
         require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
         fast = MethodForm(given.for_inputs(data.described()), data, "fast")
-        field = method_field(fast.method, data, self.samplers, form)
+        entrants = method_entrants(fast.method, data, self.samplers, form)
         answer: Answer
         with task("Racing"):
             if reference is None:
@@ -139,7 +139,7 @@ class _Racing:
                 )
             else:
                 answer = _given(reference, {"": fast.model})
-        (entries,) = self._run([(field, answer)])
+        (entries,) = self._run([(entrants, answer)])
         options = self._options(model=repr(given), form=form, reference=None if reference is None else ...)
         return Race(given, data, entries, answer, self.seed, self.seeds, self.budget, options)
 
@@ -147,38 +147,37 @@ class _Racing:
         fine = len(models) and all(map(is_model, models.values()))
         require(fine, "a dict to race", models, "of pm.Models, or of problems from zoo.problems")
         answer = _given(reference, models)
-        field = [entry for form, model in models.items() for entry in self._field(ModelForm(model, str(form)))]
-        (entries,) = self._run([(field, answer)])
+        entrants = [entry for form, model in models.items() for entry in self._entrants(ModelForm(model, str(form)))]
+        (entries,) = self._run([(entrants, answer)])
         if reference is None:
-            entries = tuple(
-                held_together(entries, [subject.model for subject, *_ in field], answer.variables, self.seed)
-            )
+            their_models = [subject.model for subject, *_ in entrants]
+            entries = tuple(crosschecked(entries, their_models, answer.variables, self.seed))
         options = self._options(model=..., reference=None if reference is None else ...)
         return Race(None, None, entries, answer, self.seed, self.seeds, self.budget, options)
 
     def problems(self, problems: Mapping[str, Problem]) -> Series:
-        fields = [self._field(ModelForm(problem)) for problem in problems.values()]
+        entrants = [self._entrants(ModelForm(problem)) for problem in problems.values()]
         answers = jobs.run(answer_to_problem, [(problem, self.seed) for problem in problems.values()], **self.where)
-        results, races = self._run(list(zip(fields, answers, strict=True))), {}
+        results, races = self._run(list(zip(entrants, answers, strict=True))), {}
         for (name, problem), entries, answer in zip(problems.items(), results, answers, strict=True):
             options = self._options(problems=[problem.name])
             races[name] = Race(problem, None, entries, answer, self.seed, self.seeds, self.budget, options)
         options = self._options(problems=[problem.name for problem in problems.values()])
         return Series(races, self.seed, self.seeds, self.budget, options)
 
-    def _field(self, subject: ModelForm) -> Field:
+    def _entrants(self, subject: ModelForm) -> Entrants:
         everyone: list[SamplerLike] = [*available(), LOW_RANK]
         samplers = self.samplers or {label(each): each for each in everyone}
         for sampler in samplers.values():
             require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
         return [(subject, name, sampler) for name, sampler in samplers.items()]
 
-    def _run(self, races: Sequence[tuple[Field, Answer]]) -> list[tuple[Entry, ...]]:
+    def _run(self, races: Sequence[tuple[Entrants, Answer]]) -> list[tuple[Entry, ...]]:
         """The entries of all these races, as one set of jobs."""
         arguments = [
             (subject, name, _sendable(sampler), answer, self.seed, self.seeds, self.budget)
-            for field, answer in races
-            for subject, name, sampler in field
+            for entrants, answer in races
+            for subject, name, sampler in entrants
         ]
         limit = 4 * self.seeds * self.budget + COMPILING
         with task("Racing") as progress:
@@ -189,7 +188,7 @@ class _Racing:
                 return Entry(name, subject.form, (Attempt("failed", f"It was lost: {result.reason}."),))
             return result
 
-        return [tuple(entry(subject, name, next(results)) for subject, name, _ in field) for field, _ in races]
+        return [tuple(entry(subject, name, next(results)) for subject, name, _ in entrants) for entrants, _ in races]
 
     def _options(self, **subject: Any) -> dict[str, Any]:
         """The keywords that repeat the run, with `...` for what was in memory."""
@@ -200,7 +199,7 @@ class _Racing:
         return subject | {"samplers": samplers, "seeds": seeds, "budget": self.budget, "seed": self.seed}
 
 
-def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Field:
+def method_entrants(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Entrants:
     """Each sampler on each form. A method's own route counts as fast."""
     posterior = method.condition(data.X, data.y, **data.extras)
     has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None

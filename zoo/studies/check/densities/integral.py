@@ -3,8 +3,8 @@
 A grid needs to know where the mass is, and a thin ridge or a far mode falls between its nodes. So:
 
 1. Scan all scales, and climb from many points to the modes (`search`).
-2. Cover each mode with a simple density, and add parts wherever a node stands for too much mass (`cover`).
-3. Lay scrambled Sobol points by that cover, and weigh each by the density over the cover's (`rule`).
+2. Put a simple density on each mode, and add more wherever a node stands for too much mass (`proposal`).
+3. Lay scrambled Sobol points by that mixture, and weigh each by the density over the mixture's (`rule`).
 4. Measure the error by the scatter among independent scramblings, and lay more until it is small.
 """
 
@@ -18,14 +18,14 @@ from scipy import special
 from zoo.models import Array, spaced
 
 from . import search
-from .cover import Cover
 from .function import LogDensity
+from .proposal import Proposal
 from .rule import Rule
 from .space import Space
 from .support import LANDMARKS, Support
 
 REPLICATES = 8
-ROUNDS = 10  # of fitting the cover
+ROUNDS = 10  # of fitting the proposal
 MOST_PARTS = 80
 LEAST_MASS = 1e-7  # of a mode that is worth integrating again for
 UNEVEN = 5  # times the average weight, at which a node calls for a new part
@@ -64,10 +64,10 @@ class Integral:
     fault: str  # what limits the precision
     support: Support  # as it was given
     space: Space
-    cover: Cover
+    proposal: Proposal
     counts: Array
     log_total: float  # of the function as it was given
-    ceiling: float  # the log of density over cover that no point should reach, if the nodes have seen all the mass
+    ceiling: float  # the log of density over proposal that no point should reach, if the nodes have seen all the mass
     landmarks: Array
 
     @property
@@ -94,12 +94,14 @@ class Integral:
         given = dataclasses.replace(self.space, support=self.support)
         x = x[given.allows(x) & (~self.support.whole | (x == x.round())).all(axis=1)]
         x = x[np.isfinite(self.density(x))]
-        beyond, u, height = ~self.space.allows(x), self.space.coordinates(x), self.space.log_density
+        beyond, u = ~self.space.allows(x), self.space.coordinates(x)
         unseen = np.flatnonzero(np.isfinite(u).all(axis=1) & ~beyond)
         with np.errstate(all="ignore"):
-            unseen = unseen[height(u[unseen]) - self.cover.log_density(u[unseen], self.counts) > self.ceiling]
+            log_ratios = self.space.log_density(u[unseen]) - self.proposal.log_density(u[unseen], self.counts)
+            unseen = unseen[log_ratios > self.ceiling]
             if len(unseen := _few(unseen)):
-                masses = height(u[unseen]) + np.linalg.slogdet(search.frames(height, u[unseen])).logabsdet
+                axes = search.principal_axes(self.space.log_density, u[unseen])
+                masses = self.space.log_density(u[unseen]) + np.linalg.slogdet(axes).logabsdet
                 unseen = unseen[masses > self.log_total + np.log(LEAST_MASS)]
         return np.vstack([_few(x[beyond]), x[unseen]])
 
@@ -131,13 +133,13 @@ def _within(given: Space, landmarks: Array, worth: float) -> Integral:
     modes = search.modes(space, starts, effort.looks * len(space.free), effort.climbs, rng)
     if space.room(space.points(modes.highest[None])[0])[0] < 1:
         raise _improper(space)
-    cover = Cover.around(modes.points, modes.axes, special.softmax(modes.masses), float(space.reach.max()))
-    cover, worth = _fitted(space, cover, effort, rng), max(worth, effort.worth)
+    proposal = Proposal.around(modes.points, modes.axes, special.softmax(modes.masses), float(space.reach.max()))
+    proposal, worth = _fitted(space, proposal, effort, rng), max(worth, effort.worth)
     size = 4 * effort.fitting * len(space.free)
     while True:
-        counts = cover.counts(size // REPLICATES)
-        u = np.concatenate([cover.nodes(counts, rng) for _ in range(REPLICATES)])
-        ratios = space.log_density(u) - cover.log_density(u, counts)
+        counts = proposal.counts(size // REPLICATES)
+        u = np.concatenate([proposal.nodes(counts, rng) for _ in range(REPLICATES)])
+        ratios = space.log_density(u) - proposal.log_density(u, counts)
         weights, replicate = special.softmax(ratios), np.arange(len(u)) // counts.sum()
         if not (kept := weights > 0).any():
             raise ValueError(f"the log density of {space.density.name} is finite only on a set with no volume")
@@ -150,8 +152,8 @@ def _within(given: Space, landmarks: Array, worth: float) -> Integral:
         exhausted = size >= effort.most_nodes or within_reach < min(reached, worth)
         if exhausted or reached >= worth:
             break
-        if weights.max() * len(u) > 4 * UNEVEN:  # more nodes have found what the cover lacks
-            cover = _fitted(space, _patched(space, cover, u, weights * len(u)), effort, rng)
+        if weights.max() * len(u) > 4 * UNEVEN:  # more nodes have found what the proposal lacks
+            proposal = _fitted(space, _patched(space, proposal, u, weights * len(u)), effort, rng)
         size = min(size * int(np.clip(2 ** np.ceil(np.log2(worth / reached) * 0.8), 2, 4)), effort.most_nodes)
     fault = f"it is too rough for {len(u):,} nodes" + ("" if space.density.vectorised else " (vectorise it for more)")
     log_total = float(special.logsumexp(ratios) - np.log(len(u)))
@@ -162,7 +164,7 @@ def _within(given: Space, landmarks: Array, worth: float) -> Integral:
         fault=OUT_OF_REACH if within_reach < min(reached, worth) else fault,
         support=given.support,
         space=space,
-        cover=cover,
+        proposal=proposal,
         counts=counts,
         log_total=log_total,
         ceiling=max(ratios.max() + np.log(10), log_total + np.log(100)),
@@ -202,33 +204,33 @@ def _narrowed(space: Space, finite: Array) -> Support:
     return dataclasses.replace(space.support, low=low, high=high)
 
 
-def _fitted(space: Space, cover: Cover, effort: Effort, rng: np.random.Generator) -> Cover:
+def _fitted(space: Space, proposal: Proposal, effort: Effort, rng: np.random.Generator) -> Proposal:
     """After rounds of EM, with new parts wherever a node stands for too much mass."""
     for done in range(ROUNDS):
-        counts = cover.counts(effort.fitting * len(space.free))
-        u = cover.nodes(counts, rng)
-        ratios = space.log_density(u) - cover.log_density(u, counts)
+        counts = proposal.counts(effort.fitting * len(space.free))
+        u = proposal.nodes(counts, rng)
+        ratios = space.log_density(u) - proposal.log_density(u, counts)
         if not (finite := np.isfinite(ratios)).any():
             continue
         u, weights = u[finite], special.softmax(ratios[finite])
-        cover = cover.refitted(u, weights, counts)
+        proposal = proposal.refitted(u, weights, counts)
         even = weights.max() * counts.sum() < UNEVEN
         if even and done:
             break
         if not even and done < ROUNDS - 3:
-            cover = _patched(space, cover, u, weights * counts.sum())
-    return cover
+            proposal = _patched(space, proposal, u, weights * counts.sum())
+    return proposal
 
 
-def _patched(space: Space, cover: Cover, u: Array, loads: Array) -> Cover:
+def _patched(space: Space, proposal: Proposal, u: Array, loads: Array) -> Proposal:
     """With parts at a few of the nodes whose `loads`, as multiples of the average weight, are far too large."""
     heavy = np.argsort(-loads)[:12]
     heavy = heavy[loads[heavy] >= UNEVEN]
-    if not len(heavy) or len(cover.masses) > MOST_PARTS:
-        return cover
-    axes = search.frames(space.log_density, u[heavy], drop=2.0)
+    if not len(heavy) or len(proposal.masses) > MOST_PARTS:
+        return proposal
+    axes = search.principal_axes(space.log_density, u[heavy], drop=2.0)
     apart = search.distinct(u[heavy], axes, np.log(loads[heavy]))[:4]
-    return cover.extended(u[heavy[apart]], axes[apart])
+    return proposal.extended(u[heavy[apart]], axes[apart])
 
 
 def _lost(space: Space, rule: Rule) -> float:

@@ -22,7 +22,7 @@ class Modes(NamedTuple):
     """The separate modes that matter, the greatest first."""
 
     points: Array
-    axes: Array  # from `frames`
+    axes: Array  # from `principal_axes`
     masses: Array  # rough logarithms
     highest: Array  # the best point found
 
@@ -30,12 +30,12 @@ class Modes(NamedTuple):
 def modes(space: Space, points: Array, looks: int, climbs: int, rng: np.random.Generator) -> Modes:
     """Those that are reached from `points`, and from whichever of `looks` more lie beyond a valley from them."""
     height, D = space.log_density, len(space.free)
-    least_step = np.where(space.support.whole[space.free], 1.0, np.where(space.bent, 0.5, 1e-12))
+    least_step = np.where(space.support.whole[space.free], 1.0, np.where(space.transformed, 0.5, 1e-12))
     found = Modes(np.empty((0, D)), np.empty((0, D, D)), np.empty(0), points[0])
     for _ in range(4):
         for _ in range(2):  # a simplex can flatten before it arrives, so each starts a second time
             points = np.unique(climb(height, points[np.isfinite(height(points))], least_step), axis=0)
-        points, axes = np.vstack([found.points, points]), np.vstack([found.axes, frames(height, points)])
+        points, axes = np.vstack([found.points, points]), np.vstack([found.axes, principal_axes(height, points)])
         heights = height(points)
         masses = heights + np.linalg.slogdet(axes).logabsdet
         kept = distinct(points, axes, masses)
@@ -68,7 +68,7 @@ def scan(space: Space, size: int, rng: np.random.Generator) -> Array:
     low, high, whole = (each[space.free] for each in (space.support.low, space.support.high, space.support.whole))
     for d in np.flatnonzero(whole & np.isfinite(low)):
         v[:, d] = low[d] + np.abs(v[:, d]).round() % (high[d] - low[d] + 1)
-    return rng.permutation(np.where(space.bent, np.log(np.abs(v)), v))
+    return rng.permutation(np.where(space.transformed, np.log(np.abs(v)), v))
 
 
 def starts(u: Array, heights: Array, most: int, rng: np.random.Generator) -> Array:
@@ -118,7 +118,7 @@ def climb(height: Height, points: Array, least_step: Array) -> Array:
     return simplex[np.arange(K), values.argmax(axis=1)]
 
 
-def frames(height: Height, points: Array, drop: float = 0.5) -> Array:
+def principal_axes(height: Height, points: Array, drop: float = 0.5) -> Array:
     """For each point, a matrix whose columns are the principal axes of the density there, out to where its log has
     changed by `drop`. At a normal's mode, a drop of ½ makes each an sd long."""
     K, D = points.shape

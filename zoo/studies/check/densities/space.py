@@ -37,7 +37,7 @@ class Space:
         return below, above
 
     @property
-    def bent(self) -> Array:
+    def transformed(self) -> Array:
         """Whether each coordinate is a log or a logit."""
         return np.logical_or(*self._sides)[self.free]
 

@@ -1,4 +1,4 @@
-"""A mixture that covers a density's mass, and so says where the nodes of a quadrature should lie."""
+"""The proposal of importance sampling: a mixture that covers a density's mass, and so says where nodes should lie."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ SHARED = 0.25  # of the nodes, which are spread evenly over the parts whatever t
 
 
 @dataclass(frozen=True, eq=False)
-class Cover:
+class Proposal:
     """Each part is centre + axes @ z, where z = UNIT sinh(tail t) / tail, and each element of t is logistic.
 
     z falls off as a power of about 1 / tail, so the heaviest parts put some nodes at every scale.
