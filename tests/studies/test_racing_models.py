@@ -194,6 +194,11 @@ def test_a_models_job_is_kept_under_what_the_model_computes(tmp_path):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == keys[0]
 
 
+def test_a_job_with_a_pymc_distribution_is_found_again_though_its_generator_differs(tmp_path):
+    first, again, other = (Folder(tmp_path).key({"p": pm.Beta.dist(a, 5)}) for a in (9, 9, 8))
+    assert first == again != other
+
+
 def timed(name, seconds):
     return Entry(name, "", tuple(Attempt("right", rounds=(Round(200, x),)) for x in seconds))
 

@@ -33,7 +33,7 @@ class Folder:
         except OSError as error:
             raise ValueError(f"cannot resume in {path}: {error.strerror}") from None
 
-    def key(self, *values: Any) -> str:
+    def key(self, *values: object) -> str:
         digest = hashlib.sha256(_software())
         for part in _parts(values, {}):
             digest.update(len(part).to_bytes(8) + part)
@@ -48,7 +48,7 @@ class Folder:
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             raise ValueError(f"cannot resume from {self._file(key)} ({error}); delete it to redo that job") from None
 
-    def write(self, key: str, result: Any) -> None:
+    def write(self, key: str, result: object) -> None:
         with atomic(self._file(key)) as draft:
             draft.write_bytes(cloudpickle.dumps(result))
 
@@ -66,7 +66,7 @@ def _software() -> bytes:
     return digest.digest()
 
 
-def _parts(value: Any, open_: dict[int, Any]) -> Iterator[bytes]:
+def _parts(value: object, open_: dict[int, object]) -> Iterator[bytes]:
     """The content of a value. A pickle will not do: it varies between runs, and names a class without its code."""
     if id(value) in open_:  # a cycle
         return
@@ -97,6 +97,8 @@ def _contents(value: Any) -> list[Any]:
         return []
     if hasattr(value, "free_RVs") and not isinstance(value, type):
         return _of_model(value)
+    if type(value).__module__.startswith("pytensor.") and hasattr(value, "owner"):  # a variable, such as a `.dist`
+        return _of_graph([value])
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, property):
@@ -153,7 +155,7 @@ def _of_graph(outputs: list[Any]) -> list[Any]:
     return [found, list(map(number, outputs))]
 
 
-def _written(member: Any) -> bool:
+def _written(member: object) -> bool:
     """Whether this is a special method that a person wrote, where `dataclass` generates others."""
     return (
         isinstance(member, types.FunctionType)
