@@ -106,6 +106,7 @@ def test_an_ordered_prior_is_drawn_in_order():
         (lambda: pm.Potential("extra", pm.math.constant(0.0)), {}, "Potential extra"),
         (lambda: pm.Poisson("n", 1), {"sampler": "nuts"}, "discrete variable"),
         (lambda: None, {"sampler": "exact"}, "such as nuts"),
+        (lambda: None, {"draws": 0}, "draws must be"),
         (lambda: None, {"data": zoo.Data([1, 2], [3, 4])}, "holds its own"),
         (lambda: None, {"sampler": lambda model, draws, chains, seed: {}["mu"], "simulations": 2}, "KeyError"),
     ],

@@ -93,7 +93,7 @@ class Calibration(Result):
     def route(self) -> str:
         """The samplers and forms that ran, the most used first."""
         fitted = [each for each in self.outcomes if each.ranks is not None]
-        used = Counter(each.sampler + f", {each.form} form" * bool(each.form) for each in fitted)
+        used = Counter(f"{each.sampler}, {each.form} form" if each.form else each.sampler for each in fitted)
         return "; ".join(f"{name} ({count:,})" if len(used) > 1 else name for name, count in used.most_common())
 
     @property

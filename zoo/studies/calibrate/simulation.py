@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import sys
 from dataclasses import dataclass
 
@@ -52,17 +53,18 @@ def simulate(
 def _ranked(case: Case, settings: Settings, truth: Draws, ranked: Array) -> Outcome:
     for times in LONGER:
         sample, form = case.run(settings.seed, times * (settings.draws or 0))
-        spaced = {name: x[:, :: -(-x.shape[1] // MOST_DRAWS)] for name, x in sample.draws.items()}
+        spaced = {name: x[:, :: math.ceil(x.shape[1] / MOST_DRAWS)] for name, x in sample.draws.items()}
         draws = _columns(case.quantities(dataclasses.replace(sample, draws=spaced).flat))[ranked]
         if not np.isfinite(draws).all():
             raise ValueError("some posterior draws were not finite")
         if mixed := _mixed(draws, settings.chains, sample.independent):
             break
-    kept, true = thin({"": draws.T}, LEVELS - 1)[""].T, _columns(case.quantities(truth))[ranked]
+    kept = thin({"": draws.T}, LEVELS - 1)[""].T
+    true = _columns(case.quantities(truth))[ranked]
+    # The truth takes a random place among the draws that equal it.
     ties = np.random.default_rng(settings.seed).spawn(1)[0].integers((kept == true).sum(axis=1) + 1)
-    return Outcome(
-        (kept < true).sum(axis=1) + ties, sample.sampler, form, mixed, bool(np.any(sample.stats.get("diverging", 0)))
-    )
+    diverged = bool(np.any(sample.stats.get("diverging", 0)))
+    return Outcome((kept < true).sum(axis=1) + ties, sample.sampler, form, mixed, diverged)
 
 
 def _mixed(draws: Array, chains: int, independent: bool) -> bool:

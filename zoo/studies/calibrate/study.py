@@ -15,7 +15,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitted import conditioned
 from zoo.inference.routes import Route, Settings
 from zoo.inference.samplers import SamplerLike, unsuited
-from zoo.models import Draws, Method, Model, as_method, chunks, name_of, require, require_count, spaced
+from zoo.models import Draws, Method, Model, as_method, at_rows, chunks, name_of, require, require_count, spaced
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.studies.check.agreement import MAX_QUANTITIES
@@ -30,6 +30,7 @@ from .subjects import LIKELIHOOD, MethodSubject, ModelSubject, Subject
 MAX_SIMULATIONS = 20_000
 MAX_TARGETS = 50_000_000  # simulations × rows
 BATCH = 10
+DRAWS = 250  # in each chain
 
 
 def calibrate(
@@ -58,10 +59,12 @@ def calibrate(
     Example:
         >>> zoo.calibrate(model, sampler=zoo.Sampler("nuts", target_accept=0.95)).verdict
     """
-    settings, start = Settings(jobs.study_seed(seed, resume), sampler, form, draws or 250, chains), time.perf_counter()
+    start, length = time.perf_counter(), DRAWS if draws is None else draws
+    settings = Settings(jobs.study_seed(seed, resume), sampler, form, length, chains)
     require_count("simulations", simulations, 1, MAX_SIMULATIONS)
-    require(chains * (settings.draws or 0) >= LEVELS, "draws", draws, f"at least {LEVELS} over all chains")
-    model, rng = model.model if isinstance(model, Problem) else model, np.random.default_rng(settings.seed)
+    require(chains * length >= LEVELS, "draws", draws, f"at least {LEVELS} over all chains")
+    rng = np.random.default_rng(settings.seed)
+    model = model.model if isinstance(model, Problem) else model
     given = None if is_model(model) else as_method(model)
     with task(f"Calibrating {name_of(given) if given else 'the model'}") as progress, threadpool_limits(1, "blas"):
         subject: Subject
@@ -75,17 +78,18 @@ def calibrate(
         ranked = np.union1d(spaced(len(names), MAX_QUANTITIES - 1), [names.index(LIKELIHOOD)])
         seeds = rng.integers(2**31, size=simulations)
         batches = [
-            (subject, settings, _part(truths, some), _part(observed, some), seeds[some], ranked)
+            (subject, settings, at_rows(truths, some), at_rows(observed, some), seeds[some], ranked)
             for some in chunks(simulations, 1, BATCH)
         ]
         done = jobs.run(simulate, batches, scheduler=scheduler, resume=resume, progress=progress)
     outcomes = tuple(outcome for batch in done for outcome in batch)
     if all(outcome.ranks is None for outcome in outcomes):
         raise ValueError(f"no simulated data could be fitted: {outcomes[0].error}")
-    subsets = [f"{len(ranked):,} of the {len(names):,} quantities"] * (len(ranked) < len(names))
+    subsets = [f"{len(ranked):,} of the {len(names):,} quantities"] if len(ranked) < len(names) else []
     if isinstance(subject, MethodSubject) and data is not None and len(subject.data) < len(data):
         subsets.append(f"a subset of {len(subject.data):,} rows")
-    scope, kept = f"checked on {listed(subsets)}" if subsets else "", tuple(names[k] for k in ranked)
+    scope = f"checked on {listed(subsets)}" if subsets else ""
+    kept = tuple(names[k] for k in ranked)
     resolved = subject.method if isinstance(subject, MethodSubject) else None
     return Calibration(
         given or model, resolved, data, kept, outcomes, scope, settings.seed, time.perf_counter() - start
@@ -122,10 +126,6 @@ def _model_subject(model: Model, data: Data | None, settings: Settings, simulati
 def _names(subject: Subject, settings: Settings, truths: Draws) -> list[str]:
     """Of every quantity, in the order in which they are ranked."""
     with np.errstate(all="ignore"):
-        example = subject.cases(settings)(subject.observed).quantities(_part(truths, slice(1)))
+        example = subject.cases(settings)(subject.observed).quantities(at_rows(truths, slice(1)))
     labels = subject.labels
     return [element for name in sorted(example) for element in element_names(name, example[name].shape[1:], labels)]
-
-
-def _part(draws: Draws, some: slice) -> Draws:
-    return {name: x[some] for name, x in draws.items()}
