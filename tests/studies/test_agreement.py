@@ -8,6 +8,7 @@ from scipy import signal, special, stats
 
 from zoo.models import Sample
 from zoo.studies.check.agreement import Reference, agree
+from zoo.studies.check.discrepancies import are_whole
 from zoo.studies.check.verdict import settle
 
 
@@ -224,3 +225,8 @@ def test_error_rates_on_fixed_traces(rng):
     assert right.count("fail") <= stats.binom.ppf(0.999, seeds, 0.01)
     assert right.count("inconclusive") <= 0.05 * seeds
     assert shifted.count("fail") >= 0.95 * seeds
+
+
+def test_floats_too_large_for_a_fraction_are_not_taken_for_whole_numbers():
+    rows = np.array([[0, 3, 1e9], [0, 3, 0.5], 1e8 + np.array([0.5, 10.5, 20.5])], dtype=np.float32)
+    assert are_whole(rows).tolist() == [True, False, False]

@@ -70,22 +70,32 @@ def _unconstrained(model: "pm.Model") -> "Expression":
     for variable in model.free_RVs:
         transform = model.rvs_to_transforms[variable]
         values.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
-    return _given_free(model, values)
+    return given_free(model, values, _observations(model))
 
 
 def _deterministics(model: "pm.Model") -> "Expression":
-    return _given_free(model, model.deterministics)
+    return given_free(model, model.deterministics, _observations(model))
 
 
-def _given_free(model: "pm.Model", outputs: list["Variable"]) -> "Expression":
-    """`outputs` as a function of the free variables, on their own scales."""
+def _observations(model: "pm.Model") -> dict["Variable", "Variable"]:
+    """The data of each observed variable. Unless they stand in for it, it is drawn."""
+    return {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}
+
+
+def given_free(model: "pm.Model", outputs: list["Variable"], replaced: dict["Variable", "Variable"]) -> "Expression":
+    """`outputs` as a function of the free variables, on their own scales, with other parts of the graph `replaced`."""
     from pytensor.graph import clone_replace
 
     from .graphs import Expression
 
     given = {variable: variable.type() for variable in model.free_RVs}
-    observed = {variable: model.rvs_to_values[variable] for variable in model.observed_RVs}  # or they would be drawn
-    return Expression(list(given.values()), clone_replace(outputs, given | observed))
+    return Expression(list(given.values()), clone_replace(outputs, given | replaced))
+
+
+def free_rows(model: "pm.Model", draws: Draws) -> Array:
+    """What such a function takes: a row for each draw of each chain, with the free variables end to end."""
+    free = [draws[variable.name] for variable in model.free_RVs]
+    return np.hstack([x.reshape(x.shape[0] * x.shape[1], -1) for x in free], dtype=float)
 
 
 _expressions: "WeakKeyDictionary[pm.Model, _Expressions]" = WeakKeyDictionary()
@@ -171,10 +181,8 @@ class Density:
 
     def log_likelihood(self, draws: Draws) -> Array:
         """The log density of all the observations, as chain × draw, from draws of every free variable."""
-        bound, vectors = (
-            self._expressions.other(_likelihood, self.model).bound(self.logp.graph.shapes),
-            self.vectors(draws),
-        )
+        bound = self._expressions.other(_likelihood, self.model).bound(self.logp.graph.shapes)
+        vectors = self.vectors(draws)
         return self._in_batches(bound, vectors.reshape(-1, len(self.centre)))[0].reshape(vectors.shape[:2])
 
     @cached_property
@@ -191,10 +199,9 @@ class Density:
         return self._expressions.other(build, self.model).bound(self._free_shapes)
 
     def _of_free(self, bound: "Bound", draws: Draws) -> list[Array]:
-        free = [draws[variable.name] for variable in self.model.free_RVs]
-        chains, length = free[0].shape[:2]
-        joined = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
-        return [x.reshape(chains, length, *x.shape[1:]) for x in self._in_batches(bound, joined)]
+        chains, length = draws[self.model.free_RVs[0].name].shape[:2]
+        values = self._in_batches(bound, free_rows(self.model, draws))
+        return [x.reshape(chains, length, *x.shape[1:]) for x in values]
 
     def _named(self, bound: "Bound", outputs: Sequence["Variable"], vectors: Array) -> Draws:
         values = self._in_batches(bound, vectors.reshape(-1, len(self.centre)))

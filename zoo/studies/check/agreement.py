@@ -282,16 +282,23 @@ def limits(
 
 def require_comparable(draws: Draws, reference: Reference) -> None:
     """A ValueError unless the draws have each of the reference's variables, in its shape and at some length."""
-    size = sum(x[0, 0].size for x in reference.draws.values())
-    if not 0 < size <= MAX_QUANTITIES:
-        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {size:,}")
+    require_quantities(sum(x[0, 0].size for x in reference.draws.values()))
     for name, theirs in reference.draws.items():
         if name not in draws:
             raise ValueError(f"the draws have no variable {name!r}; they have {', '.join(draws)}")
         if draws[name].shape[2:] != theirs.shape[2:]:
             raise ValueError(f"{name} has shape {draws[name].shape[2:]}, but its reference has {theirs.shape[2:]}")
-        if min(draws[name].shape[1], theirs.shape[1]) < MIN_DRAWS:
-            raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+        require_length(min(draws[name].shape[1], theirs.shape[1]))
+
+
+def require_quantities(number: int) -> None:
+    if not 0 < number <= MAX_QUANTITIES:
+        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {number:,}")
+
+
+def require_length(draws: int) -> None:
+    if draws < MIN_DRAWS:
+        raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
 
 
 def _stack(draws: Draws, variables: list[str], names: Array) -> Array:

@@ -23,6 +23,7 @@ MOST_SCALE_PAIRS = 5  # of each kind, likewise
 LEVELS = np.array([0.001, 0.002, 0.005, *np.arange(1, 100) / 100, 0.995, 0.998, 0.999])  # at which CDFs are compared
 LEAST_IN_A_TAIL = 25  # effective draws that must be expected beyond a level, for it to be tested
 EXACT_ESS = 1e10  # what a share that is known exactly counts as
+ALWAYS_WHOLE = 2**23  # from here up, every single-precision float is a whole number
 SCORES = np.linspace(-3.5, 3.5, 29)
 
 type Sides = tuple[Array, Array]
@@ -106,7 +107,7 @@ class Pair:
         self.sd = np.where(self.known, exact.sd, shifted.std(axis=1))
         self.x, self.r = ((each.flat - self.centre[:, None]) / self.sd[:, None] for each in (ours, theirs))
         self.kurtosis = np.where(np.isinf(exact.sd), np.inf, _fourth(_standard(self.r)))
-        self.whole = (theirs.flat == theirs.flat.round()).all(axis=1) & (np.abs(self.centre) < 1e12)
+        self.whole = are_whole(theirs.flat)
         self.binary = self.whole & (theirs.ordered[:, 0] == 0) & (theirs.ordered[:, -1] == 1)
         self.binary &= ((ours.flat == 0) | (ours.flat == 1)).all(axis=1)
         self.kinds = np.select([self.binary, self.whole], ["binary", "whole"], "real")
@@ -240,6 +241,11 @@ class Pair:
         error, mcse = ours - theirs, se * (1 - theirs**2)
         for k, name in enumerate(f"{one}, {other}" for one, other in self.names[np.column_stack([i, j])]):
             yield Test(name, statistic, ours[k], theirs[k], error[k], mcse[k], gap[k] / se[k], ess[k])
+
+
+def are_whole(x: Array) -> Array:
+    """Whether each row holds whole numbers, and not merely floats that are all too large to have a fraction."""
+    return (x == x.round()).all(axis=-1) & (np.abs(x) < ALWAYS_WHOLE).any(axis=-1)
 
 
 def constant(name: str, draws: Array, value: float) -> Test:

@@ -19,11 +19,11 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, require
 
-from .agreement import MIN_DRAWS, POWER, Agreement, limits
+from .agreement import POWER, Agreement, limits, require_length
 from .averages import Drifting
 from .discrepancies import Chains, Test
 from .findings import EVIDENCE
-from .targets import coordinate_owners, evaluated, transform_name
+from .targets import coordinate_owners, discrete_names, evaluated, transform_name
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -58,8 +58,7 @@ def weigh_evidence(model: "pm.Model", claimed: float, draws: Draws, independent:
     density, rng = Density(model, 0), np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         x = density.vectors(draws)
-    if x.shape[1] < MIN_DRAWS:
-        raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+    require_length(x.shape[1])
     if not np.isfinite(x).all():
         return _inapplicable("some draws are outside the model's support, or rounded onto a bound")
     ratios = _log_ratios(density, x, rng)
@@ -87,7 +86,7 @@ def _log_ratios(density: Density, x: Array, rng: np.random.Generator) -> tuple[A
     """log r at the later draws (chain × draw) and at as many draws of q; or else why there are none."""
     model, (chains, length, size) = density.model, x.shape
     owners = coordinate_owners(density)
-    whole = np.isin(owners, _discrete(model))
+    whole = np.isin(owners, discrete_names(model))
     angles = np.isin(owners, [name for name in set(owners) if transform_name(model, name) == "circular"])
     if not np.ptp(x, axis=(0, 1)).any() or not np.ptp(x[:, : length // 2], axis=(0, 1))[~whole].all():
         return "the draws never move"
@@ -153,10 +152,6 @@ def bridge(posterior: Array, proposed: Array, independent: bool) -> Bridge:
     return Bridge(estimate, float(np.hypot(mcse, 1e-12 * estimate)), ess)
 
 
-def _discrete(model: "pm.Model") -> list[str]:
-    return [model.values_to_rvs[value].name for value in model.discrete_value_vars]
-
-
 def _notes(model: "pm.Model") -> tuple[str, ...]:
     found = []
     if potentials := [each.name for each in model.potentials]:
@@ -164,7 +159,7 @@ def _notes(model: "pm.Model") -> tuple[str, ...]:
             f"Potentials ({listed(potentials)}) count as likelihood, constants and all: "
             "one that stands for a prior must be normalised."
         )
-    if discrete := _discrete(model):
+    if discrete := discrete_names(model):
         found.append(f"The evidence is summed over the discrete variables ({listed(discrete)}).")
     if ordered := [x.name for x in model.free_RVs if transform_name(model, x.name) in ("ordered", "chain")]:
         found.append(

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.inference.samplers.density import Density
+from zoo.inference.samplers.density import Density, free_rows, given_free
 from zoo.models import Draws, in_chains
 from zoo.storage.axes import Axes, labelled_axes
 from zoo.storage.traces import Trace, TraceLike, open_tree, read_trace, same_draws, variables
@@ -42,23 +42,19 @@ def _simulated(model: "pm.Model", names: Sequence[str], draws: Draws, seed: int)
     """PyMC's own function is not used: given bare draws, it redraws any variable whose prior depends on `pm.Data`."""
     from pymc.pytensorf import find_rng_nodes
     from pytensor import shared
-    from pytensor.graph import clone_replace, graph_inputs
+    from pytensor.graph import graph_inputs
     from pytensor.tensor.random.type import RandomType
-
-    from zoo.inference.samplers.graphs import Expression
 
     if missing := [variable.name for variable in model.free_RVs if variable.name not in draws]:
         raise ValueError(f"the predictive of {listed(names)} needs every free variable, and there is no {missing[0]}")
-    given = {variable: variable.type() for variable in model.free_RVs}
-    free = [draws[variable.name] for variable in given]
-    chains, length = free[0].shape[:2]
+    free = [draws[variable.name] for variable in model.free_RVs]
     observed = [model[name] for name in names]
     # `pymc.dims` keeps its random generators in a class that PyMC's own seeding overlooks.
     generators = {x for x in graph_inputs(observed) if isinstance(x.type, RandomType)} - {*find_rng_nodes(observed)}
-    outputs = clone_replace(observed, given | {x: shared(np.random.default_rng(seed)) for x in generators})
-    bound = Expression(list(given.values()), outputs).bound(tuple(x.shape[2:] for x in free))
-    rows = np.hstack([x.reshape(chains * length, -1) for x in free], dtype=float)
-    return in_chains(dict(zip(names, bound.graph.batched(rows, *bound.arguments, seed=seed), strict=True)), chains)
+    seeded = {x: shared(np.random.default_rng(seed)) for x in generators}
+    bound = given_free(model, observed, seeded).bound(tuple(x.shape[2:] for x in free))
+    values = bound.graph.batched(free_rows(model, draws), *bound.arguments, seed=seed)
+    return in_chains(dict(zip(names, values, strict=True)), len(free[0]))
 
 
 def with_predictive(source: TraceLike, keys: Collection[object]) -> tuple[Trace, list[str]]:

@@ -12,7 +12,7 @@ from zoo.models import Draws
 from zoo.storage.axes import Axes, positions
 from zoo.storage.traces import Trace
 
-from .agreement import MAX_QUANTITIES, REFERENCE_DRAWS, Reference, require_comparable
+from .agreement import REFERENCE_DRAWS, Reference, require_comparable, require_quantities
 from .claims import Claim, claims
 from .distributions import EXPECTED
 from .predictive import Predictor, predictor
@@ -84,12 +84,12 @@ class Solution:
         groups = [[quantity(name, known) for name in _group(key)] for key in formula]
         quantities = [each for group in groups for each in group]
         require_distinct(quantities)
-        if not 0 < (total := sum(each.size for each in quantities)) <= MAX_QUANTITIES:
-            raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {total:,}")
+        require_quantities(sum(each.size for each in quantities))
 
         found, joint = [], []
         for group, (key, given) in zip(groups, formula.items(), strict=True):
-            found += (made := claims(group, given, model, draws))
+            made = claims(group, given, model, draws)
+            found += made
             if isinstance(key, tuple) or made[0].distribution.joint:
                 joint.append([each.name for claim in made for each in claim.quantities])
         return cls(found, joint, axes, predict, _scope(quantities, [*simulated, *predictive]))

@@ -19,7 +19,7 @@ from scipy import special, stats
 
 from zoo.models import Array, require
 
-from .agreement import MIN_DRAWS, Agreement, limits
+from .agreement import MIN_DRAWS, Agreement, limits, require_length
 from .averages import WORKING, Drifting, averages, heavy_tails, widths, with_limits
 from .discrepancies import Chains
 from .whitening import MOST_WHITENED, View, robust_sd, views
@@ -99,8 +99,7 @@ def _require_testable(x: Array, score: Array, names: Sequence[str], must_see: fl
         raise ValueError(f"x and score must both be chain × draw × coordinate, not {x.shape} and {score.shape}")
     if len(names) != x.shape[2]:
         raise ValueError(f"there are {len(names):,} names for {x.shape[2]:,} coordinates")
-    if x.shape[1] < MIN_DRAWS:
-        raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+    require_length(x.shape[1])
     require(must_see > 0, "must_see", must_see, "a positive number")
 
 

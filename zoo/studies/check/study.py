@@ -72,20 +72,18 @@ def check(
     given, predictive = with_predictive(subject, names_in(reference)) if is_trace(subject) else (None, [])
     require(given or is_model(subject), "what is checked", subject, "a pm.Model or a trace")
     with task("Checking") as progress, threadpool_limits(1, "blas"):
-        if given is None:
-            refer, labels = standard(reference, model_axes(subject), subject, log_evidence=log_evidence)
-        else:
-            known = with_draws(given).sample.draws
-            refer, labels = standard(
-                reference, given.axes, log_evidence=log_evidence, draws=known, predictive=predictive
-            )
 
         def run(seed: int, draws: int) -> Sample:
             return samplers.sample(subject, settings.sampler, seed=seed, chains=chains, draws=draws, progress=progress)
 
         if given is None:
+            refer, labels = standard(reference, model_axes(subject), subject, log_evidence=log_evidence)
             trial = settle(run, refer, labels, seed=settings.seed, draws=draws, budget=budget)
         else:
+            known = with_draws(given).sample.draws
+            refer, labels = standard(
+                reference, given.axes, log_evidence=log_evidence, draws=known, predictive=predictive
+            )
             # Whatever a trace says of its sampler, its autocorrelation is measured.
             sample = dataclasses.replace(given.sample, sampler="given", independent=False)
             # The reference gets a stream of its own, lest a trace made with the same seed be compared with itself.

@@ -30,14 +30,15 @@ def model_axes(model: "pm.Model") -> dict[str, Axes]:
     return Density(model, 0).axes
 
 
+def discrete_names(model: "pm.Model") -> list[str]:
+    """Those of the free variables that are discrete."""
+    return [model.values_to_rvs[value].name for value in model.discrete_value_vars]
+
+
 def untested(model: "pm.Model") -> list[str]:
     """The free variables that Stein's test cannot move: discrete ones, and angles, whose range has a seam."""
-    discrete = {value.name for value in model.discrete_value_vars}
-    return [
-        variable.name
-        for variable in model.free_RVs
-        if model.rvs_to_values[variable].name in discrete or transform_name(model, variable.name) == "circular"
-    ]
+    discrete = set(discrete_names(model))
+    return [x.name for x in model.free_RVs if x.name in discrete or transform_name(model, x.name) == "circular"]
 
 
 def model_target(
@@ -174,9 +175,7 @@ def _out_of_range(density: Density, draws: Draws, vectors: Array, owners: Array,
     rounded = np.isinf(vectors) & (np.abs(finite).max(axis=(0, 1)) > NEAR_A_BOUND)
     for name, x in draws.items():
         lost = ~(np.isfinite(vectors) | rounded)[..., owners == name].all(axis=2)
-        if (
-            transform_name(density.model, name) != "circular"
-        ):  # an angle comes back as the same one, perhaps a turn away
+        if transform_name(density.model, name) != "circular":  # an angle may come back a whole turn away
             typical = np.median(np.abs(np.nan_to_num(x)))
             returned = np.isclose(back[name], x, rtol=ROUNDING, atol=ROUNDING * typical)
             lost |= ~returned.reshape(*x.shape[:2], -1).all(axis=2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.models import Draws, Labels, Sample, Verdict
 
-from .agreement import RHAT, Agreement, Reference, Tester, agree
+from .agreement import MIN_DRAWS, RHAT, Agreement, Reference, Tester, agree
 from .dependence import MARGINALS_ONLY
 
 BORDERLINE, CLEAR = 0.85, 1.5  # multiples of a test's limit, between which it is made again
@@ -170,7 +170,8 @@ def settle(
         budget -= draws
         runs.append(f"{draws:,} draws a chain ({purpose})")
         trial = judge(sample if kept is None else joined(kept, sample), reference, labels)
-        trial, found, length = dataclasses.replace(trial, runs=tuple(runs)), trial.agreement, trial.shape[1]
+        trial = dataclasses.replace(trial, runs=tuple(runs))
+        found, length = trial.agreement, trial.shape[1]
         needed = math.ceil(length * min(1.3 * found.shortfall, 8))
         if found.verdict == "fail" and (found.excess > CLEAR or suspects & _past(found, 1)):
             return trial
@@ -187,7 +188,7 @@ def settle(
         hopeless = len(runs) > 1 and length * found.shortfall > 4 * (length + budget)
         hopeless |= trial.crawled and not found.converged
         hopeless |= bool(found.obstacle) and not len(found.off) and (len(runs) > 1 or not found.tests)
-        if hopeless or draws < (length if kept is None else max(length // 4, 8)):
+        if hopeless or draws < (length if kept is None else max(length // 4, MIN_DRAWS)):
             return dataclasses.replace(trial, verdict="inconclusive")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from zoo.inference.samplers.density import Density
 from zoo.models import Array, Draws, spaced
 
+from ..discrepancies import are_whole
 from ..quantities import Quantity, end_to_end
 
 if TYPE_CHECKING:
@@ -90,8 +91,8 @@ def _of_draws(draws: Draws | None, quantity: Quantity) -> tuple[Array | float, A
     if not draws:
         return -np.inf, np.inf, False, set()
     x = quantity.of(draws)
-    # Every float past 2**53 is whole, and so is a chain that never left a round starting point.
-    whole = x.dtype.kind != "f" or bool((x == x.round()).all() and np.abs(x).max() < 1e7 and np.ptp(x, axis=1).any())
+    # A chain that never left a round starting point is no sign of whole numbers.
+    whole = x.dtype.kind != "f" or bool(are_whole(x.ravel()) and np.ptp(x, axis=1).any())
     if not whole and quantity.size > 1 and (x >= 0).all() and np.allclose(x.sum(axis=-1), 1, rtol=0, atol=1e-6):
         return 0.0, 1.0, False, {"simplex"}
     return -np.inf, np.inf, whole, set()
