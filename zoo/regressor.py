@@ -37,7 +37,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         form: str = "auto",
         draws: int | None = None,
         chains: int = 4,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.model = model
         self.sampler = sampler
@@ -52,8 +52,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         It is not in the signature, by which scikit-learn would take it to repeat rows. In most families it does not.
         """
         weights, model = params.pop("sample_weight", None), as_method(self.model)
-        for name in params:
-            raise TypeError(f"fit takes no {name!r}")
+        if params:
+            raise TypeError(f"fit takes no {min(params)!r}")
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         model = as_gaussian(model) if np.isin(y, (0, 1)).all() else model
         data = Data(X, y, weights=None if weights is None else check_array(weights, ensure_2d=False))

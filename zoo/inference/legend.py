@@ -59,6 +59,6 @@ def legend(fit: Fitted, elements: Iterable[str]) -> list[str]:
     variables = dict.fromkeys(name.partition("[")[0] for name in elements) if fit.model.in_zoo else {}
     named: dict[str, list[str]] = {}
     for name in variables:
-        for meaning in [meaning for pattern, meaning in MEANINGS.items() if re.fullmatch(pattern, name)][:1]:
-            named.setdefault(meaning, []).append(name)
+        if meanings := [meaning for pattern, meaning in MEANINGS.items() if re.fullmatch(pattern, name)]:
+            named.setdefault(meanings[0], []).append(name)
     return [f"  {', '.join(names)}: {meaning}" for meaning, names in named.items()]

@@ -8,7 +8,7 @@ which that fails are refitted, and hyperparameters that were tuned on the data a
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,15 +26,20 @@ from zoo.models import (
     Progress,
     at_rows,
     chunks,
+    count,
     good_k,
     smoothed,
 )
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.tables import Data
+from zoo.tables.names import counted
 
 from .fitted import Fitted
 from .routes import LostFunction, Settings
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOO
 
 FOLDS = 10  # the most refits where each needs a sampler, or the rows are many
 MOST_LEVERAGE = 0.6  # for PSIS. The tail index of a row's weights is about its leverage.
@@ -61,7 +66,7 @@ class HeldOut:
     table: pd.DataFrame
     method: str
 
-    def as_arviz(self, fit: Fitted) -> Any:
+    def as_arviz(self, fit: Fitted) -> "ELPDDataLOO":
         import xarray as xr
         from arviz_stats.utils import ELPDDataLOO
 
@@ -70,7 +75,7 @@ class HeldOut:
         for rows, mixture in fit.mixtures(data.X, data.extras):
             copies[rows] = mixture.copies
             seen += copies[rows] @ (mixture.logpdf(data.y[rows]) + data.log_jacobian[rows])
-        draws = len(next(iter(fit.components.values()))) if fit.components else 1
+        draws = count(fit.components) if fit.components else 1
         with np.errstate(invalid="ignore"):
             return ELPDDataLOO(
                 elpd=elpd.sum(),
@@ -104,8 +109,8 @@ def leave_one_out(fit: Fitted, rows: Array | None = None, refit: bool = True) ->
     elif fit.tuned and not fit.streamed and fit.posterior.closed_form:
         each = "each row" if len(y) <= fit.posterior.exact_loo_rows else f"each of {FOLDS} folds"
         method += f", retuning {' and '.join(fit.tuned)} without {each}"
-    elif count := table["refitted"].sum():
-        method += f", with {count:,} {'row' if count == 1 else 'rows'} refitted"
+    elif table["refitted"].any():
+        method += f", with {counted(table['refitted'].sum(), 'row')} refitted"
     return HeldOut(table, method)
 
 
@@ -129,17 +134,16 @@ def held_out_mixtures(fit: Fitted, rows: Array | None = None, refit: bool = True
         elif retune and refit:
             yield from _refitted(fit, rows, np.full(N, np.nan), progress)
         else:
+            draws = None if posterior.closed_form else fit.components
             failed, k = [], np.full(N, np.nan)
             for part in chunks(len(rows), posterior.components):
-                piece, bad = reweighted(posterior, rows[part], None if posterior.closed_form else fit.components)
+                piece, bad = reweighted(posterior, rows[part], draws)
                 k[piece.rows] = piece.pareto_k
                 if bad.any() and (refit or posterior.closed_form):
                     failed.append(piece.rows[bad])
                     if bad.all():
                         continue
-                    piece, _ = reweighted(
-                        posterior, piece.rows[~bad], None if posterior.closed_form else fit.components
-                    )
+                    piece, _ = reweighted(posterior, piece.rows[~bad], draws)
                 yield piece
                 progress(part.stop / len(rows))
             if failed:
@@ -222,10 +226,10 @@ def _predicted_without(model: Method, data: Data, rows: Array, settings: Setting
 
 def _without(data: Data, rows: Array, model: Method) -> Data:
     """The data less these rows or, where weights count rows, less one copy of each."""
-    counted = "weights" in data.extras and FAMILIES[model.family_name].weights_count
-    left = data.extras["weights"].copy() if counted else np.ones(len(data))
+    has_copies = "weights" in data.extras and FAMILIES[model.family_name].weights_count
+    left = data.extras["weights"].copy() if has_copies else np.ones(len(data))
     left[rows] -= 1
     rest = data.take(np.flatnonzero(left > 0))
-    if counted:
+    if has_copies:
         rest.extras["weights"] = left[left > 0]
     return rest

@@ -10,7 +10,7 @@ from zoo.diagnostics.adequacy.findings import Finding, ModelCheck
 from zoo.diagnostics.adequacy.influence import prior_shift
 from zoo.diagnostics.adequacy.residuals import MANY_UNSURE, Residuals, Target, Variable, counted_rows, runs_of_rows
 from zoo.diagnostics.convergence import elements
-from zoo.models import FAMILIES, Array, Draws, Mixture, Prior, Spec, at_rows, chunks, thin
+from zoo.models import FAMILIES, Array, Draws, Mixture, Prior, Spec, at_rows, chunks, count, thin
 from zoo.tables import Data
 
 from .fitted import Fitted
@@ -78,7 +78,7 @@ def _extremes(data: Data) -> Array:
 
 def _residuals(fit: Fitted, places: Array, draws: Draws | None) -> Residuals:
     data, family, distinct = fit.data, FAMILIES[fit.model.family_name], np.unique(places)
-    width = len(next(iter(draws.values()))) if draws else fit.posterior.exact_width
+    width = count(draws) if draws else fit.posterior.exact_width
     pieces: list[Piece] = []
     unsure = 0
     for part in chunks(len(distinct), width, MOST_CELLS):
@@ -100,7 +100,7 @@ def _residuals(fit: Fitted, places: Array, draws: Draws | None) -> Residuals:
     below, through, mean, sd = found[:, np.searchsorted(distinct, places)]
     extras = at_rows(data.extras, places)
     eta, slope = _on_link(family.link, mean, extras.get("trials", np.ones(len(places))))
-    raw, encoding = (data.X if data.raw is None else data.raw)[places], data.encoding
+    raw, encoding = data.column_values[places], data.encoding
     grouped = {name for levels in encoding.levels for name in levels.sources}
     variables = tuple(
         Variable(column.name, raw[:, d], "group" if column.name in grouped else column.kind)

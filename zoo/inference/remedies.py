@@ -10,12 +10,13 @@ from zoo.diagnostics.adequacy.findings import Finding, Remedy, in_formula
 from zoo.diagnostics.adequacy.regression import Leftover, with_intercept
 from zoo.diagnostics.adequacy.residuals import Residuals
 from zoo.models import FAMILIES, GLM, HasFamily, Method, as_method, methods
+from zoo.tables.terms import split_outside
 
 from .commands import fit_command
 from .fitted import Fitted
 
 MOST_SMOOTHS = 5  # that stand in for a method which is not linear
-STRUCTURED = re.compile(r"(s|offset)\(.*|\(.*\|.*\)")
+STRUCTURED = re.compile(r"s\(.*|\(.*\|.*\)")  # a smooth or a grouping
 
 
 @dataclasses.dataclass
@@ -75,14 +76,7 @@ def _written(fit: Fitted) -> tuple[str, list[str]]:
     data = fit.data
     if data.formula is None:
         return in_formula(data.target_column), [*map(in_formula, data.encoding.names)]
-    parts, depth = [""], 0
-    for token in re.findall(r"`[^`]*`|\"[^\"]*\"|'[^']*'|.", data.formula, re.DOTALL):
-        depth += (token == "(") - (token == ")")
-        if token in ("+", "~") and not depth:
-            parts.append("")
-        else:
-            parts[-1] += token
-    target, *terms = (part.strip() for part in parts)
+    target, *terms = split_outside(data.formula, "+~")
     return target, [term for term in terms if term]
 
 
@@ -150,7 +144,7 @@ def _able(fit: Fitted, rows: Residuals, plan: Plan) -> Method:
     model = plan.model
     if model == fit.model:  # it was given in full, for these terms and this scale
         model = _with_defaults(model)
-    structured = any(STRUCTURED.fullmatch(term) and not term.startswith("offset") for term in plan.terms)
+    structured = any(map(STRUCTURED.fullmatch, plan.terms))
     if not structured or {"smooths", "groups"} <= set(model.accepts):
         if plan.family == fit.model.family_name and not isinstance(model, HasFamily):
             return model

@@ -163,9 +163,9 @@ class Route:
     def run(self, seed: int, chains: int, draws: int | None, progress: Progress) -> tuple[Sample, str]:
         """The draws, and the form that they came from."""
         rng, posterior = np.random.default_rng(seed), self.posterior
-        own = (
-            posterior.draw(rng, chains, draws, progress) if self.is_own and isinstance(posterior, OwnSampler) else None
-        )
+        own = None
+        if self.is_own and isinstance(posterior, OwnSampler):
+            own = posterior.draw(rng, chains, draws, progress)
         if isinstance(own, Sample):
             return own, "fast"
         target, form = self.chosen

@@ -101,7 +101,7 @@ def _run_on(executor: Executor, jobs: dict[int, workers.Job], deliver: workers.D
 
 
 @contextmanager
-def _executor(scheduler: Any) -> Iterator[Executor]:
+def _executor(scheduler: Scheduler) -> Iterator[Executor]:
     if isinstance(scheduler, Executor):
         yield scheduler
     elif hasattr(scheduler, "get_executor"):

@@ -133,7 +133,7 @@ class _Worker:
 
     def __init__(self, stop: threading.Event) -> None:
         self.stop = stop
-        self.executor: Any = None
+        self.executor: loky.ProcessPoolExecutor | None = None
 
     def run(self, job: bytes, limit: float) -> Any:
         deadline = time.monotonic() + limit

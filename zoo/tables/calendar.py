@@ -24,7 +24,7 @@ def times(data: Data) -> tuple[Column, Array]:
     if not dates and [column.kind for column in inputs] != ["number"]:
         raise ValueError("a horizon needs a date among the inputs, or a number as the only input")
     column = (dates or inputs)[0]
-    return column, (data.X if data.raw is None else data.raw)[:, inputs.index(column)]
+    return column, data.column_values[:, inputs.index(column)]
 
 
 def future(data: Data, horizon: int, streamed: bool = False) -> pd.DataFrame:
@@ -33,9 +33,8 @@ def future(data: Data, horizon: int, streamed: bool = False) -> pd.DataFrame:
     if streamed:
         raise ValueError("a streamed fit does not keep its last date; give the rows to predict")
     column, values = times(data)
-    if others := [
-        each.name for each in data.encoding.columns if each != column and each.name not in data.encoding.plain
-    ]:
+    needed = [each for each in data.encoding.columns if each.name not in data.encoding.plain]
+    if others := [each.name for each in needed if each != column]:
         raise ValueError(
             f"a horizon makes only {column.name!r:.60}, and the model also needs {listed(others)}; "
             f"give the rows to predict, or fit on {column.name!r:.60} alone"

@@ -137,12 +137,17 @@ class Data:
     def formula(self) -> str | None:
         return self.encoding.formula
 
+    @property
+    def column_values(self) -> Array:
+        """Rows × the encoding's `columns`, before any formula: numbers, days, and positions among a column's levels."""
+        return self.X if self.raw is None else self.raw
+
     def inputs(self, rows: Array | slice = slice(None), extras: bool = True) -> pd.DataFrame:
         """These rows of the input columns as the user knows them: numbers, dates and labels. `encode` undoes it.
 
         With `extras`, the columns of the rows' weights, errors, trials and offsets follow.
         """
-        raw, columns = (self.X if self.raw is None else self.raw)[rows], self.encoding.columns
+        raw, columns = self.column_values[rows], self.encoding.columns
         chosen = enumerate(columns if extras else self.encoding.inputs)
         return pd.DataFrame({column.name: column.shown(raw[:, d]) for d, column in chosen}, index=range(len(raw)))
 

@@ -16,7 +16,7 @@ from scipy import special
 
 from zoo.models import Array
 
-from .names import tidy
+from .names import counted, tidy
 
 type Expression = float | str | tuple[Any, ...]
 
@@ -35,6 +35,7 @@ BINARY: dict[str, Callable[..., Any]] = {
     "//": np.floor_divide, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
     "==": np.equal, "!=": np.not_equal, "minimum": np.minimum, "maximum": np.maximum,
 }  # fmt: skip
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 LEARNT = {"C": 1, "center": 1, "scale": 1, "poly": 2}
 """Functions that depend on the training rows, by number of arguments. Fitting rewrites them as plain arithmetic."""
 ARITY = dict.fromkeys(UNARY, 1) | dict.fromkeys(BINARY, 2)
@@ -94,7 +95,7 @@ def _expression(node: ast.expr, aliases: Mapping[str, Expression], depth: int) -
                 allowed = ", ".join(word for word in known if word.isidentifier())
                 raise ValueError(f"a formula cannot call {name!r:.60}; its functions are {allowed}")
             if len(args) != known[name]:
-                raise ValueError(f"in a formula, {name} takes {known[name]} argument{'s' * (known[name] > 1)}")
+                raise ValueError(f"in a formula, {name} takes {counted(known[name], 'argument')}")
             return inner(args[0]) if name == "I" else (name, *map(inner, args))
     raise ValueError(f"a formula cannot hold {ast.unparse(node)!r:.80}")
 
@@ -118,7 +119,7 @@ def variables(expression: Expression) -> list[str]:
 
 def is_indicator(expression: Expression) -> bool:
     """Whether it is a comparison, as each level of a category is."""
-    return isinstance(expression, tuple) and expression[0] in ("<", "<=", ">", ">=", "==", "!=")
+    return isinstance(expression, tuple) and expression[0] in COMPARISONS
 
 
 def multiplied(expression: Expression) -> list[Expression]:
@@ -132,7 +133,7 @@ def jumps(expression: Expression, name: str) -> bool:
     """Whether it moves in steps with this column, through a comparison or by rounding down."""
     if not isinstance(expression, tuple):
         return False
-    steps = expression[0] in ("<", "<=", ">", ">=", "==", "!=", "floor", "//")
+    steps = expression[0] in (*COMPARISONS, "floor", "//")
     return name in variables(expression) if steps else any(jumps(part, name) for part in expression[1:])
 
 

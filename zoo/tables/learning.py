@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array, Extras, in_threads
+from zoo.models import Array, Extras, at_rows, in_threads
 
 from .columns import Column, Kind
 from .dialect import Dialect
@@ -64,7 +64,7 @@ def learn_table(table: pd.DataFrame, request: Request, dialect: Dialect, chosen:
     kept, dropped = informative(counting, values, index, whole, target)
     rows = np.flatnonzero(kept)
     if len(rows) < len(table):
-        values, index = {name: column[rows] for name, column in values.items()}, index[rows]
+        values, index = at_rows(values, rows), index[rows]
     notes += dropped
     baselines = formula.baselines if formula else {}
     for name, column in columns.items():

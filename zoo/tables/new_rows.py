@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from zoo.models import Array
+from zoo.models import Array, at_rows
 
 from .columns import Column
 from .containers import Encoded
@@ -92,10 +92,9 @@ def read_test(path: str | Path, data: Data, *, allow_unseen: bool = False, **opt
         values = fitted.values(table, columns, dialect, allow_unseen)
         whole = gaps.add(values, len(table))
         whole, dropped = fitted.usable(values, table.index, whole, values[fitted.output.name])
-        values, rows = {name: column[whole] for name, column in values.items()}, np.flatnonzero(~are_totals)[whole]
-        return Data.of(
-            encoded(fitted, values, table.index[whole], rows, notes + gaps.notes() + dropped), str(path), options
-        )
+        rows = np.flatnonzero(~are_totals)[whole]
+        learnt = encoded(fitted, at_rows(values, whole), table.index[whole], rows, notes + gaps.notes() + dropped)
+        return Data.of(learnt, str(path), options)
 
 
 def _as_trained(
@@ -104,8 +103,8 @@ def _as_trained(
     """What `table_rows` gives, and the dialect, with training's word on what the file and the options leave open."""
     trained = data.encoding.dialect
     names = [column.name for column in columns if column.name not in data.encoding.optional]
-    for name in options.keys() - READING:
-        raise TypeError(f"there is no option {name!r}")
+    if unknown := options.keys() - READING:
+        raise TypeError(f"there is no option {min(unknown)!r}")
     missing = data.options.get("missing") if options.get("missing") is None else options["missing"]
     date_format = options.get("date_format") or trained.date_format
     given = Dialect(options.get("decimal"), options.get("dayfirst"), date_format, as_words(missing))
@@ -121,8 +120,10 @@ def _as_trained(
         found, present = opened(source)
     except ValueError:  # perhaps it needs the options that the training file did
         same = {name: x for name, x in data.options.items() if name in LAYOUT and options.get(name) is None}
-        if source.is_stdin or source == (source := dataclasses.replace(source, **same)):
+        as_in_training = dataclasses.replace(source, **same)
+        if source.is_stdin or source == as_in_training:
             raise
+        source = as_in_training
         found, present = opened(source)
     dialect = dialect_of(source, found, given)
     if dialect.shown_decimal is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from zoo.models import Array, chunks, require, require_count
+from zoo.models import Array, at_rows, chunks, require, require_count
 
 from .containers import unwrapped
 from .data import Data
@@ -55,7 +55,7 @@ class Frames:
                 if whole.all():
                     yield values, part.index
                 elif whole.any():
-                    yield {name: column[whole] for name, column in values.items()}, part.index[whole]
+                    yield at_rows(values, whole), part.index[whole]
         if self.count not in (None, gaps.whole) or not gaps.whole:
             raise ValueError("the table changed between two passes over it")
         self.count, self.notes = gaps.whole, (*self.head.notes, *gaps.notes())

@@ -64,8 +64,8 @@ def structure(
         for name, along, by, period in _curves(term, columns, values)
     ]
     names = [curve.name for curve in curves]
-    for name in (name for name in names if names.count(name) > 1):
-        raise ValueError(f"the formula has {name:.80} twice")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"the formula has {repeated[0]:.80} twice")
     found = groupings.values()
     return Structure(made, fixed, tuple(each for each, _ in found), tuple(each for _, each in found), tuple(curves))
 

@@ -93,7 +93,7 @@ def group_terms(tokens: Sequence[Token], read: Callable[[Token], Feature | str])
 def smooth_term(arguments: str, factor: Callable[[str], Feature]) -> SmoothTerm:
     """From what stands in the brackets of s(…)."""
     along, given = [], {}
-    for argument in _split(arguments):
+    for argument in split_outside(arguments, ","):
         if keyword := re.fullmatch(r"(\w+)\s*=(?!=)\s*(.*)", argument, re.DOTALL):
             given[keyword[1]] = keyword[2]
         else:
@@ -109,12 +109,12 @@ def smooth_term(arguments: str, factor: Callable[[str], Feature]) -> SmoothTerm:
     return SmoothTerm(tuple(along), factor(given["by"]) if "by" in given else None, size, period)
 
 
-def _split(arguments: str) -> list[str]:
-    """At the commas that are in no brackets or quotes."""
+def split_outside(text: str, marks: str) -> list[str]:
+    """At those of these `marks` that are in no brackets or quotes."""
     depth, parts = 0, [""]
-    for piece in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", arguments, re.DOTALL):
+    for piece in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", text, re.DOTALL):
         depth += (piece == "(") - (piece == ")")
-        if piece == "," and not depth:
+        if piece in marks and not depth:
             parts.append("")
         else:
             parts[-1] += piece

@@ -78,13 +78,14 @@ def influential_rows(rows: Residuals, shifts: Shifts, name: Callable[[int], str]
     if not len(places):
         return None, places
     names, one = listed([*map(name, places)]), len(places) == 1
-    text = f"{'One row is' if one else 'Single rows are'} influential: {names} {'lies' if one else 'lie'} far from what"
-    text += (
-        f" the others predict, and {'moves' if one else 'the first moves'} the fit by {moved.max():.1f} posterior sds"
-    )
+    if one:
+        text = f"One row is influential: {names} lies far from what the others predict, and moves"
+    else:
+        text = f"Single rows are influential: {names} lie far from what the others predict, and the first moves"
+    text += f" the fit by {moved.max():.1f} posterior sds or more."
     remedy, check = outlier_proof(rows), f"Check {names} for errors"
     if not remedy.family or leverage[rows.places == places[0]].max() > 0.2:  # heavy tails do not tame such a row
         remedy = Remedy(f"{check}, and fit again without {'it' if one else 'them'} to see what changes")
     else:
         remedy = Remedy(f"{check}; the {remedy.family} family gives outliers less weight", family=remedy.family)
-    return Finding("influence", f"{text} or more.", remedy), places
+    return Finding("influence", text, remedy), places

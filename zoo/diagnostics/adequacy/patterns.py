@@ -137,9 +137,8 @@ def _groups(rows: Residuals, left: Leftover) -> Iterator[Pattern]:
     slopes = [each for each in rows.variables if each.linear.shape[1] == 1 and each.kind != "date"]
     for group, each in itertools.product(groups, slopes):
         x, weights = each.linear[:, 0], rows.gain**2
-        within = (
-            x - (np.bincount(group.codes, weights * x) / np.bincount(group.codes, weights).clip(1e-300))[group.codes]
-        )
+        means = np.bincount(group.codes, weights * x) / np.bincount(group.codes, weights).clip(1e-300)
+        within = x - means[group.codes]
         if np.bincount(group.codes).mean() < 3:  # within a pair, a slope is just the noise
             continue
         name, old = in_formula(group.name), f"(1 | {in_formula(group.name)})"

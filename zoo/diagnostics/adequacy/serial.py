@@ -25,16 +25,17 @@ def serial_correlation(rows: Residuals, z: Array) -> Finding | None:
     (time, _), rho = orders[best], correlations[best]
     if rho < LEAST_CORRELATION or len(orders) * special.ndtr(-rho * np.sqrt(len(z))) > FALSE_ALARMS:
         return None
+    where = f"along {time.name}" if time else "in the order of the table"
     text = (
-        f"The rows are not independent: {f'along {time.name}' if time else 'in the order of the table'}, the residuals"
+        f"The rows are not independent: {where}, the residuals have a serial correlation of {rho:.2f}, "
+        f"so intervals for slow effects may need to be {np.sqrt((1 + rho) / (1 - rho)):.1f} times as wide."
     )
-    text += f" have a serial correlation of {rho:.2f}, so intervals for slow effects may need to be"
-    text += f" {np.sqrt((1 + rho) / (1 - rho)):.1f} times as wide."
     if time is None:
         words = (
-            "If neighbouring rows share a subject or a site, add its column as a group, as in (1 | subject); if they"
+            "If neighbouring rows share a subject or a site, add its column as a group, as in (1 | subject); "
+            "if they follow in time, add the time as an input"
         )
-        return Finding("serial", text, Remedy(f"{words} follow in time, add the time as an input"))
+        return Finding("serial", text, Remedy(words))
     kernel = f"Exponential(inputs=[{time.name!r}])"
     words, name = f"Add a short-term process along {time.name}", in_formula(time.name)
     knots = int(np.clip(time.levels // 3, 4, 200))

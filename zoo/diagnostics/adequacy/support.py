@@ -93,11 +93,8 @@ def pile_of_zeros(rows: Residuals) -> Finding | None:
     chances, zeros = rows.mass_to(0.0) if rows.discrete else np.zeros(len(rows)), np.count_nonzero(rows.y == 0)
     excess = zeros - chances.sum()
     p = special.ndtr(-(excess - 0.5) / np.sqrt(chances @ (1 - chances) + 1))
-    if (
-        excess < PILE * len(rows)
-        or p > FALSE_ALARMS
-        or (not rows.discrete and rows.target.whole and zeros < len(rows) / 5)
-    ):
+    may_be_rounding = not rows.discrete and rows.target.whole and zeros < len(rows) / 5
+    if excess < PILE * len(rows) or p > FALSE_ALARMS or may_be_rounding:
         return None
     name = rows.target.name
     text = f"{name} has a pile of zeros: {zeros / len(rows):.0%} of the rows, where the model expects"

@@ -28,7 +28,7 @@ class Rows:
 
     def __init__(self, fit: Fitted) -> None:
         data = fit.data
-        self.encoding, raw = data.encoding, data.X if data.raw is None else data.raw
+        self.encoding, raw = data.encoding, data.column_values
         self.columns = {column.name: column for column in self.encoding.columns}
         whole = ~np.isnan(raw).any(axis=1)  # rows that were added already encoded have no values on record
         self.values = dict(zip(self.columns, (raw if whole.all() else raw[whole]).T, strict=True))

@@ -59,9 +59,8 @@ def _in_order(run: Run, trace: Trace, name: str) -> Array:
             f"{run.sampler} returned {name} with shape {x.shape}, where {run.chains} chains of {run.draws:,} draws "
             f"have shape {shape}"
         )
-    return x.reshape(*x.shape[:2], -1)[
-        :, :, positions(trace.axes[name], wanted, f"each draw of {run.sampler}'s {name}")
-    ]
+    places = positions(trace.axes[name], wanted, f"each draw of {run.sampler}'s {name}")
+    return x.reshape(*x.shape[:2], -1)[..., places]
 
 
 def _as_type(x: Array, dtype: str, what: str) -> Array:

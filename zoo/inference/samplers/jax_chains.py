@@ -1,5 +1,6 @@
 """Markov chains in JAX, on the model's log density. Each is compiled once, and then serves other data and seeds."""
 
+import math
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ def chains(run: Run, kernel_of: Callable[..., Kernel], **settings: float) -> tup
         return [value(x, data)]
 
     run.ready()
-    blocks, made = -(-(kernel.warm_up + run.draws) // kernel.block), []
+    blocks, made = math.ceil((kernel.warm_up + run.draws) / kernel.block), []
     for rng in np.random.default_rng(run.seed).spawn(run.chains):
         state, spent = begin(run.density.start(rng, density), int(rng.integers(2**31)), data)
         run.gradients += int(spent)

@@ -4,6 +4,7 @@
 """
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -24,8 +25,8 @@ def pathfinder(run: Run, num_paths: int | None = None, maxiter: int = 1000, jitt
     from pymc_extras.inference.pathfinder.importance_sampling import importance_sampling
     from pymc_extras.inference.pathfinder.lbfgs import LBFGSConfig
 
-    paths = num_paths or max(LEAST_PATHS, -(-POOL * run.draws // DRAWS_PER_PATH))
-    each, size = max(DRAWS_PER_PATH, -(-POOL * run.draws // paths)), len(run.density.centre)
+    paths = num_paths or max(LEAST_PATHS, math.ceil(POOL * run.draws / DRAWS_PER_PATH))
+    each, size = max(DRAWS_PER_PATH, math.ceil(POOL * run.draws / paths)), len(run.density.centre)
     history = LBFGSConfig().set_default_maxcor(size).maxcor
     logp, gradient, place = run.counted("value"), run.counted("gradient"), _placing(size, history)
     run.ready()

@@ -11,14 +11,16 @@ from zoo.tables import READING, Data, read, read_test
 from zoo.tables.containers import as_column, paired
 from zoo.tables.names import counted, find, is_among, tidy
 
+USAGE = "compare takes the models and then the data, as zoo.Data(X, y) or zoo.read(file, target)"
+
 
 def by_formula(data: object) -> dict[str, Data]:
     """Each reading of the table under its name: none for a single one."""
     if isinstance(data, Data):
         return {"": data}
-    each = list(data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else ())
-    if not each or not all(isinstance(one, Data) for one in each):
-        raise ValueError("compare takes the models and then the data, as zoo.Data(X, y) or zoo.read(file, target)")
+    each = list(data.values()) if isinstance(data, Mapping) else data
+    if not isinstance(each, list | tuple) or not each or not all(isinstance(one, Data) for one in each):
+        raise ValueError(USAGE)
     if isinstance(data, Mapping):
         return {str(name): one for name, one in data.items()}
     named = {one.formula or f"{one.target} ~ {' + '.join(one.encoding.names)}": one for one in each}
@@ -56,7 +58,7 @@ def group_labels(groups: object, data: Data, table: pd.DataFrame | None) -> Arra
         labels = np.asarray(paired(groups, len(data if index is None else index), index, "groups"))
         labels = labels[data.rows] if whole else labels
     elif is_among(groups, names := [column.name for column in data.encoding.columns]):
-        labels = (data.X if data.raw is None else data.raw)[:, find([tidy(groups)], names)[0]]
+        labels = data.column_values[:, find([tidy(groups)], names)[0]]
     elif table is not None:
         labels = table.iloc[data.rows, find([tidy(groups)], table.columns)[0]].to_numpy()
     elif data.source not in (None, "-"):

@@ -1,5 +1,6 @@
 """How rows are held out: each in turn, in random folds, by whole groups, or as forecasts from rolling origins."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -65,12 +66,13 @@ def by_groups(data: Data, labels: Array, name: str, folds: int | None, seed: int
 def by_origins(data: Data, horizon: int, origins: int | None) -> Scheme:
     """The end of the data in stretches of `horizon` times, each forecast from all that came before it."""
     distinct, step = np.unique(times(data)[1], return_inverse=True)
-    if (room := len(distinct) - max(-(-len(distinct) // 3), 3)) < 2:  # the first fit has a third of the times
+    room = len(distinct) - max(math.ceil(len(distinct) / 3), 3)  # the first fit has a third of the times
+    if room < 2:
         raise ValueError(f"scoring forecasts needs at least 5 different times, and the data have {len(distinct)}")
     require_count("horizon", horizon, 1, room)
     if origins is None:
         origins = int(np.clip(len(distinct) // 2 // horizon, 1, np.clip(FORECASTS // horizon, *ORIGINS)))
-    require_count("folds", origins, 1 + (horizon == 1), room // horizon)
+    require_count("folds", origins, 2 if horizon == 1 else 1, room // horizon)
     stretch = (len(distinct) - 1 - step) // horizon  # counted back from the end
     held = [Fold(np.flatnonzero(stretch == k), np.flatnonzero(stretch > k)) for k in reversed(range(origins))]
     words = f"forecasts up to {counted(horizon, 'step')} ahead, from {counted(origins, 'rolling origin')}"
@@ -89,4 +91,4 @@ def _clustered(words: str, folds: list[Fold], task: str | None, clusters: Array,
 def _dates(data: Data) -> Array:
     """The inputs that are dates, as rows × columns."""
     dated = [d for d, column in enumerate(data.encoding.inputs) if column.kind == "date"]
-    return (data.X if data.raw is None else data.raw)[:, dated]
+    return data.column_values[:, dated]

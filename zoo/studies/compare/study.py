@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from zoo.tables import READING, Data
 
 from . import splits
 from .result import Comparison
-from .rows import by_formula, group_labels, held_out_table, on_shared_rows
+from .rows import USAGE, by_formula, group_labels, held_out_table, on_shared_rows
 from .scoring import Trial, comparable, joined, try_model
 from .splits import Fold, Scheme
 
@@ -39,7 +39,7 @@ def compare(
     groups: object = None,
     horizon: int | None = None,
     budget: float | None = None,
-    scheduler: Any = None,
+    scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
 ) -> Comparison:
     """Score models on the same held-out rows: by default, each row in turn.
@@ -65,7 +65,7 @@ def compare(
         models, data = None, models
     given = by_formula(data)
     if isinstance(models, Data):
-        raise ValueError("compare takes the models and then the data, as zoo.Data(X, y) or zoo.read(file, target)")
+        raise ValueError(USAGE)
     for name, other in {"folds": folds, "groups": groups, "horizon": horizon}.items():
         if test is not None and other is not None:
             raise ValueError(f"give test or {name}, not both")
@@ -79,8 +79,12 @@ def compare(
         raise ValueError(f"{first.target} is constant, so every model predicts it equally well")
     positive = budget is None or (isinstance(budget, int | float) and budget > 0)
     require(positive, "budget", budget, "a positive number of seconds")
-    chosen, left_out = (models, {}) if models is not None else lineup(first) if len(tables) == 1 else ("glm", {})
-    named, seed = _named(chosen), jobs.study_seed(seed, resume)  # type: ignore[arg-type]
+    if models is None and len(tables) == 1:
+        whole_zoo, left_out = lineup(first)
+        named = _named(whole_zoo)
+    else:
+        named, left_out = _named("glm" if models is None else models), {}  # type: ignore[arg-type]
+    seed = jobs.study_seed(seed, resume)
     entries = {
         _entry_name(name, formula, len(named)): Entry(model, formula)
         for formula in tables
@@ -88,9 +92,10 @@ def compare(
     }
     tests, test_notes = _test_sets(test, tables, allow_unseen)
     first_test = next(iter(tests.values()), None)
-    scheme = (
-        splits.by_test_set(first, first_test) if first_test else _scheme(given, tables, folds, groups, horizon, seed)
-    )
+    if first_test:
+        scheme = splits.by_test_set(first, first_test)
+    else:
+        scheme = _scheme(given, tables, folds, groups, horizon, seed)
 
     work = [(name, held) for name, entry in entries.items() for held in _held(entry, scheme, tests)]
     with task(f"Comparing {len(entries)} models") as progress:

@@ -100,8 +100,9 @@ class Entry:
 
     @property
     def reason(self) -> str:
-        mixed = 0 < self.seeds_right < len(self.attempts)
-        return self.shown.reason + (f" It was right on {self.seeds_right} of {len(self.attempts)} seeds." * mixed)
+        if 0 < self.seeds_right < len(self.attempts):
+            return f"{self.shown.reason} It was right on {self.seeds_right} of {len(self.attempts)} seeds."
+        return self.shown.reason
 
 
 def run_entry(
@@ -158,7 +159,8 @@ class _AttemptInProgress:
             return dataclasses.replace(_failed(error), rounds=tuple(self.rounds))
 
     def _judge(self, sample: Sample, seconds: float) -> None:
-        self.sample, (self.found, self.compared) = sample, self.test(sample)
+        self.found, self.compared = self.test(sample)
+        self.sample = sample
         draws = next(iter(sample.draws.values())).shape[1]
         self.rounds.append(Round(draws, seconds, sample.gradients, sample.densities, self.found.error))
         self.excesses.append(self.found.excess if self.found.verdict == "fail" and sample.converged else math.nan)

@@ -149,5 +149,6 @@ class Race(Result):
         columns = {name: form for name, form in COLUMNS.items() if name == "outcome" or table[name].notna().any()}
         reasons = [f"{entry.name}: {entry.reason}" for entry in self.ranked if entry.reason]
         subject = self.title if self.data is None else f"{self.model!r}: {len(self.data):,} rows"
-        heading = f"Race of samplers on {subject}, seed {self.seed}" + f", {self.seeds} times" * (self.seeds > 1)
+        repeats = f", {self.seeds} times" if self.seeds > 1 else ""
+        heading = f"Race of samplers on {subject}, seed {self.seed}{repeats}"
         return page_of_text(heading, self.conclusion, table, columns, reasons)

@@ -10,7 +10,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.runtime.results import Result
 from zoo.studies.terminal import page_of_text
 
-from .entries import Entry
+from .entries import ORDER, Entry
 from .result import Race
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Series(Result):
     def record(self) -> pd.DataFrame:
         """For each sampler, on how many problems it had each outcome and was among the soonest. The best is first."""
         rows = self.table.assign(soonest=self.table["rank"] == 1).reset_index()
-        counts = pd.crosstab(rows.sampler, rows.outcome).reindex(columns=["right", "unsettled", "failed", "wrong"])
+        counts = pd.crosstab(rows.sampler, rows.outcome).reindex(columns=list(ORDER))
         counts = counts.fillna(0).astype(int).assign(soonest=rows.groupby("sampler").soonest.sum())
         return counts.sort_values(["right", "wrong", "soonest"], ascending=[False, True, False], kind="stable")
 
@@ -94,9 +94,8 @@ def _names(chosen: pd.Series) -> str:
 def _cell(entry: Entry, race: Race) -> str:
     if entry.outcome == "right":
         seconds = race.table.seconds_to_right[entry.name]
-        return format(max(seconds, 0.001), ".1g" if seconds < 0.1 else ".2g" if seconds < 10 else ".0f") + (
-            "*" if entry.name in [each.name for each in race.contenders] else ""
-        )
+        text = format(max(seconds, 0.001), ".1g" if seconds < 0.1 else ".2g" if seconds < 10 else ".0f")
+        return f"{text}*" if entry.name in [each.name for each in race.contenders] else text
     if entry.outcome == "failed":
         return {"unsuited": "n/a", "overran": "slow"}.get(entry.shown.cause, "error")
     return "wrong" if entry.outcome == "wrong" else "?"

@@ -13,11 +13,12 @@ from threadpoolctl import threadpool_limits
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import OWN, require_sampler
 from zoo.inference.samplers import Sampler, SamplerLike, available, label
-from zoo.models import FastForm, Method, Model, OwnSampler, as_method, require, require_count
+from zoo.models import FastForm, Method, Model, OwnSampler, Referee, as_method, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.storage.axes import require_same_order
-from zoo.storage.traces import load_tree
+from zoo.storage.traces import TraceLike, load_tree
+from zoo.studies.check.references import Formula
 from zoo.studies.check.standards import is_model, standard
 from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import Target
@@ -39,6 +40,7 @@ MOST_SEEDS = 100
 LOW_RANK = Sampler("nuts", adaptation="low_rank")  # outside a race, `nuts` turns to this when it crawls
 
 type Samplers = SamplerLike | Sequence[SamplerLike] | Mapping[str, SamplerLike]
+type ReferenceLike = Model | TraceLike | Formula | Referee | None
 type Entrants = list[tuple[Subject, str, SamplerLike]]
 """What runs: each entry's subject, and its sampler with that one's name."""
 
@@ -48,7 +50,7 @@ def race(
     data: Any = None,
     samplers: Samplers | None = None,
     *,
-    reference: Any = None,
+    reference: ReferenceLike = None,
     seed: int | None = None,
     seeds: int = 1,
     form: str = "both",
@@ -125,7 +127,7 @@ class _Racing:
     budget: float
     where: dict[str, Any]
 
-    def method(self, given: Method, data: Data, form: str, reference: Any) -> Race:
+    def method(self, given: Method, data: Data, form: str, reference: ReferenceLike) -> Race:
         require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
         known = form in ("both", "textbook", "whitened", "fast")
         require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
@@ -143,7 +145,7 @@ class _Racing:
         options = self._options(model=repr(given), form=form, reference=None if reference is None else ...)
         return Race(given, data, entries, answer, self.seed, self.seeds, self.budget, options)
 
-    def models(self, models: Mapping[str, Model], reference: Any) -> Race:
+    def models(self, models: Mapping[str, Model], reference: ReferenceLike) -> Race:
         fine = len(models) and all(map(is_model, models.values()))
         require(fine, "a dict to race", models, "of pm.Models, or of problems from zoo.problems")
         answer = _given(reference, models)
@@ -215,7 +217,7 @@ def method_entrants(method: Method, data: Data, samplers: Mapping[str, SamplerLi
     ]
 
 
-def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
+def _given(reference: ReferenceLike, models: Mapping[str, Model]) -> GivenAnswer:
     """The answer for these models. A reference that does not fit one of them is refused before anything runs."""
     first, *others = every = [model_axes(model) for model in models.values()]
     shared = [name for name in first if all(name in axes for axes in others)]
