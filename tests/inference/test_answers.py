@@ -202,3 +202,9 @@ def test_the_terminal_shows_the_largest_terms_and_says_what_names_mean():
     lines = str(zoo.fit("full-bayes", zoo.Data(X, y), seed=1)).splitlines()
     assert [line.split()[0] for line in lines if line.startswith("w[")][:2] == ["w[x50]", "w[x41]"]
     assert sum(line.startswith(("sigma ", "  beta: the precision of the noise")) for line in lines) == 2
+
+
+def test_a_summary_refuses_a_level_that_is_no_probability():
+    fit = zoo.fit("ols", zoo.Data([1, 2, 3, 4, 5], [1, 3, 2, 5, 4]), seed=1)
+    with pytest.raises(ValueError, match="level must be between 0 and 1"):
+        fit.summary(90)

@@ -10,6 +10,7 @@ import pandas as pd
 from zoo.diagnostics.convergence import convergence, element_names
 from zoo.models import ENSEMBLE, FAMILIES, Array, Draws, Estimates, Labels, axes_in, chunks, count, in_chains
 
+from .answers.questions import require_level
 from .fitted import Fitted
 from .legend import largest, legend
 
@@ -111,6 +112,7 @@ def _dataset(draws: Draws, labels: Labels) -> "xr.Dataset":
 
 def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     """From the closed form where the fit is exact, and from the draws, with their convergence, where it is not."""
+    require_level(level)
     return _with_convergence(fit, _posterior(fit, level))
 
 
