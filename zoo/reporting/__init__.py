@@ -57,7 +57,7 @@ from .html.blocks import (
     paragraph,
     table,
 )
-from .html.page import Page, Section
+from .html.page import Page, Section, indexed_by
 from .pages.index import Entry, index
 from .sources import (
     plot_calibration,
@@ -82,6 +82,7 @@ __all__ = [
     "figure",
     "heading",
     "index",
+    "indexed_by",
     "inline_maths",
     "join",
     "link",

@@ -4,14 +4,16 @@ Text in a figure is never read as maths, so that a column named `a$b$` appears a
 """
 
 import functools
+import inspect
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
+import numpy as np
 from cycler import cycler
 from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
@@ -26,6 +28,13 @@ VERDICT_COLOURS = {"pass": BLUE, "inconclusive": ORANGE, "fail": RED}
 WIDTH = 7.2  # inches: any wider, and the text is too small on a phone
 DENSE = 600  # points; an artist with more is stored as pixels, so that a page's size has a bound
 WIDE_SCRIPT_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
+
+type Ax = Axes | Sequence[Axes] | np.ndarray | None
+"""The `ax` of a plot function: the user's Axes, one for each panel, or None for a new figure."""
+
+
+class ReportFigure(Figure):
+    """A figure that `subplots` made. Any other is the user's, and only the Axes given may be changed."""
 
 
 @functools.cache
@@ -69,13 +78,18 @@ def _style() -> Iterator[None]:
 
 
 def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Decorates a function that makes a figure, so that it draws in the reports' style."""
+    """Decorates a function that makes a figure, so that it draws in the reports' style.
+
+    One that can draw into a user's Axes calls that argument `ax`, and passes it to `subplots`.
+    """
 
     @functools.wraps(draw)
     def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
         with _style():
             figure = draw(*args, **kwargs)
-        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        given = inspect.signature(draw).bind(*args, **kwargs).arguments.get("ax")
+        axes = figure.axes if given is None else _flat(given)
+        for axis in (axis for ax in axes for axis in (ax.xaxis, ax.yaxis)):
             # Matplotlib's own labels for a log axis are maths.
             if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
                 axis.set_major_formatter(_PlainLog())
@@ -96,26 +110,52 @@ def _plain(x: float, position: float | None = None) -> str:
 
 
 def subplots(
-    panels: int = 1, columns: int = 3, height: float | None = None, **options: Any
+    panels: int = 1, columns: int = 3, height: float | None = None, *, ax: Ax = None, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """A page-wide figure and a flat list of its axes. `height` is each row's, in inches; `options` as in pyplot.
 
-    Pyplot never learns of the figure, so there is nothing to close.
+    Pyplot never learns of the figure, so there is nothing to close. Given `ax`, nothing is made: those Axes are
+    returned as they are, with the figure that they are in.
     """
+    if ax is not None:
+        given = _flat(ax)
+        if len(given) != panels:
+            raise ValueError(f"this figure needs {panels} Axes in ax, one for each panel, but was given {len(given)}")
+        return cast(Figure, given[0].get_figure(root=True)), given
     columns = min(columns, panels)
     rows = -(-panels // columns)
     height = height or {1: 3.4, 2: 2.7}.get(columns, 1.9)
-    figure = Figure(figsize=(WIDTH, rows * height), layout="constrained")
+    figure = ReportFigure(figsize=(WIDTH, rows * height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for unused in axes[panels:]:
         unused.remove()
     return figure, axes[:panels]
 
 
+def _flat(ax: Ax) -> list[Axes]:
+    axes = list(np.asarray(ax, dtype=object).flat)
+    if others := [each for each in axes if not isinstance(each, Axes)]:
+        raise ValueError(f"ax must be a Matplotlib Axes or a sequence of them, not a {type(others[0]).__name__}")
+    return axes
+
+
+def shared_labels(axes: Sequence[Axes], x: str = "", y: str = "") -> None:
+    """Axis labels that hold for all these panels: once for the figure or, in a user's figure, on each panel."""
+    figure = axes[0].figure
+    if isinstance(figure, ReportFigure):
+        if x:
+            figure.supxlabel(x, fontsize="medium")
+        if y:
+            figure.supylabel(y, fontsize="medium")
+        return
+    for ax in axes:
+        ax.set(xlabel=x or ax.get_xlabel(), ylabel=y or ax.get_ylabel())
+
+
 def legend(ax: Axes, columns: int = 4) -> None:
     """A legend of this panel's labelled artists, above the whole figure, where it hides nothing.
 
-    Unlike Matplotlib's, it keeps a name that starts with an underscore.
+    In a user's figure it goes in the panel. Unlike Matplotlib's, it keeps a name that starts with an underscore.
     """
     artists: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     named = {
@@ -123,7 +163,10 @@ def legend(ax: Axes, columns: int = 4) -> None:
         for artist in artists
         if (label := artist.get_label()) and not re.fullmatch(r"_(child\d+|container\d+|nolegend_)", label)
     }
-    ax.figure.legend(named.values(), named, loc="outside upper left", ncols=columns, columnspacing=1.4)
+    if isinstance(ax.figure, ReportFigure):
+        ax.figure.legend(named.values(), named, loc="outside upper left", ncols=columns, columnspacing=1.4)
+    else:
+        ax.legend(named.values(), named)
 
 
 def few_ticks(*axes: Axis, integer: bool = False) -> None:
