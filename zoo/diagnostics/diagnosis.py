@@ -12,7 +12,7 @@ import pandas as pd
 from zoo.models import ENSEMBLE, Array, Draws, Labels, Note, Sample, Verdict
 
 from .convergence import LEAST_DRAWS, convergence, elements, still, suspects
-from .geometry import Funnel, Gathering, find_funnel, find_gathering
+from .geometry import Funnel, Gathering, find_funnel, find_gathering, find_label_switching
 
 R_HAT_DOUBT, R_HAT_FAIL = 1.01, 1.05
 LEAST_ESS = 400
@@ -24,11 +24,13 @@ APPROXIMATIONS = {
     "fullrank-advi": "Full-rank ADVI",
     "pathfinder": "Pathfinder",
     "laplace": "The Laplace approximation",
+    "variational": "This trace has the marks of variational inference, not of MCMC. That",
 }
 SEVERITY: tuple[Verdict, ...] = ("pass", "inconclusive", "fail")
 
 LONGER = "Run longer chains: raise the number of draws."
 REFEREE = 'Fit again with sampler="auto", or measure the error with `zoo race`.'
+SAMPLE = "Sample the same model with pm.sample, and compare: an approximation is often too narrow."
 
 type Finding = tuple[Note, str]
 """What was found, and what to do about it, if anything."""
@@ -36,6 +38,8 @@ type Finding = tuple[Note, str]
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Whether draws can be trusted as the posterior. The verdict is that of the worst note."""
+
     verdict: Verdict
     notes: tuple[Note, ...]  # the worst first
     advice: tuple[str, ...] = ()
@@ -52,6 +56,7 @@ class Diagnosis:
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The gravest of these verdicts, or a pass if there are none."""
     return max(verdicts, key=SEVERITY.index, default="pass")
 
 
@@ -79,7 +84,7 @@ def diagnose(
         findings.append((Note("There are no posterior draws to judge.", "inconclusive"), ""))
     elif sample.sampler in APPROXIMATIONS:
         text = f"{APPROXIMATIONS[sample.sampler]} only approximates the posterior, and R-hat and ESS cannot check it."
-        findings.append((Note(text, "inconclusive"), REFEREE))
+        findings.append((Note(text, "inconclusive"), SAMPLE if foreign else REFEREE))
     elif sample.sampler == ENSEMBLE:
         pass  # its own notes say how stable it is
     elif sample.independent:
@@ -103,7 +108,9 @@ def diagnose(
             slowest = [str(name) for name in table.ess_bulk.dropna().nsmallest(2).index]
             funnel = find_funnel(monitored, judged, gathering, slowest)
         findings += [*_stuck(finite, monitored, foreign), *_divergences(diverging, gathering, funnel, foreign)]
-        findings += [(note, "") for note, _ in mixing] if funnel else mixing  # longer chains do not cure a funnel
+        switched = find_label_switching(monitored) if foreign else []
+        findings += _label_switching(switched, table)
+        findings += [(note, "") for note, _ in mixing] if funnel or switched else mixing  # longer chains cure neither
     findings += [(note, "") for note in (*sample.notes, *notes)]
     findings.sort(key=lambda finding: -SEVERITY.index(finding[0].verdict))
     found = tuple(dict.fromkeys(note for note, _ in findings))
@@ -136,6 +143,15 @@ def _stuck(scalars: Draws, variables: Draws, foreign: bool) -> Iterator[Finding]
         yield (Note(text, "inconclusive"), advice) if doubt else (Note(text), "")
     if rare:
         yield Note(f"Nearly constant, with chains that hold one value throughout: {listed(rare)}."), ""
+
+
+def _label_switching(switched: Sequence[str], table: pd.DataFrame) -> Iterator[Finding]:
+    if switched:
+        text = f"Label switching: the components of {listed(switched)} trade places, though the chains agree on their"
+        text += " sorted values. A summary of one component mixes several. Predictions do not depend on the labels."
+        advice = "Order the components, as with transform=pm.distributions.transforms.ordered and initial values in"
+        advice += " order, or summarise only what does not depend on their labels."
+        yield Note(text, "fail" if (table.r_hat > R_HAT_FAIL).any() else "inconclusive"), advice
 
 
 def _mixing(table: pd.DataFrame, chains: int, total: int) -> Iterator[Finding]:

@@ -1,16 +1,22 @@
-"""Where in the posterior a sampler struggles: the place where divergences gather, and the neck of a funnel."""
+"""Where a sampler struggles: the place where divergences gather, the neck of a funnel, and labels that switch."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from zoo.models import Array, Draws
+from zoo.models import Array, Draws, r_hat
+
+MOST_COMPONENTS = 10  # of a mixture whose labels are watched
 
 
 @dataclass(frozen=True)
 class Gathering:
+    """An outer quarter of a scalar's range, in which divergences gather."""
+
     name: str
     high: bool
     edge: float  # the quartile on that side
@@ -25,6 +31,8 @@ class Gathering:
 
 @dataclass(frozen=True)
 class Funnel:
+    """A vector whose spread a scale controls."""
+
     scale: str  # a scalar
     members: str  # the vector whose elements close up at one end of the scale's range
     high: bool  # the neck is at large values, as it is for a precision
@@ -72,3 +80,42 @@ def find_funnel(variables: Draws, scalars: Draws, gathering: Gathering | None, s
             if max(low, high) > 3 * min(low, high) and not opposed:
                 return Funnel(scale, members, neck_is_high)
     return None
+
+
+def find_label_switching(variables: Draws) -> list[str]:
+    """The variables whose elements trade places, between chains or within one, as a mixture's components can."""
+    return list(dict.fromkeys(name for name, x in _components(variables) if _switches(x)))
+
+
+def _components(variables: Draws) -> Iterator[tuple[str, Array]]:
+    """What could be a mixture's components, as chain × draw × component.
+
+    Those are the elements along any short axis of a small variable, or scalars with names such as mu1 and mu2.
+    """
+    families = defaultdict(list)
+    for name, x in variables.items():
+        if x.dtype.kind != "f" or x[0, 0].size > MOST_COMPONENTS**2 or not np.isfinite(x).all():
+            continue
+        if x.ndim == 2:
+            families[re.sub(r"(_?\d+|_[a-zA-Z])$", "", name)].append(name)
+        for axis in range(2, x.ndim):
+            if 2 <= x.shape[axis] <= MOST_COMPONENTS:
+                slices = np.moveaxis(x, axis, -1).reshape(*x.shape[:2], -1, x.shape[axis])
+                yield from ((name, each) for each in np.moveaxis(slices, 2, 0))
+    for names in families.values():
+        if 2 <= len(names) <= MOST_COMPONENTS:
+            yield " and ".join(names), np.stack([variables[name] for name in names], axis=-1)
+
+
+def _switches(x: Array) -> bool:
+    """Whether each draw's sorted values are alike in all chains and have a clear gap, across which elements swap."""
+    ordered = np.sort(x, axis=2)
+    for rank in range(x.shape[2] - 1):
+        low, high = ordered[..., rank], ordered[..., rank + 1]
+        if (high - low).mean() <= 3 * (high - low).std():  # elements that merely overlap often come close
+            continue
+        above = (x >= high[..., None]).mean(axis=(0, 1))  # each element's share of draws above the gap
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if ((above > 0.05) & (above < 0.95)).any() and r_hat(low) < 1.1 and r_hat(high) < 1.1:
+                return True
+    return False

@@ -11,9 +11,9 @@ from zoo.runtime.results import Result
 
 from .figures.discrete import draw_reliability, draw_rootogram
 from .figures.predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
-from .figures.run import as_run
 from .figures.sensitivity import draw_sensitivity
-from .figures.view import View, as_view
+from .figures.view import View
+from .style import Ax
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,41 +61,80 @@ def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:
     return trace.checks(source, name or names[0])
 
 
-def plot_predictive(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
-    """The data among those simulated from the prior and the posterior. `name` picks a trace's variable."""
-    return draw_replicates(_checks(source, name))
+def plot_predictive(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:
+    """The data among data sets simulated from the prior and from the posterior.
+
+    Args:
+        source: A fit or a trace.
+        name: One of a trace's observed variables. By default, the first.
+        ax: Axes to draw on: one for the prior and one for the posterior, or just one if the trace lacks either.
+    """
+    return draw_replicates(_checks(source, name), ax)
 
 
-def plot_calibration(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
-    """LOO-PIT, and the coverage of central intervals at every level."""
-    return draw_calibration(_checks(source, name))
+def plot_calibration(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:
+    """LOO-PIT, and the coverage of central intervals at every level.
+
+    Args:
+        source: A fit or a trace.
+        name: One of a trace's observed variables. By default, the first.
+        ax: Two Axes to draw on.
+    """
+    return draw_calibration(_checks(source, name), ax)
 
 
-def plot_reliability(fit: Fit) -> Figure:
-    """How often the outcome is yes, against its probability as predicted from the other rows."""
-    checks = as_view(fit).checks
-    if checks.chances is None or checks.y is None:
-        raise ValueError("a reliability diagram needs leave-one-out predictions of a yes/no target")
-    return draw_reliability(checks.target, checks.y, checks.chances)
+def plot_reliability(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:
+    """How often an outcome happens, against the probability that it was given.
+
+    For yes or no, that is predicted from the other rows. For categories, or for a trace with no log-likelihood, it is
+    the posterior's, which saw the row.
+
+    Args:
+        source: A fit or a trace.
+        name: One of a trace's observed variables. By default, the first.
+        ax: Axes to draw on: one for yes or no, or one for each of the six commonest categories.
+    """
+    checks = _checks(source, name)
+    chances = checks.fitted_chances if checks.chances is None else {1: checks.chances}
+    if not chances or checks.y is None:
+        raise ValueError("a reliability diagram needs predictions of a yes/no target, or of categories")
+    return draw_reliability(checks.target, checks.y, chances, ax)
 
 
-def plot_rootogram(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
-    """How many rows have each count, in the data and in data sets simulated from the posterior."""
+def plot_rootogram(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:
+    """How many rows have each count, in the data and in data sets simulated from the posterior.
+
+    Args:
+        source: A fit or a trace.
+        name: One of a trace's observed variables. By default, the first.
+        ax: Axes to draw on.
+    """
     checks = _checks(source, name)
     if not checks.discrete or checks.binary or checks.y is None or isinstance(checks.posterior, str):
         raise ValueError("a rootogram needs counts, both observed and simulated from the posterior")
-    return draw_rootogram(checks.target, checks.y, checks.posterior)
+    return draw_rootogram(checks.target, checks.y, checks.posterior, ax)
 
 
-def plot_pareto_k(source: "Fit | xr.DataTree", name: str | None = None) -> Figure:
-    """Each row's Pareto k̂, with the most influential rows named."""
-    return draw_pareto_k(_checks(source, name))
+def plot_pareto_k(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:
+    """Each row's Pareto k̂, with the most influential rows named.
+
+    Args:
+        source: A fit or a trace.
+        name: One of a trace's observed variables. By default, the first.
+        ax: Axes to draw on.
+    """
+    return draw_pareto_k(_checks(source, name), ax)
 
 
-def plot_sensitivity(source: "Fit | xr.DataTree") -> Figure:
-    """Each parameter's sensitivity to power-scaling the top-level prior and the likelihood."""
+def plot_sensitivity(source: "Fit | xr.DataTree", *, ax: Ax = None) -> Figure:
+    """The two parameters that lean most on the prior, as the top-level prior or the likelihood is raised to a power.
+
+    Args:
+        source: A fit or a trace.
+        ax: Axes to draw on, two for each parameter: for its mean, and for its sd.
+    """
     if isinstance(source, Fit):
-        return draw_sensitivity(View(source).sensitivity)
+        return draw_sensitivity(View(source).sensitivity, ax)
     from .pages import trace
 
-    return draw_sensitivity(trace.sensitivity(source, as_run(source)))
+    return draw_sensitivity(trace.sensitivity(source, trace.parameters(source)), ax)

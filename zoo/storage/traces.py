@@ -22,6 +22,7 @@ type TraceLike = xr.DataTree | xr.Dataset | Mapping[str, Array | xr.DataArray] |
 
 ENGINE: Final = "h5netcdf"
 SAMPLE_DIMS = ("chain", "draw")
+APPROXIMATION_GROUPS = {"pathfinder": "pathfinder", "fit": "laplace", "optimizer_result": "variational"}  # pymc-extras
 ALWAYS_READ = 2**28  # bytes of arrays that a file of any size may declare
 MOST_PACKED = 200  # times its own size that it may declare beyond those: far more than draws compress
 
@@ -63,10 +64,24 @@ def read_trace(source: TraceLike) -> Trace:
     if not isinstance(source, xr.DataTree):
         return _posterior(source, {}, "unknown")
     group = source.children.get("posterior", source)
-    sampler = str(group.attrs.get("sampler", group.attrs.get("inference_library", "unknown")))
+    sampler = group.attrs.get("sampler") or _approximation(source) or group.attrs.get("inference_library", "unknown")
     draws = next(iter(variables(source, "posterior").values()), None)
     stats = {name: x for name, x in variables(source, "sample_stats").items() if draws is None or same_draws(x, draws)}
-    return _posterior(group.to_dataset(), stats, sampler)
+    return _posterior(group.to_dataset(), stats, str(sampler))
+
+
+def _approximation(tree: xr.DataTree) -> str | None:
+    """The kind of approximation that made a trace, if one did. None says so outright, but each leaves its marks."""
+    if "posterior" not in tree.children or tree["posterior"].sizes.get("draw", 0) < 2:
+        return None
+    for group, kind in APPROXIMATION_GROUPS.items():
+        if group in tree.children:
+            return kind
+    # Every sampler in PyMC records its statistics and its time. The draws from `pm.fit` are one chain with neither.
+    posterior = tree["posterior"]
+    sampled = "sampling_time" in posterior.attrs or variables(tree, "sample_stats")
+    by_pymc = posterior.attrs.get("inference_library") == "pymc"
+    return "variational" if by_pymc and posterior.sizes.get("chain") == 1 and not sampled else None
 
 
 def _posterior(arrays: Mapping[Any, Array | xr.DataArray], stats: dict[str, xr.DataArray], sampler: str) -> Trace:

@@ -1,22 +1,27 @@
 """Convergence: R-hat and ESS, and ArviZ's trace, rank and energy plots."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import APPROXIMATIONS, LEAST_BFMI, LEAST_ESS, R_HAT_DOUBT, Diagnosis, bfmi, listed
 from zoo.models import ENSEMBLE, Array, spaced
 from zoo.reporting.html.blocks import Block, badge, bullets, figure, join, notice, table
 from zoo.reporting.html.page import Section
-from zoo.reporting.style import BLUE, ORANGE, PALETTE, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, ORANGE, PALETTE, Ax, few_ticks, legend, shortened, styled, subplots
 from zoo.reporting.words import rounded
 from zoo.tables.names import counted
 
-from .arviz_axes import on_axes
+from .arviz_axes import CHAIN_DRAW, dataset, hidden, on_axes, panels, tree_of
 from .run import Run, Source, as_run, by_interest
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from arviz_plots import PlotCollection
 
 MOST_PANELS, MOST_ROWS, MOST_CHAINS = 6, 12, 8
 MOST_STEPS, MOST_RANKED = 1000, 250  # draws of each chain
@@ -29,6 +34,7 @@ HEADLINES = {
 
 
 def convergence_section(run: Run) -> Section:
+    """The diagnosis and, for Markov chains, the table and figures behind it."""
     diagnosis, sampler = run.diagnosis, run.sample.sampler
     notes = bullets(join(badge(n.verdict), " ", n.text) if n.verdict != "pass" else n.text for n in diagnosis.notes)
     if diagnosis.table is None:
@@ -80,57 +86,81 @@ def _shown(run: Run, names: Sequence[str] | None) -> list[str]:
     return list(names or list(dict.fromkeys(candidates))[:MOST_PANELS])
 
 
-def _panels(run: Run, names: Sequence[str] | None, steps: int, columns: int) -> tuple[Figure, Any, Any]:
+def _chains(run: Run, names: Sequence[str] | None, most: int) -> tuple[list[str], list[Array], Array]:
+    """The scalars to show, at `most` so many draws of each chain, and the places of those draws."""
     names = _shown(run, names)
     if not names:
         raise ValueError("the posterior has no draws that vary, so there is nothing to draw")
-    fig, axes = subplots(len(names), columns=columns, height=1.5 if len(names) > columns else 2.0)
-    chains, draws = run.watched[names[0]][:MOST_CHAINS].shape
-    keep = spaced(draws, steps)
-    stats = {}
-    if "diverging" in run.sample.stats:  # thinning must not hide one
-        stats["diverging"] = np.logical_or.reduceat(run.sample.stats["diverging"][:chains], keep, axis=1)
-    panels = [run.watched[name][:chains, keep].astype(float) for name in names]
-    aes = {"color": ["chain"], "overlay": ["chain"]}
-    tree, collection = on_axes(axes, panels, ("chain", "draw"), stats, aes=aes, color=PALETTE[:chains])
-    for name, ax in zip(names, axes, strict=True):
-        ax.set_title(shortened(name))
-        few_ticks(ax.xaxis, ax.yaxis)
-    for chain in range(chains):
-        axes[0].plot([], [], color=PALETTE[chain], label=f"chain {chain}")
+    keep = spaced(run.watched[names[0]].shape[1], most)
+    return names, [run.watched[name][:MOST_CHAINS, keep].astype(float) for name in names], keep
+
+
+def _by_chain(axes: Sequence[Axes], names: Sequence[str], draws: "xr.Dataset") -> "PlotCollection":
+    """Titles the panels, and gives each chain a colour and a place in the legend."""
+    colours = PALETTE[: draws.sizes["chain"]]
+    for name, panel in zip(names, axes, strict=True):
+        panel.set_title(shortened(name))
+        few_ticks(panel.xaxis, panel.yaxis)
+    for chain, colour in enumerate(colours):
+        axes[0].plot([], [], color=colour, label=f"chain {chain}")
     legend(axes[0])
-    return fig, tree.map_over_datasets(lambda group: group.assign_coords(draw=keep) if group else group), collection
+    return on_axes(axes, draws, aes={"color": ["chain"], "overlay": ["chain"]}, color=colours)
 
 
 @styled
-def plot_trace(source: Source, names: Sequence[str] | None = None) -> Figure:
-    """Each chain's draws in order, with a tick below for each divergence. By default, the worst behaved."""
+def plot_trace(source: Source, names: Sequence[str] | None = None, *, ax: Ax = None) -> Figure:
+    """Each chain's draws in order, with a tick below for each divergence.
+
+    Args:
+        source: A fit or a trace.
+        names: Scalars such as "sigma" or "w[age]". By default up to six, the worst behaved first.
+        ax: Axes to draw on, one for each scalar.
+    """
     import arviz_plots
 
-    fig, tree, collection = _panels(as_run(source), names, MOST_STEPS, columns=2)
-    visuals = {"title": False, "xlabel": False, "ticklabels": False, "trace": {"width": 0.5, "alpha": 0.8}}
-    arviz_plots.plot_trace(tree, plot_collection=collection, sample_dims=["chain", "draw"], visuals=visuals)
-    fig.supxlabel("draw", fontsize="medium")
+    run = as_run(source)
+    names, chains, keep = _chains(run, names, MOST_STEPS)
+    stats = {}
+    if "diverging" in run.sample.stats:  # thinning must not hide one
+        stats["diverging"] = np.logical_or.reduceat(run.sample.stats["diverging"][:MOST_CHAINS], keep, axis=1)
+    draws = panels(chains).assign_coords(draw=keep)
+    fig, axes = subplots(len(names), columns=2, height=1.7 if len(names) > 2 else 2.0, ax=ax)
+    arviz_plots.plot_trace(
+        tree_of(posterior=draws, sample_stats=dataset(stats).assign_coords(draw=keep)),
+        plot_collection=_by_chain(axes, names, draws),
+        sample_dims=CHAIN_DRAW,
+        visuals={**hidden("title", "xlabel", "ticklabels"), "trace": {"width": 0.5, "alpha": 0.8}},
+    )
+    for panel in axes:
+        panel.set_xlabel("draw")
     return fig
 
 
 @styled
-def plot_ranks(source: Source, names: Sequence[str] | None = None) -> Figure:
-    """How far each chain's ranks among all the draws are from uniform, as a difference of ECDFs."""
+def plot_ranks(source: Source, names: Sequence[str] | None = None, *, ax: Ax = None) -> Figure:
+    """How far each chain's ranks among all the draws are from uniform, as a difference of ECDFs.
+
+    The arguments are those of `plot_trace`.
+    """
     import arviz_plots
 
-    run = as_run(source)
-    if any(len(x) < 2 for x in run.monitored.values()):
+    names, chains, _ = _chains(as_run(source), names, MOST_RANKED)
+    if len(chains[0]) < 2:
         raise ValueError("a rank plot compares chains, and there is only one")
-    fig, tree, collection = _panels(run, names, MOST_RANKED, columns=3)
-    hidden = dict.fromkeys(["title", "xlabel", "remove_axis"], False)
-    tree["posterior"] = tree["posterior"].to_dataset().map(lambda x: x.copy(data=_untied(x.values)))
-    visuals = {**hidden, "ecdf_lines": {"width": 1.0}}
-    arviz_plots.plot_rank(tree, plot_collection=collection, sample_dims=["chain", "draw"], visuals=visuals)
-    # ArviZ's test takes the draws to be independent, so its marks go, and R-hat gives the verdict.
-    for mark in [mark for ax in fig.axes for mark in (*ax.texts, *ax.collections)]:
-        mark.remove()
-    fig.supxlabel("rank among all draws, as a fraction", fontsize="medium")
+    ranks = panels([_untied(x) for x in chains])
+    fig, axes = subplots(len(names), columns=3, height=1.8 if len(names) > 3 else 2.0, ax=ax)
+    earlier = {mark for panel in axes for mark in panel.get_children()}
+    arviz_plots.plot_rank(
+        tree_of(posterior=ranks),
+        plot_collection=_by_chain(axes, names, ranks),
+        sample_dims=CHAIN_DRAW,
+        visuals={**hidden("title", "xlabel", "remove_axis"), "ecdf_lines": {"width": 1.0}},
+    )
+    for panel in axes:
+        panel.set(xlabel="fractional rank", ylabel="excess share")
+        # ArviZ's test takes the draws to be independent, so its marks go, and R-hat gives the verdict.
+        for mark in {*panel.texts, *panel.collections} - earlier:
+            mark.remove()
     return fig
 
 
@@ -141,23 +171,34 @@ def _untied(x: Array) -> Array:
 
 
 @styled
-def plot_energy(source: Source) -> Figure:
-    """The spread of the energy, against that of its change from one draw to the next."""
+def plot_energy(source: Source, *, ax: Ax = None) -> Figure:
+    """The spread of the energy, against that of its change from one draw to the next.
+
+    Args:
+        source: A fit or a trace, from a Hamiltonian sampler such as NUTS.
+        ax: Axes to draw on.
+    """
     import arviz_plots
 
     stats = as_run(source).sample.stats
     if bfmi(stats) is None:
         raise ValueError("the sampler recorded no energy: only Hamiltonian samplers such as NUTS have one")
-    energy = stats["energy"]
-    both = np.stack([(energy - energy.mean())[:, 1:].ravel(), np.diff(energy).ravel()])
-    fig, axes = subplots(height=2.2)
-    tree, collection = on_axes(axes, [both], ("kind", "draw"), aes={"color": ["kind"]}, color=[BLUE, ORANGE])
-    hidden = dict.fromkeys(["title", "credible_interval", "point_estimate", "point_estimate_text"], False)
-    visuals = {**hidden, "face": {"alpha": 0.3}}
-    arviz_plots.plot_dist(tree, plot_collection=collection, sample_dims=["draw"], kind="kde", visuals=visuals)
-    axes[0].plot([], [], color=BLUE, label="energy, less its mean")
-    axes[0].plot([], [], color=ORANGE, label="change from draw to draw")
-    legend(axes[0])
+    fig, (panel,) = subplots(height=2.4, ax=ax)
+    # These are the names that ArviZ gives the two densities.
+    curves = dataset({"Energy": np.zeros(2)}, ["energy"]).assign_coords(energy=["marginal", "transition"])
+    arviz_plots.plot_energy(
+        tree_of(sample_stats=dataset({"energy": stats["energy"]})),
+        plot_collection=on_axes([panel], curves, aes={"color": ["energy"]}, color=[BLUE, ORANGE]),
+        sample_dims=CHAIN_DRAW,
+        kind="kde",
+        show_bfmi=False,
+        stats={"dist": {"grid_len": 128}},
+        visuals={**hidden("title", "legend", "remove_axis"), "face": {"alpha": 0.3}},
+    )
+    panel.plot([], [], color=BLUE, label="energy, less its mean")
+    panel.plot([], [], color=ORANGE, label="change from draw to draw")
+    panel.set(xlabel="energy", ylabel="density", yticks=[], ylim=(0, None))
+    legend(panel)
     return fig
 
 
@@ -181,7 +222,8 @@ def _rank_figure(run: Run, names: list[str]) -> Markup:
     if len(run.watched[names[0]]) < 2:
         return notice("Rank plots and R-hat compare chains, and there is only one.")
     r_hat = run.diagnosis.table.r_hat.dropna()
-    caption = "Chains that explore the same distribution stay near zero."
+    caption = "Each line is the share of a chain's draws up to a rank among all draws, less the share expected."
+    caption += " Chains that explore the same distribution stay near zero."
     if len(r_hat):
         caption += f" They differ most on {r_hat.idxmax()} (R-hat {r_hat.max():.3f}), "
         caption += "by too much." if r_hat.max() > R_HAT_DOUBT else "which is close enough."

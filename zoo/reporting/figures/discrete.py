@@ -1,37 +1,50 @@
-"""Checks for whole numbers: a rootogram for counts, and a reliability diagram for yes or no."""
+"""Checks for whole numbers: a rootogram for counts, and reliability diagrams for yes or no and for categories."""
 
 import warnings
 from collections.abc import Mapping
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
+from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array
 from zoo.reporting.html.blocks import figure
-from zoo.reporting.style import BLUE, GREY, INK, SKY, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, GREY, INK, SKY, Ax, few_ticks, legend, shortened, styled, subplots
 from zoo.reporting.words import SEE_CHECK, rounded
 
-from .arviz_axes import replicates_on
+from .arviz_axes import hidden, replicates_on
 from .sweeps import ENDS, LEVEL
 
 MOST_BINS = 30
+MOST_CATEGORIES = 6  # that get a reliability diagram
 SIMULATIONS = 500  # of a reliability diagram, whose probabilities are multiples of one over this
 GROUPS = 8  # of rows with like probabilities, in which the outcomes are counted
-HIDDEN = dict.fromkeys(["title", "xlabel", "ylabel"], False)
+LABELS = ("title", "xlabel", "ylabel")
 
 
 @styled
-def draw_shares(target: str, y: Array | None, replicates: Mapping[str, Array]) -> Figure:
-    """The predictive check of a yes/no target, whose whole distribution is one number."""
-    fig, axes = subplots(len(replicates), columns=2, height=2.2)
-    for (name, simulated), ax in zip(replicates.items(), axes, strict=True):
-        ax.hist(simulated.mean(axis=1), 15, color=SKY, histtype="stepfilled", label="simulated data sets")
+def draw_shares(target: str, y: Array | None, replicates: Mapping[str, Array], ax: Ax = None) -> Figure:
+    """The predictive check of a yes/no target, whose whole distribution is one number. A panel for each source."""
+    import arviz_plots
+
+    fig, axes = subplots(len(replicates), columns=2, height=2.2, ax=ax)
+    for (source, simulated), panel in zip(replicates.items(), axes, strict=True):
+        tree, collection = replicates_on(panel, y, simulated)
+        # Shares are multiples of one over the rows, and each bin must hold equally many of those.
+        yeses = simulated.sum(axis=1)
+        step = np.ptp(yeses) // 15 + 1
+        edges = np.arange(yeses.min() - 0.5, yeses.max() + step, step) / simulated.shape[1]
+        visuals = hidden("title", "observed_tstat") | {"dist": {"color": SKY, "label": "simulated data sets"}}
         if y is not None:
-            ax.axvline(y.mean(), color=INK, label="observed")
-        ax.set(title=f"From the {name}", xlabel=f"share with {shortened(target, 24)} = 1", yticks=[])
-        few_ticks(ax.xaxis)
+            visuals["observed_tstat"] = {"color": INK, "size": 50, "zorder": 5, "label": "observed"}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the data are yes and no
+            options = {"t_stat": "mean", "kind": "hist", "stats": {"dist": {"bins": edges}}, "visuals": visuals}
+            arviz_plots.plot_ppc_tstat(tree, plot_collection=collection, **options)
+        panel.set(title=f"From the {source}", xlabel=f"share with {shortened(target, 24)} = 1")
+        few_ticks(panel.xaxis)
     legend(axes[0])
     return fig
 
@@ -45,46 +58,75 @@ def _binned(y: Array, replicates: Array) -> tuple[Array, Array, int]:
     return y, replicates, width
 
 
-@styled
-def draw_rootogram(target: str, y: Array, replicates: Array) -> Figure:
+def _frequencies(ax: Axes, y: Array | None, replicates: Array) -> None:
+    """How many rows have each value: the data's count, within the spread of the simulated ones."""
     import arviz_plots
 
-    fig, (ax,) = subplots(height=2.8)
-    y, replicates, width = _binned(y, replicates)
-    tree, collection = replicates_on(ax, y, replicates)
-    visuals = {
+    tree, collection = replicates_on(ax, (replicates[0] if y is None else y).astype(int), replicates.astype(int))
+    visuals = hidden(*LABELS, "grid", "observed_markers") | {
         "predictive_markers": {"color": BLUE, "marker": "_", "size": 40, "width": 1.5},
         "credible_interval": {"color": SKY, "alpha": 0.7, "width": 6},
-        "observed_markers": {"color": INK, "marker": "o", "size": 14, "zorder": 5},
-        "grid": False,
     }
+    if y is not None:
+        visuals["observed_markers"] = {"color": INK, "marker": "o", "size": 14, "zorder": 5, "label": "observed"}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that two bins look like yes and no
-        options = {"ci_prob": LEVEL, "point_estimate": "mean", "visuals": HIDDEN | visuals}
+        options = {"ci_prob": LEVEL, "point_estimate": "mean", "visuals": visuals}
         arviz_plots.plot_ppc_rootogram(tree, plot_collection=collection, **options)
-    ax.plot([], [], "o", color=INK, label="observed")
     ax.plot([], [], color=SKY, linewidth=6, label=f"{LEVEL:.0%} of simulated data sets")
-    ax.set(xlabel=shortened(target, 50) + (f", in bins of {width:,}" if width > 1 else ""), ylim=(0, None))
-    ax.set_ylabel("rows, on a square-root scale")
-    ax.locator_params(axis="x", integer=True)
-    legend(ax)
+    ax.set(ylabel="rows, on a square-root scale", ylim=(0, None))
+
+
+def _against_band(y: Array, replicates: Array, noun: str, place: str) -> str:
+    """Sentences on the values whose counts lie outside the band. `noun` is what they are, and `place` names one."""
+    values = np.union1d(y, replicates)
+    seen = np.array([np.count_nonzero(y == value) for value in values])
+    low, high = np.quantile([np.count_nonzero(replicates == value, axis=1) for value in values], ENDS, axis=1)
+    outside = (seen < low) | (seen > high)
+    text = f"The data fall outside the band in {outside.sum()} of {len(values)} {noun}, where chance allows about one"
+    text += " in ten."
+    if outside.any():
+        worst = int(np.argmax(np.maximum(np.sqrt(low) - np.sqrt(seen), np.sqrt(seen) - np.sqrt(high))))
+        text += f" They are furthest out {place} {values[worst]:,.0f}, with too"
+        text += f" {'many' if seen[worst] > high[worst] else 'few'} rows."
+    return text
+
+
+@styled
+def draw_rootogram(target: str, y: Array, replicates: Array, ax: Ax = None) -> Figure:
+    """How many rows have each count, in the data and in data sets × rows of `replicates`."""
+    fig, (panel,) = subplots(height=2.8, ax=ax)
+    y, replicates, width = _binned(y, replicates)
+    _frequencies(panel, y, replicates)
+    panel.set_xlabel(shortened(target, 50) + (f", in bins of {width:,}" if width > 1 else ""))
+    panel.locator_params(axis="x", integer=True)
+    legend(panel)
     return fig
 
 
 def rootogram_figure(target: str, scope: str, y: Array, replicates: Array) -> Markup:
     observed, simulated, width = _binned(y, replicates)
-    bins = np.union1d(observed, simulated)
-    seen = np.array([np.count_nonzero(observed == first) for first in bins])
-    low, high = np.quantile([np.count_nonzero(simulated == first, axis=1) for first in bins], ENDS, axis=1)
-    caption = f"A rootogram: how many of {scope} have each value of {target}. The bins at the ends take in all beyond."
-    outside = (seen < low) | (seen > high)
-    caption += (
-        f" The data fall outside the band in {outside.sum()} of {len(bins)} bins, where chance allows about one in ten."
-    )
-    if outside.any():
-        worst = int(np.argmax(np.maximum(np.sqrt(low) - np.sqrt(seen), np.sqrt(seen) - np.sqrt(high))))
-        caption += f" They are furthest out {'in the bin from' if width > 1 else 'at'} {bins[worst]:,.0f}, with too"
-        caption += f" {'many' if seen[worst] > high[worst] else 'few'} rows."
+    caption = f"A rootogram: how many of {scope} have each value of {target}. The bins at the ends take in all beyond. "
+    caption += _against_band(observed, simulated, "bins", "in the bin from" if width > 1 else "at")
     return figure(draw_rootogram(target, y, replicates), caption, f"Observed and simulated frequencies of {target}")
+
+
+@styled
+def draw_categories(target: str, y: Array | None, replicates: Mapping[str, Array], ax: Ax = None) -> Figure:
+    """How many rows are in each category, in the data and in simulated data sets. A panel for each source."""
+    fig, axes = subplots(len(replicates), columns=2, height=2.8, ax=ax)
+    for (source, simulated), panel in zip(replicates.items(), axes, strict=True):
+        _frequencies(panel, y, simulated)
+        codes = np.unique(simulated) if y is None else np.union1d(y, simulated)
+        panel.set(title=f"From the {source}", xlabel=f"category of {shortened(target, 24)}", xticks=codes)
+    legend(axes[0])
+    return fig
+
+
+def categories_figure(target: str, scope: str, y: Array | None, replicates: Mapping[str, Array]) -> Markup:
+    caption = f"How many of {scope} are in each category of {target}."
+    if y is not None and "posterior" in replicates:
+        caption += f" Against the posterior: {_against_band(y, replicates['posterior'], 'categories', 'at category')}"
+    return figure(draw_categories(target, y, replicates), caption, f"Frequencies of the categories of {target}")
 
 
 def _shuffled(y: Array, chances: Array) -> tuple[Array, Array]:
@@ -94,19 +136,25 @@ def _shuffled(y: Array, chances: Array) -> tuple[Array, Array]:
 
 
 @styled
-def draw_reliability(target: str, y: Array, chances: Array) -> Figure:
+def draw_reliability(target: str, y: Array, chances: Mapping[int, Array], ax: Ax = None) -> Figure:
+    """How often the target has a value, against the probability given to it. A panel for each value in `chances`."""
     import arviz_plots
 
-    (y, chances), (fig, (ax,)) = _shuffled(y, chances), subplots(height=3.0)
+    fig, axes = subplots(len(chances), height=3.0 if len(chances) == 1 else 2.3, ax=ax)
     # ArviZ takes a row's probability to be the mean of its replicates, so each gets just that share of ones.
     evenly = np.tile((np.arange(SIMULATIONS)[:, None] + 0.5) / SIMULATIONS, len(y))
-    tree, collection = replicates_on(ax, y, np.random.default_rng(0).permuted(evenly, axis=0) < chances)
-    visuals = {"lines": {"color": INK}, "credible_interval": {"color": SKY}, "reference_line": {"color": GREY}}
-    arviz_plots.plot_ppc_pava(tree, plot_collection=collection, ci_prob=LEVEL, visuals=HIDDEN | visuals)
-    ax.plot([], [], color=INK, label="observed")
-    ax.plot([], [], color=SKY, linewidth=6, alpha=0.4, label=f"{LEVEL:.0%}, if the probabilities are right")
-    ax.set(xlabel=f"predicted P({shortened(target, 40)})", ylabel="share of rows with a yes")
-    legend(ax)
+    uniforms = np.random.default_rng(0).permuted(evenly, axis=0)
+    for (value, predicted), panel in zip(chances.items(), axes, strict=True):
+        happened, predicted = _shuffled(y == value, predicted)
+        tree, collection = replicates_on(panel, happened.astype(int), (uniforms < predicted).astype(int))
+        visuals = {"lines": {"color": INK}, "credible_interval": {"color": SKY}, "reference_line": {"color": GREY}}
+        arviz_plots.plot_ppc_pava(tree, plot_collection=collection, ci_prob=LEVEL, visuals=hidden(*LABELS) | visuals)
+        event = shortened(target, 40) if len(chances) == 1 else f"{shortened(target, 12)} = {value}"
+        panel.set(xlabel=f"predicted P({event})", ylabel="share of rows with a yes" if len(chances) == 1 else "share")
+        few_ticks(panel.xaxis, panel.yaxis)
+    axes[0].plot([], [], color=INK, label="observed")
+    axes[0].plot([], [], color=SKY, linewidth=6, alpha=0.4, label=f"{LEVEL:.0%}, if the probabilities are right")
+    legend(axes[0])
     return fig
 
 
@@ -121,6 +169,7 @@ def miscalibration(y: Array, chances: Array) -> float:
 
 
 def reliability_figure(target: str, y: Array, chances: Array) -> Markup:
+    """For yes or no, where `chances` are those of a yes, each predicted from the other rows."""
     p = miscalibration(y, chances)
     caption = "A reliability diagram: how often the outcome is yes, as a rising function of the probability that the"
     caption += " other rows gave it. "
@@ -131,4 +180,13 @@ def reliability_figure(target: str, y: Array, chances: Array) -> Markup:
     )
     caption += f" The Brier score is {rounded(np.mean(np.square(y - chances)))}, against {rounded(y.var())} for the"
     caption += " overall share alone."
+    alt = f"The observed against the predicted rate of {target}"
+    return figure(draw_reliability(target, y, {1: chances}), caption, alt)
+
+
+def fitted_reliability_figure(target: str, y: Array, chances: Mapping[int, Array]) -> Markup:
+    """For each value in `chances`, as predicted by a fit that saw the rows."""
+    values = listed([*map(str, chances)], MOST_CATEGORIES)
+    caption = f"A reliability diagram for {target} = {values}: how often it has that value, as a rising function of the"
+    caption += " probability that the posterior gave it. The fit saw these rows, which flatters it, so no test is made."
     return figure(draw_reliability(target, y, chances), caption, f"The observed against the predicted rate of {target}")

@@ -11,32 +11,36 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.convergence import element_names
 from zoo.diagnostics.diagnosis import listed
+from zoo.diagnostics.outcomes import is_whole
 from zoo.models import Array, Draws, Marginal, Mixture, spaced
 from zoo.reporting.html.blocks import Block, figure, notice, table
 from zoo.reporting.html.page import Section
-from zoo.reporting.style import BLUE, INK, RED, SKY, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, INK, RED, SKY, Ax, few_ticks, legend, shortened, styled, subplots
 from zoo.reporting.words import rounded
 from zoo.tables.names import counted
 
+from .arviz_axes import dataset, hidden, on_axes, panels, tree_of
 from .run import Run, Source, as_run
 
 MOST_ROWS, MOST_PANELS = 40, 12
 MOST_POINTS = 1000
+BINS, CURVE_POINTS = 35, 60
 QUANTILES = (0.05, 0.5, 0.95)
 
 
 def posterior_section(run: Run) -> Section:
+    """The table, the marginals and the pairs."""
     if not run.scalars:
         return Section("Posterior", [notice("There are no posterior draws to show.")])
-    blocks: list[Block] = [posterior_table(run)]
+    blocks: list[Block] = [_table(run)]
     if run.ranked:
-        blocks.append(marginals_figure(run))
+        blocks.append(_marginals_figure(run))
     if pairs := _pairs(run):
-        blocks.append(pairs_figure(run, pairs))
+        blocks.append(_pairs_figure(run, pairs))
     return Section("Posterior", blocks)
 
 
-def posterior_table(run: Run) -> Markup:
+def _table(run: Run) -> Markup:
     names = list(run.scalars) if len(run.scalars) <= MOST_ROWS else run.leading(MOST_ROWS)
     exact = _exact_summaries(run, names) if run.sample.sampler == "exact" else {}
     rows = {}
@@ -79,25 +83,31 @@ def _exact_summaries(run: Run, wanted: Collection[str]) -> Draws:
 
 
 @styled
-def plot_marginals(source: Source, names: Sequence[str] | None = None) -> Figure:
-    """A histogram of each named scalar's draws, under its analytic density where there is one."""
+def plot_marginals(source: Source, names: Sequence[str] | None = None, *, ax: Ax = None) -> Figure:
+    """A histogram of each scalar's draws, under its analytic density where there is one.
+
+    Args:
+        source: A fit or a trace.
+        names: Scalars such as "sigma" or "w[age]". By default, up to twelve that matter most.
+        ax: Axes to draw on, one for each scalar.
+    """
     run = as_run(source)
-    names = chosen(run, names, MOST_PANELS)
-    fig, axes = subplots(len(names), columns=2 if len(names) == 4 else 3, height=1.6 if len(names) > 3 else 2.0)
-    grids = {name: _histogram(ax, run.scalars[name].ravel()) for name, ax in zip(names, axes, strict=True)}
+    names = _chosen(run, names, MOST_PANELS)
+    columns, height = 2 if len(names) == 4 else 3, 1.6 if len(names) > 3 else 2.0
+    fig, axes = subplots(len(names), columns, height, ax=ax)
+    grids = {name: _histogram(panel, run.scalars[name].ravel()) for name, panel in zip(names, axes, strict=True)}
     curves = _densities(run, grids)
-    for name, ax in zip(names, axes, strict=True):
+    for name, panel in zip(names, axes, strict=True):
         if name in curves:
-            logarithmic = ax.get_xscale() == "log"
-            ax.plot(grids[name], curves[name] * (grids[name] if logarithmic else 1), color=INK, label="analytic")
-        ax.set(title=shortened(name), yticks=[], ylim=(0, None))
-        ax.spines.left.set_visible(False)
+            logarithmic = panel.get_xscale() == "log"
+            panel.plot(grids[name], curves[name] * (grids[name] if logarithmic else 1), color=INK, label="analytic")
+        panel.set(title=shortened(name), ylim=(0, None))
     if curves:
         legend(axes[names.index(next(iter(curves)))])
     return fig
 
 
-def chosen(run: Run, names: Sequence[str] | None, most: int) -> list[str]:
+def _chosen(run: Run, names: Sequence[str] | None, most: int) -> list[str]:
     unknown = [name for name in names or () if name not in run.scalars]
     if unknown:
         raise ValueError(f"the posterior has no {listed(unknown)}; it has {listed(list(run.scalars), 8)}")
@@ -106,35 +116,49 @@ def chosen(run: Run, names: Sequence[str] | None, most: int) -> list[str]:
     return list(names or run.leading(most))
 
 
-def skewed(x: Array) -> bool:
+def _skewed(x: Array) -> bool:
     """Whether draws are positive and so spread out that they need a log axis."""
-    return bool(x.dtype.kind == "f" and x.min() > 0 and np.quantile(x, 0.995) > 10 * np.median(x))
+    return bool(x.min() > 0 and np.quantile(x, 0.995) > 10 * np.median(x) and not is_whole(x))
+
+
+def _edges(x: Array) -> Array:
+    """Of bins over the bulk of the draws, which heavy tails would leave in one bin. No whole number is split."""
+    low, q1, q3, high = np.quantile(x, [0.001, 0.25, 0.75, 0.999], method="nearest")
+    whole = is_whole(x)
+    if whole and np.ptp(x) < BINS:
+        low, high = x.min(), x.max()
+    elif q3 > q1:
+        low, high = max(low, q1 - 5 * (q3 - q1)), min(high, q3 + 5 * (q3 - q1))
+    if whole:
+        step = np.ceil((high - low + 1) / BINS)
+        return np.arange(low - 0.5, high + step, step)
+    return np.histogram_bin_edges([low, high], BINS)
 
 
 def _histogram(ax: Axes, x: Array) -> Array:
     """Draws the histogram, and returns a grid over its range."""
-    values, counts = np.unique(x, return_counts=True)
-    if len(values) <= 40 and (x.dtype.kind != "f" or len(values) * 10 < len(x)):
-        ax.vlines(values, 0, counts / len(x), color=SKY, linewidth=min(12, 90 / len(values)), label="draws")
-        ax.margins(x=0.15)
-        few_ticks(ax.xaxis, integer=x.dtype.kind != "f")
-        return np.linspace(values[0], values[-1], 60)
-    logarithmic = skewed(x)
-    z = np.log(x) if logarithmic else x
-    low, q1, q3, high = np.quantile(z, [0.001, 0.25, 0.75, 0.999])
-    if q3 > q1:  # heavy tails would leave the bulk in one bin
-        low, high = max(low, q1 - 5 * (q3 - q1)), min(high, q3 + 5 * (q3 - q1))
-    edges = np.linspace(low, high, 36)
-    if x.dtype.kind != "f":
-        step = np.ceil((high - low + 1) / 36)
-        edges = np.arange(np.floor(low) - 0.5, high + step, step)
-    density = np.histogram(z, edges)[0] / (len(z) * ((edges[-1] - edges[0]) / (len(edges) - 1) or 1))
-    grid = np.linspace(low, high, 60)
+    import arviz_plots
+
+    logarithmic, whole = _skewed(x), is_whole(x)
+    x = x.astype(float)
+    edges = _edges(np.log(x) if logarithmic else x)
+    grid = np.linspace(edges[0], edges[-1], CURVE_POINTS)
+    draws = panels([x], ["draw"])
+    # ArviZ's own density would leave out the draws beyond the bins, and so stand above the analytic curve.
+    weights = draws["v0"].copy(data=np.full(len(x), len(edges[1:]) / (len(x) * np.ptp(edges))))
     if logarithmic:
         ax.set_xscale("log")
         edges, grid = np.exp(edges), np.exp(grid)
-    ax.fill_between(edges, np.append(density, 0), step="post", color=SKY, linewidth=0, label="draws")
-    few_ticks(ax.xaxis)
+    visuals = hidden("dist", "title", "credible_interval", "point_estimate", "point_estimate_text")
+    arviz_plots.plot_dist(
+        draws,
+        plot_collection=on_axes([ax], draws),
+        sample_dims=["draw"],
+        kind="hist",
+        stats={"dist": {"bins": edges, "weights": weights, "density": False}},
+        visuals={**visuals, "face": {"color": SKY, "alpha": 1, "linewidth": 0, "label": "draws"}},
+    )
+    few_ticks(ax.xaxis, integer=whole)
     return grid
 
 
@@ -143,13 +167,15 @@ def _densities(run: Run, grids: dict[str, Array]) -> dict[str, Array]:
     curves: Draws = {}
     for marginal, draws, names in _marginals(run, grids):
         typical = draws[0]
-        points = np.column_stack([grids.get(n, np.full(60, x)) for n, x in zip(names, typical.flat, strict=True)])
+        points = np.column_stack(
+            [grids.get(n, np.full(CURVE_POINTS, x)) for n, x in zip(names, typical.flat, strict=True)]
+        )
         density = np.array([np.ravel(marginal.pdf(x.reshape(typical.shape))) for x in points])
         curves |= {name: density[:, column] for column, name in enumerate(names) if name in grids}
     return curves
 
 
-def marginals_figure(run: Run) -> Markup:
+def _marginals_figure(run: Run) -> Markup:
     names = run.leading(MOST_PANELS)
     caption = f"Marginal posteriors of {listed(names)}."
     gaps: dict[str, float] = {}
@@ -173,6 +199,7 @@ def marginals_figure(run: Run) -> Markup:
 
 
 def _lean(x: Array) -> float:
+    """A skewness from quantiles, between −1 and 1."""
     low, median, high = np.quantile(x.astype(float), QUANTILES)
     return float((high + low - 2 * median) / (high - low)) if low < median < high else 0.0
 
@@ -196,33 +223,50 @@ def _pairs(run: Run) -> dict[tuple[str, str], float]:
 
 
 @styled
-def plot_pairs(source: Source, names: Sequence[str] | None = None) -> Figure:
-    """Each pair of the named scalars, or else the pairs most worth a look, with divergences marked."""
+def plot_pairs(source: Source, names: Sequence[str] | None = None, *, ax: Ax = None) -> Figure:
+    """The draws of one scalar against another's, with divergences marked.
+
+    Args:
+        source: A fit or a trace.
+        names: Scalars, of which every pair is drawn. By default, up to six pairs that are worth a look.
+        ax: Axes to draw on, one for each pair.
+    """
+    import arviz_plots
+
     run = as_run(source)
-    pairs = list(combinations(chosen(run, names, 0), 2) if names else _pairs(run))
+    pairs = list(combinations(_chosen(run, names, 0), 2) if names else _pairs(run))
     if not pairs:
         raise ValueError("a plot of pairs needs two quantities that vary")
     values = {name: run.scalars[name].ravel() for pair in pairs for name in pair}
-    keep = spaced(values[pairs[0][0]].size, MOST_POINTS)
-    diverged = np.flatnonzero(run.sample.stats.get("diverging", False))
-    diverged = diverged[spaced(len(diverged), MOST_POINTS // 2)]
     neck = run.diagnosis.funnel.scale if run.diagnosis.funnel else ""
-    scales = {n: "log" if skewed(x) or (n == neck and x.min() > 0) else "linear" for n, x in values.items()}
-    fig, axes = subplots(len(pairs), height=2.0 if len(pairs) > 1 else 3.0)
-    for (a, b), ax in zip(pairs, axes, strict=True):
-        ax.plot(values[a][keep], values[b][keep], ".", color=BLUE, alpha=0.3, markeredgewidth=0, label="draws")
-        if len(diverged):
-            ax.plot(values[a][diverged], values[b][diverged], "x", color=RED, markersize=3.5, label="divergences")
-        ax.set(xlabel=shortened(a, 24), ylabel=shortened(b, 20), xscale=scales[a], yscale=scales[b])
-        few_ticks(ax.xaxis, ax.yaxis)
+    scales = {n: "log" if _skewed(x) or (n == neck and x.min() > 0) else "linear" for n, x in values.items()}
+    diverged = np.flatnonzero(run.sample.stats.get("diverging", False))
+    keep = np.union1d(spaced(values[pairs[0][0]].size, MOST_POINTS), diverged[spaced(len(diverged), MOST_POINTS // 2)])
+    stats = dataset({"diverging": np.isin(keep, diverged)}, ["draw"])
+    fig, axes = subplots(len(pairs), height=2.0 if len(pairs) > 1 else 3.0, ax=ax)
+    for (a, b), panel in zip(pairs, axes, strict=True):
+        across, up = (panels([values[name][keep]], ["draw"]) for name in (a, b))
+        panel.set(xlabel=shortened(a, 24), ylabel=shortened(b, 20), xscale=scales[a], yscale=scales[b])
+        arviz_plots.plot_pair_focus(
+            tree_of(posterior=across, sample_stats=stats),
+            up["v0"],
+            plot_collection=on_axes([panel], across),
+            sample_dims=["draw"],
+            visuals={
+                **hidden("xlabel", "ylabel"),
+                "scatter": {"color": BLUE, "alpha": 0.3, "size": 4, "label": "draws"},
+                "divergence": {"color": RED, "alpha": 1, "marker": "x", "size": 12, "width": 1, "label": "divergences"},
+            },
+        )
+        few_ticks(panel.xaxis, panel.yaxis)
     if len(diverged):
         legend(axes[0])
     return fig
 
 
-def pairs_figure(run: Run, pairs: dict[tuple[str, str], float]) -> Markup:
+def _pairs_figure(run: Run, pairs: dict[tuple[str, str], float]) -> Markup:
     diagnosis, closest = run.diagnosis, max(pairs, key=lambda pair: abs(pairs[pair]))
-    caption = f"The closest tie is between {listed(closest)} (rank correlation {rounded(pairs[closest], 0.1)})"
+    caption = f"The most correlated are {listed(closest)} (rank correlation {rounded(pairs[closest], 0.1)})"
     caption += ": the data fix a combination of them better than either." if abs(pairs[closest]) > 0.8 else "."
     if diagnosis.funnel:
         caption = f"The funnel: {diagnosis.funnel}. {caption}"

@@ -4,31 +4,28 @@ import dataclasses
 import hashlib
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from scipy import special
 
 from zoo.diagnostics.adequacy.findings import ModelCheck
-from zoo.diagnostics.adequacy.residuals import runs_of_rows
-from zoo.diagnostics.diagnosis import listed
+from zoo.diagnostics.diagnosis import APPROXIMATIONS, listed
 from zoo.inference.commands import shell
-from zoo.models import Array, Draws, chunks, smoothed, spaced
+from zoo.models import Array, Draws
 from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.marginals import posterior_section
-from zoo.reporting.figures.predictive import MOST_ROWS, REPLICATES, Checks, prediction_blocks
+from zoo.reporting.figures.predictive import Checks, prediction_blocks
 from zoo.reporting.figures.run import Run, as_run
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.words import share_of
-from zoo.storage.axes import Axes, as_text, axes_of, positions
+from zoo.storage.axes import Axis, axes_of, positions
 from zoo.storage.traces import same_draws, variables
-from zoo.tables.names import counted
 
 from .provenance import versions
-from .trace_check import model_check, tail_shares
+from .trace_check import model_check
+from .trace_observed import checks, observations, observed_names
 
 MOST_OBSERVED = 3  # variables
+FEW_ROWS = 10  # a variable with a value for each of so few, such as eight schools, is worth showing
 GROUPS = ("posterior", "prior", "prior_predictive", "posterior_predictive")
 
 
@@ -36,7 +33,7 @@ def page(tree: xr.DataTree, source: str | None = None) -> Page:
     """The page for `tree`. `source` is the file that it came from, if any."""
     if not any(variables(tree, group) for group in GROUPS):
         raise ValueError(f"{source or 'this'} is not a trace: it has no posterior or prior group with a draw dimension")
-    run, observed = as_run(tree), observed_names(tree)
+    run, observed = parameters(tree), observed_names(tree)
     checked = [checks(tree, name) for name in observed[:MOST_OBSERVED]]
     title = f"Posterior of {listed(list(run.draws), 4)}" if run.draws else "A trace with no posterior"
     found: dict[str, object] = {"File": source} if source else {}
@@ -50,129 +47,86 @@ def page(tree: xr.DataTree, source: str | None = None) -> Page:
         model_check=checked_model(tree, run, checked),
         facts=found,
         sections=[
-            posterior_section(run),
+            _posterior_section(tree, run),
             convergence_section(run),
-            _prediction_section(checked, observed),
+            _prediction_section(run, checked, observed),
             sensitivity_section(sensitivity(tree, run)),
             _provenance_section(tree, source),
         ],
     )
 
 
+def parameters(tree: xr.DataTree) -> Run:
+    """The posterior without its per-row Deterministics. They are still judged, and shown if they alter the verdict."""
+    whole, per_row = as_run(tree), _per_row(tree)
+    if whole.diagnosis.funnel:
+        per_row = [name for name in per_row if name != whole.diagnosis.funnel.members]
+    if not per_row or whole.draws.keys() <= set(per_row):
+        return whole
+    rest = tree.copy()
+    rest["posterior"] = xr.DataTree(tree["posterior"].to_dataset().drop_vars(per_row))
+    run = as_run(rest)
+    return run if run.diagnosis.verdict == whole.diagnosis.verdict else dataclasses.replace(whole, draws=run.draws)
+
+
+def _per_row(tree: xr.DataTree) -> list[str]:
+    """The variables that lie along the observed rows, but for those that a log prior shows to be free."""
+    rows = [axis for y in observations(tree).values() for axis in axes_of(y)[:1] if len(axis.index) > FEW_ROWS]
+    free = variables(tree, "log_prior")
+    return [
+        name
+        for name, x in variables(tree, "posterior").items()
+        if name not in free and any(_same_axis(axis, row) for axis in axes_of(x)[2:] for row in rows)
+    ]
+
+
+def _same_axis(one: Axis, other: Axis) -> bool:
+    """By name where the user named both, and otherwise by length."""
+    return one.name == other.name if one.named and other.named else len(one.index) == len(other.index)
+
+
+def _posterior_section(tree: xr.DataTree, run: Run) -> Section:
+    section = posterior_section(run)
+    if left_out := [name for name in _per_row(tree) if name not in run.draws]:
+        text = f"Left out, with a value for each observed row: {listed(left_out, 6)}. The verdict covers those too."
+        return Section(section.title, [*section.blocks, notice(text)])
+    return section
+
+
 def checked_model(tree: xr.DataTree, run: Run, checked: list[Checks]) -> ModelCheck:
-    prior = _top_level_prior(tree, run)
+    """The model check, of the observed variables that were `checked` and of the prior."""
+    prior = _top_level_prior(tree)
     found = model_check(tree, checked, _leading(run), None if isinstance(prior, str) else prior[1])
     others = observed_names(tree)[MOST_OBSERVED:]
     return dataclasses.replace(found, notes=(*found.notes, f"Not checked: {listed(others)}.")) if others else found
 
 
-def observed_names(tree: xr.DataTree) -> list[str]:
-    """The observed variables that can be checked; failing those, any that are simulated or observed."""
-    groups = ("log_likelihood", "posterior_predictive", "prior_predictive")
-    simulated = dict.fromkeys(name for group in groups for name in variables(tree, group))
-    return [name for name in _observations(tree) if name in simulated] or list(simulated) or list(_observations(tree))
-
-
-def _observations(tree: xr.DataTree) -> dict[str, xr.DataArray]:
-    found = tree["observed_data"].data_vars.items() if "observed_data" in tree.children else ()
-    return {str(name): y for name, y in found if y.dtype.kind in "biuf" and y.size}
-
-
-def _prediction_section(checked: list[Checks], observed: list[str]) -> Section:
+def _prediction_section(run: Run, checked: list[Checks], observed: list[str]) -> Section:
+    if not checked:
+        text = "The trace holds no observed data, predictions or log-likelihood, so prediction cannot be checked."
+        return Section("Prediction", [notice(text)])
     blocks: list[Block] = []
+    if run.sample.sampler in APPROXIMATIONS:
+        text = (
+            "These checks are of the approximation. Leave-one-out takes its draws for the posterior's, so may be off."
+        )
+        blocks.append(notice(text))
     for each in checked:
         blocks += [heading(each.target)] if len(observed) > 1 else []
+        if each.categories:
+            text = f"{each.target} is read as categories with no order, so its means, quantiles and residuals are not"
+            blocks.append(
+                notice(text, ' checked. If it is a count, set attrs["kind"] = "counts" on its observed data.')
+            )
         blocks += prediction_blocks(each)
+    if any(each.rows[0].startswith("row ") and not isinstance(each.held_out, str) for each in checked):
+        blocks.append(notice("Rows are numbered from 1, in the order of the observed data."))
     if len(observed) > MOST_OBSERVED:
         blocks.append(notice(f"Not checked, for want of room: {listed(observed[MOST_OBSERVED:])}."))
-    missing = "The trace holds no observed data, predictions or log-likelihood, so prediction cannot be checked."
-    return Section("Prediction", blocks or [notice(missing)])
+    return Section("Prediction", blocks)
 
 
-def checks(tree: xr.DataTree, name: str) -> Checks:
-    """What the trace's groups say of the observed variable `name`, on the rows at which it is not missing."""
-    y = _observations(tree).get(name)
-    prior, posterior, likelihood = (
-        variables(tree, group).get(name) for group in ("prior_predictive", "posterior_predictive", "log_likelihood")
-    )
-    layout = y
-    if layout is None:
-        layout = next(x for x in (likelihood, posterior, prior) if x is not None)[0, 0]
-    present = np.arange(layout.size)
-    if y is not None and np.isfinite(y.values).any():
-        present = np.flatnonzero(np.isfinite(y.values))
-    rows, axes = present[runs_of_rows(len(present), MOST_ROWS)], axes_of(layout)
-    values = None if y is None else y.values.ravel()[rows].astype(float)
-    index = np.unravel_index(rows, layout.shape) if layout.ndim else ()
-    places = [as_text(axis.index[at]) for axis, at in zip(axes, index, strict=True)]
-    names = [f"{name}[{', '.join(place)}]" for place in zip(*places, strict=True)] or [name]
-
-    def on_rows(x: xr.DataArray | None) -> Array | None:
-        """chain × draw × row, read a chain at a time; None unless `x` is at the observed rows."""
-        if x is None:
-            return None
-        try:
-            columns = positions(_longer_than_one(axes_of(x)[2:]), _longer_than_one(axes), name).ravel()[rows]
-        except ValueError:
-            return None
-        return np.stack([chain.values.reshape(len(chain), -1)[:, columns] for chain in x])
-
-    def replicates(x: xr.DataArray | None, kind: str) -> Array | str:
-        found = on_rows(None if x is None else x[:, spaced(x.shape[1], -(-REPLICATES // len(x)))])
-        if found is None:
-            return f"No {kind} predictive check: add draws at the observed rows with pm.sample_{kind}_predictive."
-        flat = found.reshape(-1, len(rows))
-        whole = flat[np.isfinite(flat).all(axis=1)]
-        return whole if len(whole) else f"No {kind} predictive check: its draws are not finite."
-
-    held_out: pd.DataFrame | str = "No leave-one-out checks: add a log-likelihood with pm.compute_log_likelihood."
-    if likelihood is not None and (pointwise := on_rows(likelihood)) is not None:
-        paired = posterior is not None and same_draws(posterior, likelihood)
-        held_out = _leave_one_out(pointwise, on_rows(posterior) if paired else None, values)
-    elif likelihood is not None and likelihood[0, 0].size == layout.size:
-        held_out = "No leave-one-out checks: the log-likelihood and the observed data label their rows differently."
-    elif likelihood is not None:
-        held_out = (
-            f"No leave-one-out checks: the log-likelihood has {counted(likelihood[0, 0].size, 'term')} for "
-            f"{counted(layout.size, 'observed value')}, as under a multivariate likelihood such as gp.Marginal's."
-        )
-    draws = 1 if likelihood is None else likelihood.shape[0] * likelihood.shape[1]
-    prior_draws, posterior_draws = replicates(prior, "prior"), replicates(posterior, "posterior")
-    discrete = posterior is not None and posterior.dtype.kind in "biu"
-    about = name, len(present), share_of(len(rows), len(present)), names
-    return Checks(*about, values, prior_draws, posterior_draws, held_out, "PSIS", draws, discrete=discrete, places=rows)
-
-
-def _longer_than_one(axes: Axes) -> Axes:
-    """A column of observations is at the same rows as a vector of predictions."""
-    return tuple(axis for axis in axes if len(axis.index) > 1)
-
-
-def _leave_one_out(likelihood: Array, predicted: Array | None, y: Array | None) -> pd.DataFrame | str:
-    from arviz_stats.base import array_stats
-
-    terms = likelihood.reshape(-1, likelihood.shape[2]).astype(float)  # draw × row
-    draws, rows = terms.shape
-    if rows < 2 or draws < 100 or not np.isfinite(terms).all():
-        return "No leave-one-out checks: they need two rows, 100 draws and a finite log-likelihood."
-    weights, k = np.empty_like(terms), np.empty(rows)
-    for part in chunks(rows, draws):
-        weights[:, part], k[part] = smoothed(-terms[:, part])
-    # Where the largest ratio is a common one, as under a discrete parameter, there is no tail for k̂ to describe.
-    k[np.isinf(k) & ((terms == terms.min(axis=0)).sum(axis=0) > np.sqrt(draws))] = np.nan
-    weights = special.log_softmax(weights, axis=0)
-    table = pd.DataFrame({"elpd": special.logsumexp(terms + weights, axis=0), "pareto_k": k})
-    table["pull"] = terms.std(axis=0)  # about how many posterior sds a row moves the estimate that it moves most
-    if predicted is not None and y is not None:
-        simulated = predicted.reshape(draws, rows)
-        table["mean"] = (np.exp(weights) * simulated).sum(axis=0)
-        table["below"], table["through"] = tail_shares(simulated, y, np.exp(weights))
-        pit = array_stats.loo_pit(simulated.T, y, weights.T, chain_axis=None, draw_axis=-1, random_state=0)
-        table["pit"] = np.clip(pit, 0.5 / draws, 1 - 0.5 / draws)  # all that the draws can resolve
-    return table
-
-
-def _top_level_prior(tree: xr.DataTree, run: Run) -> tuple[list[str], Array] | str:
+def _top_level_prior(tree: xr.DataTree) -> tuple[list[str], Array] | str:
     """The variables whose priors are at the top level, and their log density at each draw; or why that is unknown."""
     posterior, densities = variables(tree, "posterior"), variables(tree, "log_prior")
     if not densities or not posterior:
@@ -181,7 +135,7 @@ def _top_level_prior(tree: xr.DataTree, run: Run) -> tuple[list[str], Array] | s
     if not all(same_draws(x, draws) for x in densities.values()):
         return "Not checked: the log prior and the posterior are of different draws."
     priors = {name: _in_order_of(x, posterior.get(name)) for name, x in densities.items()}
-    top = [name for name, density in priors.items() if _top_level(name, density, run, list(priors))]
+    top = [name for name, density in priors.items() if _top_level(name, density, posterior, list(priors))]
     if not top:
         return "Not checked: no prior in the trace could be shown to be free of other parameters."
     return top, np.sum([_total(xr.DataArray(priors[name])) for name in top], axis=0)
@@ -193,7 +147,7 @@ def _leading(run: Run) -> Draws:
 
 def sensitivity(tree: xr.DataTree, run: Run) -> Sensitivity | str:
     """How far the posterior moves when its top-level priors or its likelihood are scaled; or why that is unknown."""
-    if isinstance(found := _top_level_prior(tree, run), str):
+    if isinstance(found := _top_level_prior(tree), str):
         return found
     (top, prior), draws = found, next(iter(variables(tree, "posterior").values()))
     terms = variables(tree, "log_likelihood").values()
@@ -215,18 +169,18 @@ def _total(x: xr.DataArray) -> Array:
     return np.concatenate([chain.values.reshape(len(chain), -1).sum(axis=1) for chain in x])
 
 
-def _top_level(name: str, density: Array, run: Run, free: list[str]) -> bool:
+def _top_level(name: str, density: Array, posterior: dict[str, xr.DataArray], free: list[str]) -> bool:
     """Whether a prior depends on no other parameter. Scaling every level of a hierarchy flags nearly everything.
 
     A trace holds no model, so this asks whether the log density is a function of the variable's own value.
     """
-    if name not in run.draws:
+    if name not in posterior:
         return density.ndim == 2  # a sum that its author has already chosen
-    values = run.draws[name]
+    values = posterior[name].values
     if density.shape != values.shape:
         return False
     x, logp = (part.reshape(part.shape[0] * part.shape[1], -1)[:, 0].astype(float) for part in (values, density))
-    derived = any(other.shape == values.shape for key, other in run.draws.items() if key not in free)
+    derived = any(other.shape == values.shape for key, other in posterior.items() if key not in free)
     if values.ndim > 2 and derived and np.ptp(logp + x**2 / 2) < 1e-5:
         return False  # the standard normals of a non-centred hierarchy
     _, first = np.unique(np.column_stack([x, logp]), axis=0, return_index=True)  # sorted by x, with no repeats
@@ -249,7 +203,7 @@ def _provenance_section(tree: xr.DataTree, source: str | None) -> Section:
         key.replace("_", " ").capitalize(): str(recorded[key]) for key in keys if key in recorded
     }
     found["Groups"] = ", ".join(tree.children)
-    if observed := _observations(tree):
+    if observed := observations(tree):
         content = b"".join(y.values.tobytes() for y in observed.values())
         found["Data fingerprint"] = hashlib.sha256(content).hexdigest()[:16]
     blocks: list[Block] = [

@@ -25,6 +25,8 @@ def model_check(tree: xr.DataTree, observed: Sequence[Checks], scalars: Draws, l
         if checks.y is None or isinstance(checks.posterior, str):
             need = "observed_data" if checks.y is None else "draws from pm.sample_posterior_predictive at its rows"
             lacking.append(f"Not checked: the fit to {checks.target}, for want of {need}.")
+        elif checks.categories:
+            lacking.append(f"Not checked: the fit to {checks.target}, since categories have no residuals.")
         elif len(checks.y) < LEAST_ROWS or not checks.posterior.std(axis=0).any():
             lacking.append(f"Not checked: the fit to {checks.target}, which takes {LEAST_ROWS} rows whose draws vary.")
         else:
@@ -54,10 +56,8 @@ def _examined(tree: xr.DataTree, checks: Checks, prior: Finding | None) -> tuple
     assert y is not None and not isinstance(replicates, str)
     below, through, mean = map(checks.column, ("below", "through", "mean"))
     k = checks.column("pareto_k")
-    how, flattered = (
-        "each predicted from the others.",
-        k is not None and bool(np.mean(k > good_k(checks.draws)) > MANY_UNSURE),
-    )
+    how = "each predicted from the others."
+    flattered = k is not None and bool(np.mean(k > good_k(checks.draws)) > MANY_UNSURE)
     if below is None or through is None or mean is None:
         below, through = tail_shares(replicates, y, np.full((len(replicates), 1), 1 / len(replicates)))
         mean, pull, flattered = replicates.mean(axis=0), None, True
@@ -95,9 +95,8 @@ def tail_shares(simulated: Array, y: Array, weights: Array) -> tuple[Array, Arra
     least = 0.5 / len(simulated)
     below, through = ((weights * side).sum(axis=0) for side in (simulated < y, simulated <= y))
     beyond = (through < least) | (below > 1 - least)
-    return np.where(beyond, below.clip(least, 1 - least), below), np.where(
-        beyond, through.clip(least, 1 - least), through
-    )
+    margin = np.where(beyond, least, 0)
+    return below.clip(margin, 1 - margin), through.clip(margin, 1 - margin)
 
 
 def _spread(replicates: Array) -> Array:
