@@ -25,7 +25,8 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#2
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED, INK, GREY = PALETTE
 VERDICT_COLOURS = {"pass": BLUE, "inconclusive": ORANGE, "fail": RED}
 
-WIDTH = 7.2  # inches: any wider, and the text is too small on a phone
+WIDTH = 7.6  # inches
+FONT_SIZE = 10  # points, of all text
 DENSE = 600  # points; an artist with more is stored as pixels, so that a page's size has a bound
 WIDE_SCRIPT_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
@@ -54,8 +55,7 @@ def _settings() -> dict[Any, Any]:
         "figure.constrained_layout.wspace": 0.05,
         "font.family": ["DejaVu Sans", *fallback, "sans-serif"],
         "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-        "font.size": 10,
-        "legend.fontsize": 9,
+        "font.size": FONT_SIZE,
         "legend.frameon": False,
         "lines.linewidth": 1.5,
         "lines.markersize": 4,
@@ -63,14 +63,13 @@ def _settings() -> dict[Any, Any]:
         "svg.hashsalt": "zoo",  # the same figure gives the same bytes
         "text.parse_math": False,
         "xtick.color": "#444444",
-        "xtick.labelsize": 9,
         "ytick.color": "#444444",
-        "ytick.labelsize": 9,
     }
 
 
 @contextmanager
-def _style() -> Iterator[None]:
+def report_style() -> Iterator[None]:
+    """Matplotlib's settings for a report, within this block alone."""
     with mpl.rc_context(_settings()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")  # from xarray, about ArviZ's calls
@@ -85,7 +84,7 @@ def styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
     @functools.wraps(draw)
     def drawn(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with _style():
+        with report_style():
             figure = draw(*args, **kwargs)
         given = inspect.signature(draw).bind(*args, **kwargs).arguments.get("ax")
         axes = figure.axes if given is None else _flat(given)
@@ -193,6 +192,7 @@ def shortened(name: str, most: int = 28) -> str:
 
 
 def as_svg(figure: Figure) -> str:
+    """What is visible of a figure, with its text as text and its dense artists as pixels."""
     for ax in figure.axes:
         for line in ax.lines:
             if len(line.get_xydata()) > DENSE:  # type: ignore[arg-type]
@@ -202,7 +202,7 @@ def as_svg(figure: Figure) -> str:
             if len(group.get_offsets()) > DENSE or vertices > 8 * DENSE:  # type: ignore[arg-type]
                 group.set_rasterized(True)
     text = io.StringIO()
-    with _style():
+    with report_style():
         # Left to itself, savefig draws everything once more just to lay it out.
         if engine := figure.get_layout_engine():
             engine.execute(figure)

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.adequacy.findings import ModelCheck
+from zoo.reporting.panels import FULL_SCALE, NARROW, Picture, take_apart
 from zoo.reporting.style import as_svg
 
 from .mathml import mathml
@@ -97,7 +98,9 @@ def facts(values: Mapping[str, object]) -> Markup:
 
 def maths(*lines: str) -> Markup:
     """Displayed equations, from a line of LaTeX each. Users' text never goes in here."""
-    return Markup('<div class="maths" tabindex="0">{}</div>').format(join(*(mathml(x, block=True) for x in lines)))
+    return Markup('<div class="maths scrolls" tabindex="0">{}</div>').format(
+        join(*(mathml(x, block=True) for x in lines))
+    )
 
 
 def inline_maths(latex: str) -> Markup:
@@ -105,13 +108,53 @@ def inline_maths(latex: str) -> Markup:
 
 
 def image(drawn: Figure, alt: str) -> Markup:
-    source = Markup(base64.b64encode(as_svg(drawn).encode()).decode())
-    return Markup('<img src="data:image/svg+xml;base64,{}" alt="{}">').format(source, alt)
+    """A figure in one piece, scaled to the room there is: for a picture without text."""
+    return Markup('<img src="{}" alt="{}">').format(_data_address(as_svg(drawn)), alt)
 
 
 def figure(drawn: Figure, caption: Block, alt: str) -> Markup:
-    """`caption` says what this result shows; `alt` says what is drawn, for those who cannot see it."""
-    return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(image(drawn, alt), caption)
+    """`caption` says what this result shows; `alt` says what is drawn, for those who cannot see it.
+
+    On a narrow screen the panels stand in fewer columns, so a caption names a panel by its title and not by its place.
+    """
+    parts = take_apart(drawn)
+    several = len(parts.pictures) > 1
+    pictures = (_picture(each, each.title if several and each.title else alt) for each in parts.pictures)
+    least = max(picture.least_width for picture in parts.pictures)
+    grid = Markup('<div class="panels" role="group" aria-label="{}" style="--columns: {}; --least: {}px">{}</div>')
+    pieces = [
+        _label("title", parts.title),
+        _label("legend", join(*(_key(*key) for key in parts.keys))),
+        _label("y-label", parts.y_label),
+        grid.format(alt, parts.columns, math.ceil(least), join(*pictures)),
+        _label("x-label", parts.x_label),
+    ]
+    return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(join(*pieces), caption)
+
+
+def _data_address(svg: str) -> Markup:
+    return Markup("data:image/svg+xml;base64,{}").format(base64.b64encode(svg.encode()).decode())
+
+
+def _picture(picture: Picture, alt: str) -> Markup:
+    widest = max(round(FULL_SCALE * picture.width), math.ceil(picture.least_width))
+    wide = Markup('<img src="{}" alt="{}" style="max-width: {}px">').format(_data_address(picture.svg), alt, widest)
+    if picture.narrow:
+        source = Markup('<source media="screen and (max-width: 640px)" srcset="{}">')
+        return Markup("<picture>{}{}</picture>").format(source.format(_data_address(picture.narrow)), wide)
+    if picture.width > NARROW:
+        box = Markup('<div class="scrolls" tabindex="0"><div style="min-width: {}px">{}</div></div>')
+        return box.format(math.ceil(picture.least_width), wide)
+    return wide
+
+
+def _key(sample: str, label: str) -> Markup:
+    shown = Markup('<img src="{}" alt="">').format(_data_address(sample)) if sample else ""
+    return Markup("<span>{}{}</span> ").format(shown, label)
+
+
+def _label(kind: str, text: str) -> Markup:
+    return Markup('<p class="{}">{}</p>').format(kind, text) if text else Markup()
 
 
 def table(
@@ -140,7 +183,7 @@ def table(
     if len(frame) > most:
         caption = join(caption, f" The first {most:,} of {len(frame):,} rows are shown.")
     return Markup(
-        '<div class="table" tabindex="0"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{}'
+        '<div class="table scrolls" tabindex="0"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{}'
     ).format(join(*head), rows, Markup('<p class="caption">{}</p>').format(caption) if caption else "")
 
 
