@@ -124,6 +124,26 @@ def test_a_funnel_is_named_for_a_scale_or_a_precision(power, words):
     assert judge(draws, {"diverging": tau < 0}).funnel is None  # the shape alone is no fault
 
 
+@pytest.mark.parametrize(("by", "verdict"), [((4, 1, 1), "fail"), ((4, 1000, 1), "inconclusive")])
+def test_label_switching_is_named_between_chains_and_within_them(by, verdict):
+    mu = np.array([-2, 0, 3]) + 0.2 * noise(4, 1000, 3)
+    mu = np.where(np.arange(np.prod(by)).reshape(by) % 2, mu[..., ::-1], mu)
+    found = judge({"mu": mu}, foreign=True)
+    assert found.verdict == verdict and "Label switching: the components of mu" in found.notes[0].text
+    assert "longer" not in " ".join(found.advice)
+    assert "of m1 and m2 trade" in str(judge({"m1": mu[..., 0], "m2": mu[..., 2]}, foreign=True))
+    assert "of M trade" in str(judge({"M": np.stack([noise(4, 1000, 3, seed=1), mu], axis=-1)}, foreign=True))
+
+
+def test_other_shapes_are_not_taken_for_label_switching():
+    z, apart = noise(4, 1000, 2), np.array([-2, 2])
+    share = np.random.default_rng(0).beta(0.5, 0.5, (4, 1000))
+    modes = np.array([[-2, 2], [5, -1]] * 2)[:, None] + 0.1 * z
+    cases = [z, apart + 0.1 * z, z[..., :1] * [1, -1], np.stack([share, 1 - share], axis=-1), modes, 0 * z + apart]
+    for x in cases:
+        assert "Label" not in str(judge({"x": x}, foreign=True))
+
+
 def test_slow_energy_is_flagged():
     found = judge({"x": noise(4, 1000)}, {"energy": autoregressive(0.95, 4, 1000)})  # BFMI is 2(1 − ρ)
     assert found.verdict == "inconclusive" and "BFMI" in str(found)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from scipy import stats
 
 import zoo
 from zoo import reporting
+from zoo.reporting.figures import discrete, predictive
 from zoo.reporting.figures.run import as_run
 from zoo.reporting.pages import trace
 
@@ -65,7 +67,7 @@ def test_leave_one_out_matches_the_closed_form():
 
 def test_a_caption_names_the_influential_row():
     blocks = trace.prediction_blocks(trace.checks(normal_mean(np.r_[scores(5), 25]), "y"))
-    assert any("y[5]." in caption for caption in re.findall("<figcaption>(.*?)</", "".join(blocks)))
+    assert any("row 6." in caption for caption in re.findall("<figcaption>(.*?)</", "".join(blocks)))
 
 
 def shuffled(y):
@@ -150,7 +152,7 @@ def test_groups_are_paired_by_label_or_not_at_all():
     tree["observed_data"] = observed.isel(y_dim_0=slice(None, None, -1))
     tree["log_likelihood"] = tree["log_likelihood"].to_dataset().sel(chain=[3, 1, 0, 2])
     found = trace.checks(tree, "y")
-    assert found.rows == right.rows[::-1]
+    assert (found.rows[0], right.rows[-1]) == ("y[29]", "row 30")  # labels out of order are shown as they are
     np.testing.assert_allclose(found.held_out[["elpd", "mean"]], right.held_out[["elpd", "mean"]][::-1])
     np.testing.assert_array_equal(found.posterior, right.posterior[:, ::-1])
     tree = tree.map_over_datasets(lambda x: x.assign_coords(y_dim_0=x.y_dim_0 + 100) if "y_dim_0" in x.dims else x)
@@ -234,6 +236,144 @@ def test_what_is_not_a_trace_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(ValueError, match="input file"):
         zoo.report(tmp_path / "weather.nc", tmp_path / "weather.nc")
     assert not (tmp_path / "page.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("y", "words"),
+    [
+        (scores(400) / 2, "have a higher sd, a lower least value and a higher greatest value than"),
+        (scores(400).clip(-1.9), "have a lower least value than"),
+        (np.r_[scores(399), -6], "have a higher least value than"),
+    ],
+)
+def test_the_predictive_caption_says_on_which_side_the_simulations_miss(y, words):
+    # Of 400 standard normals, the least is under −1.9 but for 1 in 100,000, and is never near −6.
+    replicates = np.random.default_rng(0).normal(size=(2000, 400))
+    checks = predictive.Checks("y", 400, "the rows", ["a row"] * 400, y, "none", replicates, "none")
+    assert words in predictive.prediction_blocks(checks)[0]
+
+
+@pytest.mark.parametrize("wild", [1.0, 1e9])
+def test_the_distributions_drawn_are_the_data_s_own_beside_wild_values(wild):
+    y = np.exp(scores(500))
+    replicates = np.where(np.arange(500) < 490, y, y * wild)[None]
+    checks = predictive.Checks("y", 500, "the rows", [], y, replicates, "none", "none")
+    (ax,) = predictive.draw_replicates(checks).axes
+    assert ax.get_xscale() == ("linear" if wild == 1 else "symlog")
+    for line in ax.lines[:2]:
+        x, share = line.get_data()
+        assert ((x > 0.5) & (x < 2)).sum() > 5
+        np.testing.assert_allclose(share[x < 5], stats.lognorm.cdf(x[x < 5], 1), atol=1.01 / 500)
+
+
+def test_a_histogram_is_a_density_of_all_the_draws_though_it_leaves_out_the_tails():
+    x = stats.cauchy.ppf((np.arange(4000) + 0.5) / 4000)
+    (ax,) = reporting.plot_marginals(az.from_dict({"posterior": {"x": shuffled(x).reshape(4, -1)}})).axes
+    across, up = ax.collections[0].get_paths()[0].vertices.T
+    shown = stats.cauchy.cdf(across.max()) - stats.cauchy.cdf(across.min())
+    assert shown < 0.95 and abs(np.trapezoid(up, across)) == pytest.approx(shown, abs=2 / 4000)
+
+
+def test_pareto_k_is_drawn_at_rows_counted_from_one():
+    (ax,) = reporting.plot_pareto_k(normal_mean(np.r_[scores(5), 25])).axes
+    row, k = ax.collections[0].get_offsets()[1:].T
+    assert list(row) == [1, 2, 3, 4, 5, 6] and row[k.argmax()] == 6
+    assert (ax.texts[0].get_text(), ax.texts[0].xy[0]) == ("row 6", 6)
+
+
+def test_the_sensitivity_drawn_is_that_of_the_conjugate_posterior():
+    mean, _ = reporting.plot_sensitivity(normal_mean(scores(4) + 1, prior_sd=0.5)).axes
+    lines = {line.get_label(): line.get_data() for line in mean.lines}
+    (power, by_prior), (_, by_likelihood) = lines["prior raised"], lines["likelihood raised"]
+    error = 5 * 8**-0.5 / np.sqrt(2000)  # prior and data each have a precision of 4
+    np.testing.assert_allclose(by_prior, 1 / (1 + power), atol=error)
+    np.testing.assert_allclose(by_likelihood, power / (1 + power), atol=error)
+
+
+def test_sensitivity_is_drawn_for_a_discrete_prior_with_no_likelihood():
+    k = np.random.default_rng(0).poisson(2, (2, 200))
+    tree = az.from_dict({"posterior": {"k": k}, "log_prior": {"k": stats.poisson.logpmf(k, 2)}})
+    assert [text.get_text() for text in reporting.plot_sensitivity(tree).legends[0].texts] == ["prior raised"]
+
+
+def test_plots_draw_on_the_axes_given_and_leave_the_rest_alone():
+    tree = normal_mean(scores(20))
+    tree["posterior"]["beta"] = tree["posterior"]["alpha"] ** 2
+    tree["sample_stats"] = xr.Dataset({"energy": tree["posterior"]["alpha"]})
+    panels = {"marginals": 2, "pairs": 1, "trace": 2, "ranks": 2, "energy": 1, "predictive": 2, "calibration": 2}
+    for name, count in (panels | {"pareto_k": 1, "sensitivity": 4}).items():
+        figure = Figure()
+        other, *axes = figure.subplots(count + 1)
+        note = axes[0].text(0, 0, "mine")
+        assert getattr(reporting, f"plot_{name}")(tree, ax=axes) is figure
+        assert all(ax.has_data() for ax in axes) and not other.has_data() and note in axes[0].texts
+        assert name in ("marginals", "trace") or all(ax.get_xlabel() and ax.get_ylabel() for ax in axes)
+
+
+def with_outcomes(y, simulated, likelihood):
+    groups = {"observed_data": {"y": y}, "posterior_predictive": {"y": simulated}, "log_likelihood": {"y": likelihood}}
+    return az.from_dict({"posterior": {"x": np.random.default_rng(0).normal(size=simulated.shape[:2])}, **groups})
+
+
+def test_yes_or_no_gets_a_reliability_diagram_that_does_not_sort_like_rows_by_outcome():
+    rng, y = np.random.default_rng(0), 1 * (np.arange(200) < 60)
+    p = rng.beta(61, 141, (2, 500, 1))
+    tree = with_outcomes(y, 1.0 * (rng.random((2, 500, 200)) < p), stats.bernoulli.logpmf(y, p))
+    checks = trace.checks(tree, "y")
+    # Without a yes the chance is 60/201, and without a no 61/201.
+    np.testing.assert_allclose(checks.chances, 60.7 / 201, atol=5 * p.std() / np.sqrt(1000))
+    assert np.ptp(checks.chances) == 0 and discrete.miscalibration(y, checks.chances) > 0.5
+    assert "within chance of the diagonal" in "".join(trace.prediction_blocks(checks))
+    assert reporting.plot_reliability(tree.drop_nodes("log_likelihood")).axes[0].get_xlabel() == "predicted P(y)"
+
+
+def test_categories_get_nothing_numeric_unless_said_to_be_counts(tmp_path):
+    rng, p = np.random.default_rng(0), np.array([0.5, 0.1, 0.4])
+    y = np.repeat([0, 1, 2], [30, 50, 20])
+    tree = with_outcomes(y, rng.choice(3, (2, 200, 100), p=p), np.log(p[y]) + 0.01 * rng.normal(size=(2, 200, 100)))
+    text = text_of(zoo.report(tree, tmp_path / "page.html"))
+    assert "at category 1, with too many rows" in text and "reliability diagram for y = 0, 1 and 2" in text
+    assert "model check: unchecked" in text
+    for words in ("PIT", "intervals hold", "least value", "predicted", "rootogram"):
+        assert words not in text
+    with pytest.raises(ValueError, match="no quantiles"):
+        reporting.plot_calibration(tree)
+    tree["observed_data"]["y"].attrs["kind"] = "counts"
+    assert "A rootogram" in "".join(trace.prediction_blocks(trace.checks(tree, "y")))
+
+
+def test_per_row_deterministics_stay_out_of_the_tables_but_are_judged():
+    tree = normal_mean(scores(20))
+    tree["posterior"]["mu"] = tree["posterior"]["alpha"] + tree["observed_data"]["y"]
+    run = trace.parameters(tree)
+    assert list(run.scalars) == list(run.diagnosis.table.index) == ["alpha"]
+    tree["posterior"]["mu"].values[0] += 5
+    run = trace.parameters(tree)
+    assert list(run.scalars) == ["alpha"] and run.diagnosis.verdict == "fail"
+    tree["log_prior"]["mu"] = tree["posterior"]["mu"]  # so it is no Deterministic
+    assert len(trace.parameters(tree).scalars) == 21
+
+
+@pytest.mark.slow
+def test_advi_is_not_judged_as_a_chain_and_one_chain_of_mcmc_is():
+    import pymc as pm
+
+    with pm.Model():
+        pm.Normal("y", pm.Normal("mu"), observed=scores(10))
+        fitted = pm.fit(100, progressbar=False, random_seed=1).sample(200)
+        sampled = pm.sample(200, chains=1, step=pm.Slice(), random_seed=1, quiet=True)
+    found = as_run(fitted).diagnosis
+    assert found.verdict == "inconclusive" and found.table is None and "variational" in str(found)
+    assert "only one chain" in str(as_run(sampled.drop_nodes("sample_stats")).diagnosis)
+
+
+@pytest.mark.parametrize(
+    ("group", "words"), [("sample_stats", "variational"), ("pathfinder", "Pathfinder"), ("fit", "Laplace")]
+)
+def test_an_approximation_is_known_by_its_marks(group, words):
+    posterior = xr.Dataset({"x": (("chain", "draw"), scores(500)[None])}, attrs={"inference_library": "pymc"})
+    found = as_run(xr.DataTree.from_dict({"posterior": posterior, group: xr.Dataset()})).diagnosis
+    assert found.verdict == "inconclusive" and words in str(found) and "four chains" not in str(found)
 
 
 @pytest.mark.parametrize(

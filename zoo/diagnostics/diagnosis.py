@@ -148,7 +148,7 @@ def _stuck(scalars: Draws, variables: Draws, foreign: bool) -> Iterator[Finding]
 def _label_switching(switched: Sequence[str], table: pd.DataFrame) -> Iterator[Finding]:
     if switched:
         text = f"Label switching: the components of {listed(switched)} trade places, though the chains agree on their"
-        text += " sorted values. A summary of one component mixes several. Predictions do not depend on the labels."
+        text += " sorted values. A summary of one component mixes several, though a mixture's predictions are unharmed."
         advice = "Order the components, as with transform=pm.distributions.transforms.ordered and initial values in"
         advice += " order, or summarise only what does not depend on their labels."
         yield Note(text, "fail" if (table.r_hat > R_HAT_FAIL).any() else "inconclusive"), advice

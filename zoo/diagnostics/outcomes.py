@@ -34,10 +34,12 @@ def are_categories(y: Array | None, simulated: Sequence[Array]) -> bool:
 
 
 def _binomial(simulated: Array) -> bool:
-    """Whether each value comes up about as often as if every row were binomial, with its greatest value for trials."""
+    """Whether the values at each row come up about as often as a binomial's, with the row's greatest for trials."""
     trials = simulated.max(axis=0)
     p = simulated.mean(axis=0) / trials.clip(1)
     k = np.arange(trials.max() + 1)[:, None]
     expected = special.binom(trials, k) * p**k * (1 - p) ** (trials - k).clip(0)
-    seen = np.bincount(simulated.ravel()) / simulated.size
-    return bool(np.abs(seen - expected.mean(axis=1)).sum() / 2 < 0.05)
+    seen = np.array([np.mean(simulated == value, axis=0) for value in k])
+    by_chance = expected * (1 - expected) / len(simulated)
+    # Three equally likely categories score 0.04.
+    return bool((np.square(seen - expected) - by_chance).sum(axis=0).mean() < 0.01)

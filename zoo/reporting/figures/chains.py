@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from arviz_plots import PlotCollection
 
 MOST_PANELS, MOST_ROWS, MOST_CHAINS = 6, 12, 8
-MOST_STEPS, MOST_RANKED = 1000, 250  # draws of each chain
+MOST_STEPS, MOST_RANKED = 1000, 200  # draws of each chain
 MOST_NOTES = 4
 HEADLINES = {
     "pass": "The draws can be trusted",
@@ -124,7 +124,7 @@ def plot_trace(source: Source, names: Sequence[str] | None = None, *, ax: Ax = N
     if "diverging" in run.sample.stats:  # thinning must not hide one
         stats["diverging"] = np.logical_or.reduceat(run.sample.stats["diverging"][:MOST_CHAINS], keep, axis=1)
     draws = panels(chains).assign_coords(draw=keep)
-    fig, axes = subplots(len(names), columns=2, height=1.7 if len(names) > 2 else 2.0, ax=ax)
+    fig, axes = subplots(len(names), columns=2, height=1.6 if len(names) > 2 else 2.0, ax=ax)
     arviz_plots.plot_trace(
         tree_of(posterior=draws, sample_stats=dataset(stats).assign_coords(draw=keep)),
         plot_collection=_by_chain(axes, names, draws),
@@ -238,7 +238,7 @@ def _energy_figure(run: Run) -> Markup:
     if fractions.min() < LEAST_BFMI:
         caption += f"under {LEAST_BFMI}: the steps in energy are too small to reach its tails often."
     else:
-        caption += f"above {LEAST_BFMI}: the steps in energy are large enough to cross its range."
+        caption += f"not under {LEAST_BFMI}: the steps in energy are large enough to cross its range."
     return figure(plot_energy(run), caption, "Densities of the energy and of its change between draws")
 
 

@@ -82,7 +82,7 @@ def _against_band(y: Array, replicates: Array, noun: str, place: str) -> str:
     seen = np.array([np.count_nonzero(y == value) for value in values])
     low, high = np.quantile([np.count_nonzero(replicates == value, axis=1) for value in values], ENDS, axis=1)
     outside = (seen < low) | (seen > high)
-    text = f"The data fall outside the band in {outside.sum()} of {len(values)} {noun}, where chance allows about one"
+    text = f"The data fall outside the posterior's band in {outside.sum()} of {len(values)} {noun}, where chance allows about one"
     text += " in ten."
     if outside.any():
         worst = int(np.argmax(np.maximum(np.sqrt(low) - np.sqrt(seen), np.sqrt(seen) - np.sqrt(high))))
@@ -125,14 +125,8 @@ def draw_categories(target: str, y: Array | None, replicates: Mapping[str, Array
 def categories_figure(target: str, scope: str, y: Array | None, replicates: Mapping[str, Array]) -> Markup:
     caption = f"How many of {scope} are in each category of {target}."
     if y is not None and "posterior" in replicates:
-        caption += f" Against the posterior: {_against_band(y, replicates['posterior'], 'categories', 'at category')}"
+        caption += " " + _against_band(y, replicates["posterior"], "categories", "at category")
     return figure(draw_categories(target, y, replicates), caption, f"Frequencies of the categories of {target}")
-
-
-def _shuffled(y: Array, chances: Array) -> tuple[Array, Array]:
-    """Or rows of equal probability, in a table sorted by its target, would show a pattern that is not there."""
-    order = np.random.default_rng(0).permutation(len(y))
-    return y[order], chances[order]
 
 
 @styled
@@ -144,9 +138,10 @@ def draw_reliability(target: str, y: Array, chances: Mapping[int, Array], ax: Ax
     # ArviZ takes a row's probability to be the mean of its replicates, so each gets just that share of ones.
     evenly = np.tile((np.arange(SIMULATIONS)[:, None] + 0.5) / SIMULATIONS, len(y))
     uniforms = np.random.default_rng(0).permuted(evenly, axis=0)
+    # Unshuffled, rows of equal probability in a table sorted by its target would show a pattern that is not there.
+    order = np.random.default_rng(0).permutation(len(y))
     for (value, predicted), panel in zip(chances.items(), axes, strict=True):
-        happened, predicted = _shuffled(y == value, predicted)
-        tree, collection = replicates_on(panel, happened.astype(int), (uniforms < predicted).astype(int))
+        tree, collection = replicates_on(panel, 1 * (y[order] == value), 1 * (uniforms < predicted[order]))
         visuals = {"lines": {"color": INK}, "credible_interval": {"color": SKY}, "reference_line": {"color": GREY}}
         arviz_plots.plot_ppc_pava(tree, plot_collection=collection, ci_prob=LEVEL, visuals=hidden(*LABELS) | visuals)
         event = shortened(target, 40) if len(chances) == 1 else f"{shortened(target, 12)} = {value}"
@@ -160,12 +155,12 @@ def draw_reliability(target: str, y: Array, chances: Mapping[int, Array], ax: Ax
 
 def miscalibration(y: Array, chances: Array) -> float:
     """The p-value of Hosmer and Lemeshow's test, in groups large enough to expect about five of each outcome."""
-    y, chances = _shuffled(y, chances)
-    variance = (chances * (1 - chances))[order := np.argsort(chances, kind="stable")] + 1e-12
+    _, tie = np.unique(chances, return_inverse=True)  # rows of equal probability stay together
+    variance, excess = np.bincount(tie, chances * (1 - chances)) + 1e-12, np.bincount(tie, y - chances)
     size = int(np.clip(variance.sum() // 5, 1, GROUPS))
     group = ((np.cumsum(variance) - variance / 2) / variance.sum() * size).astype(int)
-    excess = np.bincount(group, (y - chances)[order])
-    return float(special.chdtrc(size, np.sum(excess**2 / np.bincount(group, variance).clip(1))))
+    statistic = np.sum(np.bincount(group, excess) ** 2 / np.bincount(group, variance).clip(1))
+    return float(special.chdtrc(len(np.unique(group)), statistic))
 
 
 def reliability_figure(target: str, y: Array, chances: Array) -> Markup:

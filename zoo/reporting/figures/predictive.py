@@ -28,7 +28,7 @@ from .discrete import (
 
 MOST_ROWS = 2000  # of more, a random sample is checked, so that a report's time and size have a bound
 REPLICATES = 200
-LINES, STEPS = 20, 80  # simulated data sets that are drawn, and steps in the cumulative distribution of each
+LINES, STEPS = 20, 120  # simulated data sets that are drawn, and steps in the cumulative distribution of each
 LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
@@ -113,7 +113,7 @@ def draw_replicates(checks: Checks, ax: Ax = None) -> Figure:
     fig, axes = subplots(len(checks.replicates), columns=2, height=2.7, ax=ax)
     for (source, replicates), panel in zip(checks.replicates.items(), axes, strict=True):
         _distributions(panel, checks.y, replicates[spaced(len(replicates), LINES)].astype(float))
-        panel.set(title=f"From the {source}", xlabel=shortened(checks.target, 36), ylabel="cumulative share of rows")
+        panel.set(title=f"From the {source}", xlabel=shortened(checks.target, 36), ylabel="cumulative share")
     axes[0].plot([], [], color=SKY, label="simulated data sets")
     legend(axes[0])
     return fig
@@ -151,7 +151,7 @@ def _distributions(ax: Axes, y: Array | None, replicates: Array) -> None:
     tree, _ = replicates_on(ax, None if y is None else placed(y), placed(replicates))
     lines = tree["posterior_predictive"].to_dataset().stack(sample=("chain", "draw"))
     visuals = hidden("title", "remove_axis", "observed_dist")
-    visuals["predictive_dist"] = {"color": SKY, "alpha": 0.6, "width": 0.8}
+    visuals["predictive_dist"] = {"color": SKY, "alpha": 0.6, "width": 0.8, "rasterized": True}  # for its size
     if y is not None:
         visuals["observed_dist"] = {"color": INK, "label": "observed"}
     earlier = len(ax.lines)
@@ -161,7 +161,7 @@ def _distributions(ax: Axes, y: Array | None, replicates: Array) -> None:
             plot_collection=on_axes([ax], lines, aes={"overlay_ppc": ["sample"]}),
             kind="ecdf",
             num_samples=len(replicates),
-            stats={"predictive_dist": {"npoints": STEPS}},
+            stats={"predictive_dist": {"npoints": STEPS}, "observed_dist": {"npoints": STEPS}},
             visuals=visuals,
         )
     for line in ax.lines[earlier:]:
@@ -198,17 +198,16 @@ def _statistics(checks: Checks) -> dict[str, Callable[..., Array]]:
 
 def _compared(statistics: Mapping[str, Callable[..., Array]], y: Array, replicates: Array) -> str:
     """A sentence on the statistics that nearly all simulated data sets miss, and on which side."""
-    lower, higher = [], []
+    misses = []
     for name, statistic in statistics.items():
         simulated, observed = statistic(replicates, axis=1), statistic(y, axis=0)
         if np.mean(simulated < observed) > 0.99:
-            lower.append(name)
+            misses.append(f"a lower {name}")
         elif np.mean(simulated > observed) > 0.99:
-            higher.append(name)
-    misses = [f"a {side} {listed(names, 5)}" for side, names in (("lower", lower), ("higher", higher)) if names]
+            misses.append(f"a higher {name}")
     if not misses:
         return f"The posterior's data sets match the observed {listed([*statistics], 5)}."
-    return f"Over 99% of the posterior's data sets have {', and '.join(misses)} than the data. {SEE_CHECK}"
+    return f"Over 99% of the posterior's data sets have {listed(misses, 5)} than the data. {SEE_CHECK}"
 
 
 def _pit(checks: Checks) -> Array | None:
@@ -330,11 +329,12 @@ def _pareto_k_figure(checks: Checks) -> Markup:
     k = checks.column("pareto_k")
     if k is None:
         return notice("Pareto k̂ does not apply: no importance sampling was needed to leave a row out.")
-    caption = f"No row is too influential: the largest k̂ is {np.nanmax(k):.2f}, at {checks.rows[np.nanargmax(k)]}."
+    top = np.nanargmax(k)
+    caption = f"No row is too influential: the largest k̂ is {rounded(k[top], 0.1)}, at {checks.rows[top]}."
     if high := [checks.rows[place] for place in _influential(checks)]:
         caption = f"k̂ exceeds {good_k(checks.draws):.2g} for {listed(high, 5)}. The posterior leans on such a row"
         caption += " so much that its score here is too kind: check the row, and refit without it."
-    if np.nanmax(k) > 2:
+    if k[top] > 2:
         caption += " Values over 2 are drawn at 2."
     return figure(draw_pareto_k(checks), caption, "Pareto k̂ of each row, against the limit for importance sampling")
 

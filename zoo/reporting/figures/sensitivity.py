@@ -85,11 +85,12 @@ def draw_sensitivity(found: Sensitivity | str, ax: Ax = None) -> Figure:
     rows = [xr.DataArray(row, {"quantities": QUANTITIES}) for row in np.reshape(np.array(axes), (len(names), -1))]
     arviz_plots.plot_psense_quantities(
         tree_of(
-            posterior=draws,
+            posterior=draws.assign(spare=draws["v0"]),  # ArviZ fails on a posterior with one variable
             log_prior=dataset({"total": densities["prior"][None]}),
             # ArviZ needs both, so a missing likelihood has a stand-in, which is not drawn.
             log_likelihood=dataset({"total": densities.get("likelihood", densities["prior"])[None]}),
         ),
+        var_names=list(draws),
         plot_collection=on_axes(rows, draws.expand_dims(quantities=QUANTITIES)),
         sample_dims=["chain", "draw"],
         alphas=(1 - step, 1 + step),

@@ -21,6 +21,7 @@ EXTRAS = {"weights": "a weight", "se": "a known error", "trials": "a number of t
 
 
 def likelihood_blocks(fit: Fit) -> list[Block]:
+    """The formula, family and link; and the equation, unless the method's own already state it."""
     family, extras = FAMILIES[fit.model.family_name], fit.data.extras
     blocks: list[Block] = [code(fit.data.formula)] if fit.data.formula else []
     text = f"The family is {family.name}, with the {family.link} link."
@@ -28,9 +29,9 @@ def likelihood_blocks(fit: Fit) -> list[Block]:
     if own and not extras and own in (stated := " ".join(fit.model.equations)) and "Family" not in stated:
         return [*blocks, text]  # the method's own equations say the rest
     precise = "weights" in extras and not family.weights_count
-    variances = (
-        [r"\sigma^2 / \text{weight}_n" if precise else r"\sigma^2"] if getattr(fit.model, "sigma", None) != 0 else []
-    )
+    variances = []
+    if getattr(fit.model, "sigma", None) != 0:
+        variances.append(r"\sigma^2 / \text{weight}_n" if precise else r"\sigma^2")
     variances += [r"\text{se}_n^2"] if "se" in extras else []
     shape = r"(\text{weight}_n\ \text{shape})" if precise else r"\text{shape}"
     likelihood = LIKELIHOODS[family.name].replace("VARIANCE", " + ".join(variances)).replace("SHAPE", shape)

@@ -17,7 +17,7 @@ from zoo.reporting.figures.run import Run, as_run
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice
 from zoo.reporting.html.page import Page, Section
-from zoo.storage.axes import Axis, axes_of, positions
+from zoo.storage.axes import Axes, Axis, axes_of, positions
 from zoo.storage.traces import same_draws, variables
 
 from .provenance import versions
@@ -70,14 +70,16 @@ def parameters(tree: xr.DataTree) -> Run:
 
 
 def _per_row(tree: xr.DataTree) -> list[str]:
-    """The variables that lie along the observed rows, but for those that a log prior shows to be free."""
-    rows = [axis for y in observations(tree).values() for axis in axes_of(y)[:1] if len(axis.index) > FEW_ROWS]
+    """The variables with every axis of some observed one, but for those that a log prior shows to be free."""
+    layouts = [axes_of(y.squeeze()) for y in observations(tree).values() if y.size > FEW_ROWS]
     free = variables(tree, "log_prior")
-    return [
-        name
-        for name, x in variables(tree, "posterior").items()
-        if name not in free and any(_same_axis(axis, row) for axis in axes_of(x)[2:] for row in rows)
-    ]
+
+    def along(x: xr.DataArray, layout: Axes) -> bool:
+        own = axes_of(x)[2:]
+        return len(own) >= len(layout) and all(any(_same_axis(axis, each) for each in own) for axis in layout)
+
+    posterior = variables(tree, "posterior")
+    return [name for name, x in posterior.items() if name not in free and any(along(x, each) for each in layouts)]
 
 
 def _same_axis(one: Axis, other: Axis) -> bool:
