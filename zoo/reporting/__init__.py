@@ -6,8 +6,8 @@ A page is a first screen and sections of blocks. Plain text is always escaped; t
     from zoo.reporting.style import BLUE, legend, styled, subplots
 
     @styled
-    def plot_errors(result):                      # public, and returns a Matplotlib figure
-        fig, (ax,) = subplots()
+    def plot_errors(result, ax=None):             # public, and returns a Matplotlib figure
+        fig, (ax,) = subplots(ax=ax)
         ax.plot(result.table.z, color=BLUE, label=result.name)
         legend(ax)
         return fig
@@ -37,6 +37,8 @@ The result's own `report(path)` is then `page(self).write(path)`.
 from .figures.chains import plot_energy, plot_ranks, plot_trace
 from .figures.curves import plot_effects, plot_fit, plot_parts
 from .figures.groups import plot_groups
+from .figures.interactions import plot_interactions
+from .figures.maps import plot_map
 from .figures.marginals import plot_marginals, plot_pairs
 from .figures.residuals import plot_relevance, plot_residuals
 from .figures.smooths import plot_smooths, plot_surface
@@ -94,6 +96,8 @@ __all__ = [
     "plot_energy",
     "plot_fit",
     "plot_groups",
+    "plot_interactions",
+    "plot_map",
     "plot_marginals",
     "plot_pairs",
     "plot_pareto_k",

@@ -29,6 +29,7 @@ WIDTH = 7.6  # inches
 FONT_SIZE = 10  # points, of all text
 DENSE = 600  # points; an artist with more is stored as pixels, so that a page's size has a bound
 WIDE_SCRIPT_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
+_FINE_DIGITS = re.compile(r"(?<=\.\d\d)\d{3,}")
 
 type Ax = Axes | Sequence[Axes] | np.ndarray | None
 """The `ax` of a plot function: the user's Axes, one for each panel, or None for a new figure."""
@@ -209,6 +210,7 @@ def as_svg(figure: Figure) -> str:
             figure.set_layout_engine(None)
         figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         figure.set_layout_engine(engine)
-    svg = text.getvalue()
+    # Matplotlib places a point to a millionth, and the digits that no screen can show are a fifth of the page.
+    svg = re.sub(r"<(?:path|use) [^>]*>", lambda tag: _FINE_DIGITS.sub("", tag[0]), text.getvalue())
     # XML cannot hold control characters, and a column's name can.
     return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", svg[svg.index("<svg") :])

@@ -13,12 +13,12 @@ from zoo.inference.answers.importance import ranking
 from zoo.inference.fitting import Fit
 from zoo.models import Additive, Array, Mixture, spaced, thin
 from zoo.reporting.html.blocks import figure
-from zoo.reporting.style import BLUE, INK, SKY, few_ticks, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, INK, SKY, Ax, few_ticks, legend, shared_labels, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
 from .predictive import MOST_ROWS
 from .run import some_rows
-from .sweeps import ENDS, LEVEL, Sweep, Sweeper, function_band, split, turns, uneven
+from .sweeps import ENDS, LEVEL, Sweep, Sweeper, function_band, split, turns, uneven, value_names
 from .target import conditions, has_common_noise, mean_name, on_link_scale, plain_targets
 from .view import View, as_view
 
@@ -32,11 +32,11 @@ PALE = "#dcedf8"
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """The function along one input. A curve of the whole fit may have two more rows of `bands`, for a new row."""
+
     title: str
     sweep: Sweep
-    bands: (
-        Array  # rows: the mean, the function's interval and, for the whole fit, a new row's if all rows have the same
-    )
+    bands: Array  # rows: the mean, and the ends of its interval
 
 
 def _windows(view: View) -> list[Sweep]:
@@ -82,21 +82,23 @@ def curve_panels(view: View) -> list[Panel]:
     return [panels[0], *panels[1:][-1:]]
 
 
-def _level_labels(sweep: Sweep) -> tuple[list[str], bool]:
-    """A sweep's levels as text, if it has any, and whether they must be slanted to fit."""
-    labels = [shortened(f"{x:g}" if isinstance(x, float) else str(x), 14) for x in sweep.x] if sweep.levels else []
-    return labels, len(labels) * max(map(len, labels), default=0) > 22
+def name_levels(ax: Axes, levels: Array) -> None:
+    """Puts the levels' names at 0, 1, 2, … along the bottom, slanted if they are many or long."""
+    labels = [shortened(name, 14) for name in value_names(levels)]
+    crowded = len(labels) * max(map(len, labels)) > 22
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(np.arange(len(labels)), labels, minor=False, **slant)
+    ax.set_xlim(-0.6, len(labels) - 0.4)
 
 
 def draw_function(ax: Axes, panel: Panel) -> None:
+    """A line in its band or, for levels, a point on its interval at each."""
     x, (mean, low, high) = panel.sweep.x, panel.bands[:3]
     if panel.sweep.levels:
         place = np.arange(len(x))
         ax.vlines(place, low, high, color=SKY, linewidth=5)
         ax.plot(place, mean, "o", color=BLUE)
-        labels, crowded = _level_labels(panel.sweep)
-        ax.set_xticks(place, labels, rotation=45 * crowded, ha="right" if crowded else "center", rotation_mode="anchor")
-        ax.set_xlim(-0.6, len(x) - 0.4)
+        name_levels(ax, x)
         return
     ax.fill_between(x, low, high, color=SKY, alpha=0.55, linewidth=0, label=f"{LEVEL:.0%}, function")
     ax.plot(x, mean, color=BLUE, linewidth=1.5 if turns(mean) <= MOST_TURNS else 0.7, label="mean", zorder=4)
@@ -104,42 +106,52 @@ def draw_function(ax: Axes, panel: Panel) -> None:
 
 
 @styled
-def plot_fit(fit: Fit | View) -> Figure:
-    """The data, the posterior mean, bands for the function and for new rows, and functions from the posterior."""
+def plot_fit(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """The data, the posterior mean, bands for the function and for new rows, and functions from the posterior.
+
+    `ax` takes one Axes, or two where the curve turns so often that it also needs a close-up.
+    """
     view = as_view(fit)
     panels = view.once(curve_panels)
-    fig, axes = subplots(len(panels), columns=1, height=3.6 if len(panels) == 1 else 2.5)
-    for panel, ax in zip(panels, axes, strict=True):
-        grid, close_up = panel.sweep, panel is not panels[0]
-        if len(panel.bands) > 3:
-            ax.fill_between(grid.x, *panel.bands[3:], color=PALE, linewidth=0, label=f"{LEVEL:.0%}, new rows")
-        draw_function(ax, panel)
-        x, y = _points(view, grid.x[0] if close_up else None)
-        size, shade = (6.5, 0.85) if len(x) < 250 else (3.5, 0.55)
-        ax.plot(x, y, ".", color=INK, markersize=size, alpha=shade, markeredgewidth=0, label="data", zorder=5)
-        if panel is panels[-1] and view.fit.sample.draws:
-            draws = view.without_groups(thin(view.fit.sample.flat, FUNCTIONS))
-            functions = view.fit.posterior.functions(grid.X, draws, np.random.default_rng(view.fit.seed))
-            ax.plot(grid.x, functions.T, color=BLUE, linewidth=0.5, alpha=0.5)
-        if not close_up:  # a polynomial's flight beyond the data must not flatten the rest
-            (low, high), reach = ax.get_ylim(), 0.35 * np.ptp(y)
-            ax.set_ylim((max(low, y.min() - reach), min(high, y.max() + reach)) if reach else None)
-        ax.set(
-            title="The end of the data and beyond, close up" if close_up else "",
-            ylabel=shortened(mean_name(view.fit), 36),
-        )
-    axes[-1].set_xlabel(shortened(panels[0].sweep.name, 80))
+    fig, axes = subplots(len(panels), columns=1, height=3.6 if len(panels) == 1 else 2.5, ax=ax)
+    for panel, each in zip(panels, axes, strict=True):
+        _draw_curve(each, view, panel, close_up=panel is not panels[0], functions=panel is panels[-1])
     axes[0].plot([], [], color=BLUE, linewidth=0.5, label="draws" if view.fit.sample.draws else "")
     legend(axes[0], columns=5)
     return fig
 
 
+def _draw_curve(ax: Axes, view: View, panel: Panel, *, close_up: bool, functions: bool) -> None:
+    grid = panel.sweep
+    if len(panel.bands) > 3:
+        ax.fill_between(grid.x, *panel.bands[3:], color=PALE, linewidth=0, label=f"{LEVEL:.0%}, new rows")
+    draw_function(ax, panel)
+    x, y = _points(view, grid.x[0] if close_up else None)
+    size, shade = (6.5, 0.85) if len(x) < 250 else (3.5, 0.55)
+    ax.plot(x, y, ".", color=INK, markersize=size, alpha=shade, markeredgewidth=0, label="data", zorder=5)
+    if functions and view.fit.sample.draws:
+        draws = view.without_groups(thin(view.fit.sample.flat, FUNCTIONS))
+        drawn = view.fit.posterior.functions(grid.X, draws, np.random.default_rng(view.fit.seed))
+        ax.plot(grid.x, drawn.T, color=BLUE, linewidth=0.5, alpha=0.5)
+    if close_up:
+        ax.set_title("The end of the data and beyond, close up")
+    else:  # a polynomial's flight beyond the data must not flatten the rest
+        (low, high), reach = ax.get_ylim(), 0.35 * np.ptp(y)
+        ax.set_ylim((max(low, y.min() - reach), min(high, y.max() + reach)) if reach else None)
+    ax.set(xlabel=shortened(grid.name, 80), ylabel=shortened(mean_name(view.fit), 36))
+
+
+def _among_data(view: View, panel: Panel) -> Array:
+    """A panel's bands, without the stretch beyond the data at each end."""
+    x, observed = panel.sweep.x, view.sweeper.shown(panel.sweep.name)
+    return panel.bands[:, (x >= observed.min()) & (x <= observed.max())]
+
+
 def curve_figure(view: View) -> Markup:
     panel, target = view.once(curve_panels)[0], mean_name(view.fit)
-    x, observed = panel.sweep.x, view.sweeper.shown(panel.sweep.name)
-    _, f_low, f_high, *new = panel.bands[:, (x >= observed.min()) & (x <= observed.max())]
+    _, f_low, f_high, *new = _among_data(view, panel)
     caption = f"{target} against {panel.sweep.name}, with {view.scope}.{conditions(view.fit)}"
-    if view.fit.sample.draws and len(f_low):
+    if view.fit.sample.draws:
         caption += f" Among the data, the function is typically known to ±{rounded(np.median(f_high - f_low) / 2)}"
         if new:
             row = "a row of a new group" if view.groups else "a new row"
@@ -166,17 +178,20 @@ def effect_panels(view: View) -> list[Panel]:
 
 
 @styled
-def plot_effects(fit: Fit | View) -> Figure:
-    """The function along each input, with the others at their medians or commonest levels."""
+def plot_effects(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """The function along each input, with the others at their medians or commonest levels.
+
+    `ax` takes an Axes for each input, up to the nine that matter most.
+    """
     view = as_view(fit)
     panels = view.once(effect_panels)
-    height = (2.4 if len(panels) < 4 else 1.8) + 0.6 * any(_level_labels(panel.sweep)[1] for panel in panels)
-    fig, axes = subplots(len(panels), columns=2 if len(panels) == 4 else 3, height=height, sharey=True)
-    for panel, ax in zip(panels, axes, strict=True):
-        draw_function(ax, panel)
-        ax.set_title(shortened(panel.title))
-        few_ticks(ax.yaxis, *([] if panel.sweep.levels else [ax.xaxis]))
-    fig.supylabel(shortened(mean_name(view.fit), 30), fontsize="medium")
+    height = 2.4 if len(panels) < 4 else 1.9
+    fig, axes = subplots(len(panels), columns=2 if len(panels) == 4 else 3, height=height, ax=ax, sharey=True)
+    for panel, each in zip(panels, axes, strict=True):
+        draw_function(each, panel)
+        each.set_title(shortened(panel.title))
+        few_ticks(each.yaxis, *([] if panel.sweep.levels else [each.xaxis]))
+    shared_labels(axes, y=shortened(mean_name(view.fit), 30))
     return fig
 
 
@@ -186,7 +201,7 @@ def effects_figure(view: View) -> Markup:
         f", with its {LEVEL:.0%} band" if view.fit.sample.draws else ""
     )
     caption += ", while the others stay at their medians or commonest levels." if total > 1 else "."
-    caption += conditions(view.fit)
+    caption += conditions(view.fit) + view.sweeper.levels_left_out(panel.title for panel in panels)
     sizes = view.once(input_ranking)
     leading = [f"{name} by {rounded(size)}" for name, size in sizes.head(3).items() if size > 0]
     if leading:
@@ -228,17 +243,17 @@ def part_panels(view: View) -> list[Panel]:
 
 
 @styled
-def plot_parts(fit: Fit | View) -> Figure:
-    """The additive parts of the function, such as a trend and a season."""
+def plot_parts(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """The additive parts of the function, such as a trend and a season. `ax` takes an Axes for each, up to six."""
     panels = as_view(fit).once(part_panels)[:MOST_PARTS]
     if not panels:
         raise ValueError("this fit is not a sum of several parts along one input")
-    fig, axes = subplots(len(panels), columns=2, height=2.2 if len(panels) < 3 else 1.9)
-    for panel, ax in zip(panels, axes, strict=True):
-        draw_function(ax, panel)
-        ax.set_title(shortened(panel.title, 44))
-        few_ticks(ax.xaxis, ax.yaxis)
-    fig.supxlabel(shortened(panels[0].sweep.name, 80), fontsize="medium")
+    fig, axes = subplots(len(panels), columns=2, height=2.2 if len(panels) < 3 else 1.9, ax=ax)
+    for panel, each in zip(panels, axes, strict=True):
+        draw_function(each, panel)
+        each.set_title(shortened(panel.title, 44))
+        few_ticks(each.xaxis, each.yaxis)
+    shared_labels(axes, x=shortened(panels[0].sweep.name, 80))
     return fig
 
 
@@ -246,12 +261,14 @@ def parts_figure(view: View) -> Markup:
     panels = view.once(part_panels)
     if not panels:
         return Markup()
-    spans = [f"{panel.title} spans {rounded(np.ptp(panel.bands[0]))}" for panel in panels]
-    caption = f"The parts that add up to the function{on_link_scale(view.fit)}, with {LEVEL:.0%} bands:"
-    caption += f" {listed(spans, MOST_PARTS)}."
-    caption += " Their bands are wider than that of the sum, since what one part takes another can give back."
+    spans = [f"{panel.title} spans {rounded(np.ptp(_among_data(view, panel)[0]))}" for panel in panels]
+    caption = f"The parts that add up to the function{on_link_scale(view.fit)}, with {LEVEL:.0%} bands."
+    caption += f" Among the data, {listed(spans, MOST_PARTS)}."
+    caption += " A part's band can be wider than that of the sum, since what one part takes another can give back."
     if any(panel.sweep.x[0] > view.sweeper.shown(view.inputs[0]).min() for panel in panels):
-        caption += " A part that turns quickly is drawn over the end of the range only."
+        caption += " A part that turns quickly is drawn, and measured, over the end of the range only."
+    if len(panels) > MOST_PARTS:
+        caption += f" These are the first {MOST_PARTS} of {len(panels)} parts."
     return figure(
         plot_parts(view), caption, f"The additive parts {listed([panel.title for panel in panels], MOST_PARTS)}"
     )

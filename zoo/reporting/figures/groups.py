@@ -10,7 +10,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
 from zoo.models import Array, Group, spaced
 from zoo.reporting.html.blocks import Block, figure, notice
-from zoo.reporting.style import BLUE, GREY, SKY, few_ticks, shortened, styled, subplots
+from zoo.reporting.style import BLUE, GREY, SKY, Ax, few_ticks, shared_labels, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
 from .sweeps import ENDS, LEVEL
@@ -44,29 +44,32 @@ def group_effects(view: View, group: Group) -> list[Effects]:
     return found
 
 
-def plot_groups(fit: Fit | View, name: str | None = None) -> Figure:
-    """Each level's effects, sorted, with their 90% intervals. `name` picks the grouping; by default, the first."""
+def plot_groups(fit: Fit | View, name: str | None = None, *, ax: Ax = None) -> Figure:
+    """Each level's effects, sorted, with their 90% intervals. `name` picks the grouping; by default, the first.
+
+    `ax` takes an Axes for each term that varies by level, up to three.
+    """
     view = as_view(fit)
     groups = {group.grouping.name: group for group in view.groups}
     if not groups or (name is not None and name not in groups):
         raise ValueError(f"this fit has no grouping{f' {name}; it has {listed([*groups])}' if groups else ''}")
     name = name or next(iter(groups))
-    return _draw(name, group_effects(view, groups[name]))
+    return _draw(name, group_effects(view, groups[name]), ax)
 
 
 @styled
-def _draw(name: str, panels: list[Effects]) -> Figure:
+def _draw(name: str, panels: list[Effects], ax: Ax = None) -> Figure:
     named = len(panels[0].labels) <= MOST_NAMED
-    fig, axes = subplots(len(panels), height=0.9 + 0.15 * len(panels[0].labels) if named else 2.8)
-    for panel, ax in zip(panels, axes, strict=True):
-        ax.hlines(panel.ranks, *panel.bands[1:], color=SKY, linewidth=3 if named else 0.9)
-        ax.plot(panel.bands[0], panel.ranks, "o", color=BLUE, markersize=4 if named else 1.5)
-        ax.axvline(0, color=GREY, linewidth=1, zorder=0)
-        ax.set_title(shortened(panel.term))
-        few_ticks(ax.xaxis)
+    fig, axes = subplots(len(panels), columns=2, height=0.9 + 0.15 * len(panels[0].labels) if named else 2.8, ax=ax)
+    for panel, each in zip(panels, axes, strict=True):
+        each.hlines(panel.ranks, *panel.bands[1:], color=SKY, linewidth=3 if named else 0.9)
+        each.plot(panel.bands[0], panel.ranks, "o", color=BLUE, markersize=4 if named else 1.5)
+        each.axvline(0, color=GREY, linewidth=1, zorder=0)
+        each.set_title(shortened(panel.term if panel.term == "intercept" else f"slope of {panel.term}"))
+        few_ticks(each.xaxis)
         if named:
-            ax.set_yticks(panel.ranks, [shortened(label, 36 // len(panels)) for label in panel.labels])
-    axes[0].set_ylabel(shortened(name, 20) + ("" if named else ", by rank"))
+            each.set_yticks(panel.ranks, [shortened(label, 36 if len(panels) == 1 else 18) for label in panel.labels])
+    shared_labels(axes, y=shortened(name, 20) + ("" if named else ", by rank"))
     return fig
 
 

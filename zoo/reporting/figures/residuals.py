@@ -11,7 +11,7 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
 from zoo.models import Array
 from zoo.reporting.html.blocks import figure
-from zoo.reporting.style import BLUE, ORANGE, SKY, few_ticks, shortened, styled, subplots
+from zoo.reporting.style import BLUE, ORANGE, SKY, Ax, few_ticks, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
 from .target import target_name
@@ -47,14 +47,20 @@ def _residuals(view: View) -> Array:
 
 
 @styled
-def plot_residuals(fit: Fit | View) -> Figure:
-    """Observed against predicted, and the residuals against the only input or else the prediction."""
+def plot_residuals(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """Observed against predicted, and the residuals against the only input or else the prediction.
+
+    `ax` takes two Axes.
+    """
     view = as_view(fit)
     predicted, (x, name) = view.predicted.mean, _against(view)
-    fig, (left, right) = subplots(2, height=2.9)
+    fig, (left, right) = subplots(2, height=2.9, ax=ax)
     _scatter(left, predicted, view.y)
-    ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
-    left.plot(ends, ends, color=ORANGE, linewidth=1, zorder=1)
+    if labels := view.fit.data.encoding.output.levels:
+        left.set_yticks(range(len(labels)), [shortened(label, 12) for label in labels])
+    else:
+        ends = [max(predicted.min(), view.y.min()), min(predicted.max(), view.y.max())]
+        left.plot(ends, ends, color=ORANGE, linewidth=1, zorder=1)
     left.set(title=shortened(target_name(view.fit), 40), xlabel="predicted", ylabel="observed")
     _scatter(right, x, _residuals(view))
     right.axhline(0, color=ORANGE, linewidth=1, zorder=1)
@@ -74,6 +80,9 @@ def residuals_figure(view: View) -> Markup:
         caption += " A quantile residual is the row's place in its predictive distribution"
         caption += ", randomised within a whole number's step," if view.family.discrete else ""
         caption += " as a normal score: under the model they are all standard normal."
+    if "serial" in view.fit.model_check.kinds:
+        caption += " The model check finds serial correlation: each residual is like its neighbours, which can be so"
+        caption += " even where their band is flat."
     return figure(plot_residuals(view), caption, f"Observed against predicted values, and residuals against {name}")
 
 
@@ -87,12 +96,12 @@ def _relevance(view: View) -> pd.DataFrame:
 
 
 @styled
-def plot_relevance(fit: Fit | View) -> Figure:
-    """The posterior of each input's relevance: the scale of the weights that leave it."""
+def plot_relevance(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """The posterior of each input's relevance: the scale of the weights that leave it. `ax` takes one Axes."""
     frame = _relevance(as_view(fit))[:MOST_INPUTS]
     if frame.empty:
         raise ValueError("this model has no relevance for each input")
-    fig, (ax,) = subplots(height=0.8 + 0.22 * len(frame))
+    fig, (ax,) = subplots(height=0.8 + 0.22 * len(frame), ax=ax)
     place = np.arange(len(frame))
     ax.hlines(place, frame[0], frame[2], color=SKY, linewidth=4)
     ax.plot(frame[1], place, "o", color=BLUE)

@@ -10,10 +10,12 @@ from zoo.diagnostics.diagnosis import listed
 from zoo.inference.fitting import Fit
 from zoo.models import AdditiveModel, Array, Curve, Mixture, spaced
 from zoo.reporting.html.blocks import Block, figure, notice
-from zoo.reporting.style import GREY, INK, few_ticks, shortened, styled, subplots
+from zoo.reporting.style import GREY, Ax, few_ticks, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
 from .curves import Panel, draw_function
+from .maps import POINTS as MAP_POINTS
+from .maps import Surface, draw_surface, near_data, on_grid, surface_figure
 from .predictive import MOST_ROWS
 from .run import some_rows
 from .sweeps import LEVEL, Sweep, Sweeper, function_band
@@ -21,8 +23,8 @@ from .target import on_link_scale
 from .view import View, as_view
 
 MOST_CURVES, MOST_MAPS = 12, 3
-POINTS = {1: 120, 2: 36}  # along each input of a curve, and of a map
-MOST_DOTS = 500
+POINTS = {1: 120, 2: MAP_POINTS}  # along each input of a curve, and of a map
+MOST_TICKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,19 +95,22 @@ def curve_shapes(view: View) -> list[Shape]:
 
 
 @styled
-def plot_smooths(fit: Fit | View) -> Figure:
-    """Each smooth of one input about its mean, on the scale of the link, with a panel for each level of a `by`."""
+def plot_smooths(fit: Fit | View, *, ax: Ax = None) -> Figure:
+    """Each smooth of one input about its mean, on the scale of the link, with a panel for each level of a `by`.
+
+    `ax` takes an Axes for each panel, up to twelve.
+    """
     if not (shapes := as_view(fit).once(curve_shapes)):
         raise ValueError("this fit has no smooth of one input")
-    fig, axes = subplots(len(shapes), columns=2, height=2.4 if len(shapes) < 3 else 1.9)
-    for shape, ax in zip(shapes, axes, strict=True):
+    fig, axes = subplots(len(shapes), columns=2, height=2.4 if len(shapes) < 3 else 1.9, ax=ax)
+    for shape, each in zip(shapes, axes, strict=True):
         sweep = Sweep(shape.inputs[0], shape.axes[0], np.empty(0), levels=False)
-        draw_function(ax, Panel(shape.name, sweep, function_band(Mixture(shape.values, 0.0))))
+        draw_function(each, Panel(shape.name, sweep, function_band(Mixture(shape.values, 0.0))))
         seen = np.unique(shape.rows[0])
-        seen = seen[spaced(len(seen), MOST_DOTS // 5)]
-        ax.plot(seen, np.zeros(len(seen)), "|", color=GREY, transform=ax.get_xaxis_transform())
-        ax.set(title=shortened(shape.name, 40), xlabel=shortened(shape.inputs[0], 36))
-        few_ticks(ax.xaxis, ax.yaxis)
+        seen = seen[spaced(len(seen), MOST_TICKS)]
+        each.plot(seen, np.zeros(len(seen)), "|", color=GREY, markersize=12, transform=each.get_xaxis_transform())
+        each.set(title=shortened(shape.name, 40), xlabel=shortened(shape.inputs[0], 36))
+        few_ticks(each.xaxis, each.yaxis)
     return fig
 
 
@@ -119,36 +124,36 @@ def _curves_figure(view: View) -> Markup:
     return figure(plot_smooths(view), caption, f"The curves of {listed([*spans], MOST_CURVES)}")
 
 
-def plot_surface(fit: Fit | View, name: str | None = None) -> Figure:
-    """A map of a smooth of two inputs, and of its sd. `name` picks one, such as "s(x, z)"; by default, the first."""
+def plot_surface(fit: Fit | View, name: str | None = None, *, ax: Ax = None) -> Figure:
+    """A map of a smooth of two inputs, and of its sd. `name` picks one, such as "s(x, z)"; by default, the first.
+
+    `ax` takes two Axes.
+    """
     view = as_view(fit)
     if not (curves := [curve for curve in _curves(view, 2) if name in (None, curve.smooth.name)]):
         raise ValueError(f"this fit has no smooth of two inputs{f' named {name}' if name else ''}")
-    return _draw_map(shape_of(view, curves[0]))
+    return draw_surface(_surface(shape_of(view, curves[0])), ax)
 
 
-@styled
-def _draw_map(shape: Shape) -> Figure:
-    fig, axes = subplots(2, height=3.0, sharey=True)
-    mean, sd = (x.reshape(len(shape.axes[1]), -1) for x in (shape.values.mean(axis=0), shape.values.std(axis=0)))
-    reach, dots = np.abs(mean).max(), spaced(len(shape.rows[0]), MOST_DOTS)
-    maps = axes[0].contourf(*shape.axes, mean, 10, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    fig.colorbar(maps, ax=axes[0])
-    fig.colorbar(axes[1].contourf(*shape.axes, sd, 6, cmap="Blues"), ax=axes[1])
-    axes[1].plot(*(x[dots] for x in shape.rows), ".", color=INK, markersize=2, markeredgewidth=0)
-    for ax, title in zip(axes, (shortened(shape.name, 34), "Its posterior sd"), strict=True):
-        ax.set(title=title, xlabel=shortened(shape.inputs[0]))
-        few_ticks(ax.xaxis, ax.yaxis)
-    axes[0].set_ylabel(shortened(shape.inputs[1]))
-    return fig
+def _surface(shape: Shape) -> Surface:
+    near = near_data(shape.axes, shape.rows)
+    values = shape.values[:, near]
+    if not shape.remark:  # about its mean over what is drawn, or the doubt about the blank part would be in the sd
+        values = values - values.mean(axis=1, keepdims=True)
+    mean, sd = on_grid(values.mean(axis=0), near), on_grid(values.std(axis=0), near)
+    return Surface(shape.name, shape.inputs, shape.axes, shape.rows, mean, sd, centred=True)
 
 
 def _map_figure(view: View, shape: Shape) -> Markup:
-    mean = shape.values.mean(axis=0)
-    caption = f"{shape.name}{on_link_scale(view.fit)} runs from {rounded(mean.min())} to {rounded(mean.max())}."
-    caption += f" {shape.remark or 'It is drawn about its mean over the map.'} Dots mark rows of the data: far from"
-    caption += " them, the map is a guess."
-    return figure(_draw_map(shape), caption, f"Maps of the mean and sd of {shape.name} over {listed(shape.inputs)}")
+    caption = f"{shape.name}{on_link_scale(view.fit)}"
+    caption += f". {shape.remark}" if shape.remark else ", about its mean over the map."
+    return surface_figure(_surface(shape), caption)
+
+
+def mapped_inputs(view: View) -> list[set[str]]:
+    """The pairs of inputs over which `smooth_blocks` draws a map."""
+    sources = view.fit.data.encoding.sources
+    return [{name for d in curve.smooth.columns for name in sources[d]} for curve in _curves(view, 2)[:MOST_MAPS]]
 
 
 def smooth_blocks(view: View) -> list[Block]:

@@ -1,12 +1,14 @@
-"""Grids along one input at a time, as the user knows it: dates as dates, and a category as its levels."""
+"""Grids along one or two inputs, as the user knows them: dates as dates, and a category as its levels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from zoo.diagnostics.diagnosis import listed
 from zoo.models import Array, Mixture
+from zoo.reporting.words import rounded
 from zoo.tables import Data
 
 LEVEL = 0.9
@@ -62,11 +64,33 @@ class Sweeper:
     def has_levels(self, name: str) -> bool:
         return bool(self.columns[name].levels) or (len(self.columns) > 1 and len(np.unique(self.values[name])) <= 2)
 
+    def grid(self, name: str, share: Array) -> Array:
+        """An input's commonest levels if it has levels, or else points on its `line`."""
+        return np.sort(_commonest(self.values[name])) if self.has_levels(name) else self.line(name, share)
+
+    def spread(self, name: str, most_levels: int) -> tuple[Array, Array]:
+        """A few values that stand for all of an input's, and the share of the rows that each stands for."""
+        values = self.values[name]
+        if self.has_levels(name):
+            values = values[np.isin(values, _commonest(values)[:most_levels])]
+        elif len(np.unique(deciles := np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.9], method="nearest"))) > 1:
+            values = deciles
+        else:  # nearly all the rows have one value
+            values = np.array([values.min(), *deciles, values.max()])
+        distinct, counts = np.unique(values, return_counts=True)
+        return distinct, counts / counts.sum()
+
+    def crossed(self, lines: Mapping[str, Array]) -> Array:
+        """X at every pair of these values of two inputs, with the first changing fastest."""
+        return self.encoded({name: x.ravel() for name, x in zip(lines, np.meshgrid(*lines.values()), strict=True)})
+
+    def levels_left_out(self, names: Iterable[str], most: int = MOST_LEVELS) -> str:
+        """A sentence on those of these inputs that have more levels than are drawn; often empty."""
+        cut = sorted(name for name in names if len(self.columns[name].levels) > most)
+        return f" Only the commonest levels of {listed(cut)} are drawn." if cut else ""
+
     def sweeps(self, names: Sequence[str], share: Array) -> list[Sweep]:
-        grids = {
-            name: np.sort(_commonest(self.values[name])) if self.has_levels(name) else self.line(name, share)
-            for name in names
-        }
+        grids = {name: self.grid(name, share) for name in names}
         which = np.repeat(np.arange(len(grids)), [len(x) for x in grids.values()])
         every = np.concatenate(list(grids.values()))
         try:
@@ -85,6 +109,17 @@ class Sweeper:
 def _commonest(values: Array) -> Array:
     distinct, counts = np.unique(values, return_counts=True)
     return distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
+
+
+def value_names(values: Array) -> list[str]:
+    """Values that `Sweeper.shown` gave, as text. Numbers have enough digits to be told apart."""
+    if values.dtype.kind == "f":
+        spread = 2 * np.diff(np.unique(values)).min(initial=np.inf)
+        return [rounded(x, spread) if (values % 1).any() else f"{x:z.15g}".replace("-", "−") for x in values]
+    if isinstance(values[0], np.datetime64 | pd.Timestamp):
+        times = pd.DatetimeIndex(values)
+        return list(times.strftime("%Y-%m-%d" if (times.max() - times.min()).days > 30 else "%Y-%m-%d %H:%M"))
+    return [*map(str, values)]
 
 
 def uneven(start: float, stop: float, points: int) -> Array:

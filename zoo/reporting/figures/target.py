@@ -56,6 +56,21 @@ def on_link_scale(fit: Fit) -> str:
     return "" if link == "identity" else f" on the {link} scale"
 
 
+def link_name(fit: Fit) -> str:
+    """The function on the scale of its link."""
+    link = FAMILIES[fit.model.family_name].link
+    return mean_name(fit) if link == "identity" else f"{link} of {mean_name(fit)}"
+
+
+def to_link(fit: Fit, mean: Array) -> Array:
+    """The mean of y, on the scale of the link."""
+    link = FAMILIES[fit.model.family_name].link
+    if link == "identity":
+        return mean
+    with np.errstate(divide="ignore"):
+        return (np.log(mean) if link == "log" else special.logit(mean)).clip(-MOST_ETA, MOST_ETA)
+
+
 def prior_replicates(fit: Fit, rows: Array, size: int, rng: np.random.Generator) -> Array | str:
     """Targets at these rows, with their extras, simulated from the prior; or why there are none."""
     model, family = fit.model, FAMILIES[fit.model.family_name]
@@ -69,11 +84,8 @@ def prior_replicates(fit: Fit, rows: Array, size: int, rng: np.random.Generator)
         if name != "sigma"  # which came with the functions
     }
     with np.errstate(all="ignore"):
-        if family.link == "identity":
-            y = Mixture(mean, sd, df=h.get("df"))
-        else:
-            eta = np.log(mean) if family.link == "log" else special.logit(mean)
-            y = family.predictive(eta.clip(-MOST_ETA, MOST_ETA), h)
+        plain = family.link == "identity"
+        y = Mixture(mean, sd, df=h.get("df")) if plain else family.predictive(to_link(fit, mean), h)
         replicates = y.given(**at_rows(fit.data.extras, rows)).component_draw(rng, np.indices(mean.shape)[0])
     if not np.isfinite(replicates).all():
         return "No prior predictive check: the prior is so wide that data simulated from it overflow."

@@ -12,13 +12,15 @@ from zoo.inference.fitting import Fit
 from zoo.reporting.figures.chains import convergence_section, first_screen
 from zoo.reporting.figures.curves import curve_figure, effects_figure, parts_figure
 from zoo.reporting.figures.groups import MOST_GROUPINGS, group_blocks
+from zoo.reporting.figures.interactions import interactions, interactions_figure
+from zoo.reporting.figures.maps import coordinates, map_figure, numeric_inputs
 from zoo.reporting.figures.marginals import MOST_ROWS, posterior_section
 from zoo.reporting.figures.predictive import prediction_blocks
 from zoo.reporting.figures.residuals import relevance_figure, residuals_figure
 from zoo.reporting.figures.sensitivity import sensitivity_section
-from zoo.reporting.figures.smooths import smooth_blocks
+from zoo.reporting.figures.smooths import mapped_inputs, smooth_blocks
 from zoo.reporting.figures.view import View, as_view
-from zoo.reporting.html.blocks import notice, table
+from zoo.reporting.html.blocks import Block, notice, table
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.words import rounded
 
@@ -58,15 +60,26 @@ def title(fit: Fit | View) -> str:
     return f"{view.fit.data.target} from {listed(view.fit.data.encoding.names) or 'no input'}, by {name}"
 
 
+def _function_blocks(view: View) -> list[Block]:
+    """The fitted function: a curve along the only input, or else each input's effect and those of pairs."""
+    if not view.inputs:
+        return []
+    if view.is_curve:
+        return [curve_figure(view), parts_figure(view)]
+    mapped, pair, maps = mapped_inputs(view), coordinates(view), []
+    if not pair and len(view.inputs) == len(numeric_inputs(view)) == 2 and not view.fit.data.encoding.formula:
+        pair = view.inputs if view.once(interactions) else []  # a surface that neither input's own effect describes
+    if pair and set(pair) not in mapped:
+        maps, mapped = [map_figure(view, pair)], [*mapped, set(pair)]
+    return [*maps, effects_figure(view), interactions_figure(view, mapped), relevance_figure(view)]
+
+
 def _fit_section(view: View) -> Section:
-    drawers = [curve_figure, parts_figure] if view.is_curve else [effects_figure, relevance_figure]
-    main = [draw(view) for draw in drawers] if view.inputs else []
     notes = list(view.fit.data.notes)
     if view.fit.streamed:
         notes.append(f"All rows were fitted, but points, checks and fingerprint use the first {len(view.fit.data):,}.")
-    return Section(
-        "Fit", [*map(notice, notes), *main, *smooth_blocks(view), *group_blocks(view), residuals_figure(view)]
-    )
+    figures = [*_function_blocks(view), *smooth_blocks(view), *group_blocks(view), residuals_figure(view)]
+    return Section("Fit", [*map(notice, notes), *figures])
 
 
 def _posterior_section(view: View) -> Section:
