@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import pairwise
 
 import arviz as az
 import numpy as np
@@ -272,6 +273,17 @@ def test_a_histogram_is_a_density_of_all_the_draws_though_it_leaves_out_the_tail
     across, up = ax.collections[0].get_paths()[0].vertices.T
     shown = stats.cauchy.cdf(across.max()) - stats.cauchy.cdf(across.min())
     assert shown < 0.95 and abs(np.trapezoid(up, across)) == pytest.approx(shown, abs=2 / 4000)
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(-0.5, 0.04), (-123.4, 0.04), (2e5, 5e4)])
+def test_the_ticks_of_pairs_do_not_collide(mean, sd):
+    draws = dict(zip("abc", np.random.default_rng(0).normal(mean, sd, (3, 2, 100)), strict=True))
+    figure = reporting.plot_pairs(az.from_dict({"posterior": draws}), list(draws))
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        low, high = ax.get_xlim()
+        boxes = [text.get_window_extent() for text in ax.get_xticklabels() if low <= text.get_position()[0] <= high]
+        assert len(boxes) > 1 and all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_pareto_k_is_drawn_at_rows_counted_from_one():

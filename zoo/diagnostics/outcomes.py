@@ -30,7 +30,7 @@ def are_categories(y: Array | None, simulated: Sequence[Array]) -> bool:
     low, high = min(x.min() for x in simulated), max(x.max() for x in simulated)
     if low not in (0, 1) or not 2 <= high <= MOST_CODES or (y is not None and y.max() > high):
         return False
-    return np.count_nonzero(last == high) >= OFTEN and not _binomial(last)
+    return bool(np.count_nonzero(last == high) >= OFTEN) and not _binomial(last)
 
 
 def _binomial(simulated: Array) -> bool:

@@ -53,12 +53,12 @@ def report(source: "Result | xr.DataTree | str | Path", path: str | Path) -> Pat
 def _checks(source: "Fit | xr.DataTree", name: str | None) -> Checks:
     if isinstance(source, Fit):
         return View(source).checks
-    from .pages import trace
+    from .pages import trace_observed
 
-    names = trace.observed_names(source)
+    names = trace_observed.observed_names(source)
     if not names or (name is not None and name not in names):
         raise ValueError(f"the trace has no observed variable{f' {name}' if name else ''}")
-    return trace.checks(source, name or names[0])
+    return trace_observed.checks(source, name or names[0])
 
 
 def plot_predictive(source: "Fit | xr.DataTree", name: str | None = None, *, ax: Ax = None) -> Figure:

@@ -82,8 +82,8 @@ def _against_band(y: Array, replicates: Array, noun: str, place: str) -> str:
     seen = np.array([np.count_nonzero(y == value) for value in values])
     low, high = np.quantile([np.count_nonzero(replicates == value, axis=1) for value in values], ENDS, axis=1)
     outside = (seen < low) | (seen > high)
-    text = f"The data fall outside the posterior's band in {outside.sum()} of {len(values)} {noun}, where chance allows about one"
-    text += " in ten."
+    text = f"The data fall outside the posterior's band in {outside.sum()} of {len(values)} {noun},"
+    text += " where chance allows about one in ten."
     if outside.any():
         worst = int(np.argmax(np.maximum(np.sqrt(low) - np.sqrt(seen), np.sqrt(seen) - np.sqrt(high))))
         text += f" They are furthest out {place} {values[worst]:,.0f}, with too"

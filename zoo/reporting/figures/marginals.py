@@ -25,6 +25,7 @@ from .run import Run, Source, as_run
 MOST_ROWS, MOST_PANELS = 40, 12
 MOST_POINTS = 1000
 BINS, CURVE_POINTS = 35, 60
+TICK_ROOM = 20  # characters, under a panel a third of the page wide
 QUANTILES = (0.05, 0.5, 0.95)
 
 
@@ -259,9 +260,21 @@ def plot_pairs(source: Source, names: Sequence[str] | None = None, *, ax: Ax = N
             },
         )
         few_ticks(panel.xaxis, panel.yaxis)
+        if len(pairs) > 1:
+            _thin_ticks(panel)
     if len(diverged):
         legend(axes[0])
     return fig
+
+
+def _thin_ticks(ax: Axes) -> None:
+    """Drops every other tick along the bottom until the labels fit: a pair's panel is narrowed by those at its side."""
+    low, high = ax.get_xlim()
+    ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+    longest = max(map(len, ax.xaxis.get_major_formatter().format_ticks(ticks)), default=0)
+    while len(ticks) > 2 and len(ticks) * (longest + 1) > TICK_ROOM:
+        ticks = ticks[::2]
+        ax.set_xticks(ticks)
 
 
 def _pairs_figure(run: Run, pairs: dict[tuple[str, str], float]) -> Markup:
