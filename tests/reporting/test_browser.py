@@ -143,7 +143,7 @@ def opened(browser, path, width):
 
 def test_small_text_and_colliding_ticks_are_seen_in_a_figure_that_is_only_scaled(browser, tmp_path):
     drawn = Figure(figsize=(7, 2))
-    drawn.subplots().set_xticks(range(20), ["a long name"] * 20)
+    drawn.subplots().set(title="a long title " * 12, xticks=range(20), xticklabels=["a long name"] * 20)
     scaled = blocks.Markup("<figure>{}</figure>").format(blocks.image(drawn, "Nothing"))
     found = " ".join(faults(browser, page_of(tmp_path / "scaled.html", scaled)))
     assert all(fault in found for fault in ("at 390, small text, 7.1 px", "ticks collide", "cut off"))
@@ -157,6 +157,18 @@ def test_panels_reflow_and_do_not_scroll(columns, on_a_phone, browser, tmp_path)
         boxes = [picture.bounding_box() for picture in opened(browser, path, width).locator(".panels img").all()]
         assert len(boxes) == 6 and len({box["x"] for box in boxes}) == expected
         assert all(0 <= box["x"] <= width - box["width"] for box in boxes)
+
+
+def test_long_numbers_and_names_find_room_in_small_panels(browser, tmp_path):
+    @style.styled
+    def draw():
+        drawn, (logarithmic, linear, named) = style.subplots(3)
+        logarithmic.set(xscale="log", xlim=(2.5e5, 1.3e6))
+        linear.set(xlim=(10_000, 10_008), xticks=range(10_000, 10_009), ylabel="a long label " * 4)
+        named.set_yticks([0, 1], ["a name that is long enough to fill a panel"] * 2)
+        return drawn
+
+    assert faults(browser, page_of(tmp_path / "page.html", reporting.figure(draw(), "A caption", "Nothing"))) == []
 
 
 def shaded_edges(box):

@@ -73,6 +73,12 @@ def test_a_term_that_the_data_do_not_bear_out_is_not_called_an_interaction(table
     assert "is not clear from these data" in words_in(interactions.interactions_figure(view, []))
 
 
+def test_a_term_with_no_value_between_rows_costs_the_effects_and_not_the_page(table):
+    t = table.assign(top=table.a + 3 + table.b, low=table.a, y=np.log(3 + table.b) + table.noise)
+    first, *_, last = sections(view_of("ols", t, "y ~ log(top - low)"), "fit")["fit"].blocks
+    assert "log(top - low) has no finite value" in words_in(first) and "root mean square error" in last
+
+
 def test_a_link_is_no_interaction_and_two_labels_are_no_numbers(table):
     yes = np.random.default_rng(1).random(N) < special.expit(2 * table.a + 2 * table.b)
     view = view_of("glm", table.assign(y=np.where(yes, "yes", "no")), "y ~ a + b")
@@ -98,7 +104,7 @@ def test_a_map_is_the_right_way_round_and_blank_far_from_the_data(table):
     assert drawn[beyond < -0.5].mean() > 0.95 and not drawn[beyond > 0.6].any()
     assert np.allclose(surface.mean[drawn], (2 * lat - lon)[drawn], atol=0.2)
     assert surface.sd[drawn & (beyond > 0.3)].mean() > surface.sd[drawn & (beyond < -0.5)].mean()
-    pattern = "from #, at Longitude # and site_lat #, to #, at Longitude # and site_lat #"
+    pattern = "from #, at Longitude = # and site_lat = #, to #, at Longitude = # and site_lat = #"
     for value, across, up in np.reshape(numbers_in(pattern, sections(view, "fit")["fit"].blocks[0]), (2, 3)):
         assert value == pytest.approx(2 * up - across, abs=0.3)
     ax = reporting.plot_map(view).axes[0]

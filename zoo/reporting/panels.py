@@ -246,18 +246,23 @@ def _fit_labels(ax: Axes, width: float, renderer: RendererSVG) -> bool:
 def _part_ticks(ax: Axes, renderer: RendererSVG) -> bool:
     """Along the bottom, numbers and dates that collide are thinned, and names are turned."""
     low, high = sorted(ax.get_xlim())
-    labels = [label for label in ax.get_xticklabels() if label.get_text() and low <= label.get_position()[0] <= high]
+    every = {label.get_position()[0]: label for label in ax.get_xticklabels(which="both") if label.get_text()}
+    places = sorted(x for x in every if low <= x <= high)
+    labels = [every[x] for x in places]
     boxes = [label.get_window_extent(renderer).padded(GAP / 2) for label in labels if not label.get_rotation()]
     if not any(a.overlaps(b) for a, b in pairwise(boxes)):
         return False
-    if isinstance(ax.xaxis.get_major_locator(), ticker.FixedLocator) and any(map(_is_name, labels)):
+    if any(label.get_text() for label in ax.get_xticklabels(minor=True)):  # as on a log axis of a decade or so
+        ax.set_xticks(places[::2], [label.get_text() for label in labels[::2]])
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    elif isinstance(ax.xaxis.get_major_locator(), ticker.FixedLocator) and any(map(_is_name, labels)):
         for label in ax.get_xticklabels():
             if len(labels) * 2 * FONT_SIZE < ax.bbox.width:
                 label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
             else:
                 label.set_rotation(90)
     else:
-        ax.xaxis.set_major_locator(ticker.FixedLocator([label.get_position()[0] for label in labels[::2]]))
+        ax.xaxis.set_major_locator(ticker.FixedLocator(places[::2]))
     return True
 
 

@@ -53,9 +53,9 @@ class Lines:
 
 def interactions(view: View) -> list[Interaction]:
     """The pairs that share a term of the formula, and those of the leading inputs that clearly interact, by size."""
-    if len(view.inputs) < 2:
+    ranked = [name for name in view.once(input_ranking).index if np.ptp(view.sweeper.values[name])]
+    if len(ranked) < 2:
         return []
-    ranked = list(view.once(input_ranking).index)
     written = _written_pairs(view, ranked)
     pairs = list(dict.fromkeys([*written, *combinations(ranked[:MOST_SEARCHED], 2)]))
     spreads = {name: view.sweeper.spread(name, MOST_LINES) for pair in pairs for name in pair}
@@ -104,6 +104,8 @@ def lines_of(view: View, found: list[Interaction]) -> list[Lines]:
     y = view.typical(np.vstack(grids))
     with np.errstate(invalid="ignore"):  # the bands are infinite where no degrees of freedom are left
         bands = np.array([y.average(to_link(view.fit, y.loc)), *to_link(view.fit, function_band(y)[1:])])
+    if view.fit.sample.draws:  # the data say nothing of a pair of levels that never occurs, under a flat prior
+        bands[:, ~np.isfinite(bands).all(axis=0)] = np.nan
     panels, each_band = [], np.split(bands, np.cumsum([*map(len, grids)])[:-1], axis=1)
     for interaction, layout, band in zip(found, layouts, each_band, strict=True):
         (along, x), (by, values) = layout.items()
@@ -169,15 +171,17 @@ def _draw_lines(ax: Axes, panel: Lines) -> None:
 
 def _in_words(panel: Lines) -> str:
     """The two lines that are furthest from parallel, between the two places where that shows most."""
-    means = panel.bands[0]
-    if not panel.interaction.clear or len(means) < 2:
+    known = np.isfinite(panel.bands[0]).all(axis=0)
+    means = panel.bands[0][:, known]
+    if not panel.interaction.clear or known.sum() < 2:
         return f"Whether the effect of {panel.along} depends on {panel.by} is not clear from these data."
     first, second = max(combinations(range(len(means)), 2), key=lambda pair: np.ptp(means[pair[0]] - means[pair[1]]))
     gap = means[first] - means[second]
     start, stop = sorted([gap.argmin(), gap.argmax()])
+    places = value_names(panel.x[known])
     one, other = (rounded(means[line, stop] - means[line, start], np.ptp(gap) / 10) for line in (first, second))
     return (
-        f"As {panel.along} goes from {value_names(panel.x)[start]} to {value_names(panel.x)[stop]}, the"
+        f"As {panel.along} goes from {places[start]} to {places[stop]}, the"
         f" function changes by {one} where {panel.by} is {panel.labels[first]}, and by {other} where it is"
         f" {panel.labels[second]}."
     )

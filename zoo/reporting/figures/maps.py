@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from zoo.inference.fitting import Fit
 from zoo.models import Array, spaced
-from zoo.reporting.html.blocks import figure
+from zoo.reporting.html.blocks import figure, notice
 from zoo.reporting.style import INK, Ax, few_ticks, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
@@ -45,7 +45,7 @@ class Surface:
         def at(index: np.intp) -> str:
             up, across = np.unravel_index(index, self.mean.shape)
             places = zip(self.inputs, self.axes, (across, up), strict=True)
-            where = (f"{name} {value_names(x)[k]}" for name, x, k in places)
+            where = (f"{name} = {value_names(x)[k]}" for name, x, k in places)
             return f"{rounded(self.mean[up, across], span / 10)}, at {' and '.join(where)}"
 
         span = np.nanmax(self.mean) - np.nanmin(self.mean)
@@ -55,7 +55,7 @@ class Surface:
 def near_data(axes: Sequence[Array], rows: Sequence[Array]) -> Array:
     """Which points of a grid, flattened with the first input fastest, have a row of the data near them.
 
-    Near is within `FAR`, or where the rows are sparse, the usual distance from one to the next.
+    Near is within `FAR`, or where the rows are sparse, three times the usual distance from one to the next.
     """
     from scipy.spatial import KDTree
 
@@ -64,7 +64,7 @@ def near_data(axes: Sequence[Array], rows: Sequence[Array]) -> Array:
 
     seen = KDTree(np.unique(shares(rows), axis=0))
     usual = np.median(seen.query(seen.data, k=2)[0][:, 1])
-    return seen.query(shares([x.ravel() for x in np.meshgrid(*axes)]))[0] <= max(FAR, usual)
+    return seen.query(shares([x.ravel() for x in np.meshgrid(*axes)]))[0] <= max(FAR, 3 * usual)
 
 
 def on_grid(values: Array, near: Array) -> Array:
@@ -159,6 +159,9 @@ def surface_figure(surface: Surface, caption: str) -> Markup:
 
 
 def map_figure(view: View, inputs: Sequence[str]) -> Markup:
+    surface = surface_of(view, inputs)
+    if np.nanmax(surface.mean) - np.nanmin(surface.mean) <= 1e-12 * np.nanmax(np.abs(surface.mean)):
+        return notice(f"There is no map: the function does not change with {' or '.join(inputs)}.")
     caption = f"The posterior mean of {mean_name(view.fit)} over {' and '.join(inputs)}"
     caption += ", with the other inputs at their medians or commonest levels." if len(view.inputs) > 2 else "."
-    return surface_figure(surface_of(view, inputs), caption + conditions(view.fit))
+    return surface_figure(surface, caption + conditions(view.fit))

@@ -46,8 +46,9 @@ class Sweeper:
         self.columns = {column.name: column for column in self.encoding.inputs if column.name in used}
 
     def shown(self, name: str, values: Array | None = None) -> Array:
-        """An input's values, or else those of the sample, as the user knows them."""
-        return pd.Series(self.columns[name].shown(self.values[name] if values is None else values)).to_numpy()
+        """An input's values, or else those of the sample, as the user knows them. Times with a zone are in UTC."""
+        shown = self.columns[name].shown(self.values[name] if values is None else values)
+        return np.asarray(shown.tz_localize(None) if isinstance(shown, pd.DatetimeIndex) else shown)
 
     def encoded(self, changed: Mapping[str, Array]) -> Array:
         """X, at these values of some inputs. Every row is of a grouping's first level."""
@@ -116,7 +117,7 @@ def value_names(values: Array) -> list[str]:
     if values.dtype.kind == "f":
         spread = 2 * np.diff(np.unique(values)).min(initial=np.inf)
         return [rounded(x, spread) if (values % 1).any() else f"{x:z.15g}".replace("-", "−") for x in values]
-    if isinstance(values[0], np.datetime64 | pd.Timestamp):
+    if values.dtype.kind == "M":
         times = pd.DatetimeIndex(values)
         return list(times.strftime("%Y-%m-%d" if (times.max() - times.min()).days > 30 else "%Y-%m-%d %H:%M"))
     return [*map(str, values)]

@@ -66,6 +66,15 @@ def _function_blocks(view: View) -> list[Block]:
         return []
     if view.is_curve:
         return [curve_figure(view), parts_figure(view)]
+    try:
+        return _effect_blocks(view)
+    except ValueError as error:  # a term such as log(a − b) has no value at some mixtures of two rows
+        return [
+            notice(f"The inputs' effects are not drawn. That takes rows in which one input is changed, and {error}.")
+        ]
+
+
+def _effect_blocks(view: View) -> list[Block]:
     mapped, pair, maps = mapped_inputs(view), coordinates(view), []
     if not pair and len(view.inputs) == len(numeric_inputs(view)) == 2 and not view.fit.data.encoding.formula:
         pair = view.inputs if view.once(interactions) else []  # a surface that neither input's own effect describes
