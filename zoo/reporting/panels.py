@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations, cycle, pairwise
 
 import numpy as np
 from matplotlib import ticker
@@ -56,7 +56,7 @@ class Parts:
 def take_apart(figure: Figure) -> Parts:
     """A figure that is not a plain grid of panels stays in one piece, and scrolls on a phone.
 
-    The figure keeps its size and layout, but its small text is enlarged and its long labels are wrapped.
+    The figure keeps its size and layout, but changes to its text and ticks remain.
     """
     bars = [bar for ax in figure.axes for bar in _colour_bars(ax)]
     axes = [ax for ax in figure.axes if ax not in bars and ax.get_visible() and ax.axison]
@@ -70,6 +70,7 @@ def take_apart(figure: Figure) -> Parts:
     with report_style(), _borrowed(figure):
         for ax in axes:
             _make_complete(ax)
+        _repeat_column_titles(axes[:columns], axes[columns:])
         width = {1: WIDE, 2: HALF}.get(columns, SMALL)
         _lay_out(figure, axes, width, height)
         drawn, narrow = [_draw_alone(figure, ax) for ax in axes], [""] * len(axes)
@@ -81,7 +82,7 @@ def take_apart(figure: Figure) -> Parts:
         Picture(svg, width, LEAST_SCALE * (NARROW if second else width), _title(ax), second)
         for ax, svg, second in zip(axes, drawn, narrow, strict=True)
     ]
-    return Parts(pictures, min(columns, 3), keys, *shared)
+    return Parts(pictures, columns, keys, *shared)
 
 
 def _is_grid(axes: Sequence[Axes]) -> bool:
@@ -90,8 +91,8 @@ def _is_grid(axes: Sequence[Axes]) -> bool:
     if not axes or len({cell.num1 for cell in cells if cell.num1 == cell.num2}) < len(axes):
         return False
     grid = cells[0].get_gridspec()
-    even = np.ptp(grid.get_width_ratios()) == np.ptp(grid.get_height_ratios()) == 0
-    return bool(even) and all(cell.get_gridspec() is grid for cell in cells)
+    even = all(len(np.unique(ratios)) == 1 for ratios in (grid.get_width_ratios(), grid.get_height_ratios()))
+    return even and all(cell.get_gridspec() is grid for cell in cells)
 
 
 def _whole(figure: Figure) -> Picture:
@@ -141,7 +142,7 @@ def _make_complete(ax: Axes) -> None:
         (ax.yaxis, [other.yaxis for other in ax.get_shared_y_axes().get_siblings(ax)], "labelleft"),
     ):
         if any(other.get_tick_params().get(side) for other in sharing):
-            axis.set_tick_params(**{side: True})
+            axis.set_tick_params("major", **{side: True})
             axis.offsetText.set_visible(True)
         labels = {other.get_label_text() for other in sharing} - {""}
         if len(labels) == 1:
@@ -152,6 +153,13 @@ def _make_complete(ax: Axes) -> None:
         labels_of_axes = [text for axis in (each.xaxis, each.yaxis) for text in (axis.label, axis.offsetText)]
         for text in (*_titles(each), *each.texts, *labels_of_axes, *(legend.findobj(Text) if legend else ())):
             text.set_fontsize(FONT_SIZE)
+
+
+def _repeat_column_titles(top: Sequence[Axes], below: Sequence[Axes]) -> None:
+    """Where only the top row has titles, they head columns, which a narrow screen breaks up."""
+    if len(top) > 1 and not any(map(_title, below)):
+        for ax, head in zip(below, cycle(top), strict=False):
+            ax.set_title(_title(head))
 
 
 def _lay_out(figure: Figure, axes: Sequence[Axes], width: float, height: float) -> None:
