@@ -13,8 +13,10 @@ from scipy import stats
 
 import zoo
 from zoo import reporting
+from zoo.models import LeastSquares, Ridge
 from zoo.reporting import style
 from zoo.reporting.html import blocks
+from zoo.studies.batch import batch
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on the PATH")
@@ -29,6 +31,7 @@ TRACE = az.from_dict(
         "sample_stats": {"diverging": RNG.random((4, 200)) < 0.02, "energy": RNG.normal(size=(4, 200))},
     }
 )
+PROBLEMS = {name: zoo.problems[name] for name in ("nearly-gaussian", "heavy-tails")}
 QUICK = {
     "fit": lambda: zoo.fit("full-bayes", DATA, seed=1),
     "trace": lambda: TRACE,
@@ -39,6 +42,8 @@ SLOW = {
     "validation": lambda: zoo.validate("full-bayes", DATA, seed=1),
     "calibration": lambda: zoo.calibrate("bayes-linear", DATA, seed=1),
     "race": lambda: zoo.race("full-bayes", DATA, samplers=["exact", "laplace"], seed=1),
+    "batch": lambda: batch(zoo.validate, [LeastSquares(), Ridge()], DATA, seed=1),
+    "series": lambda: zoo.race(PROBLEMS, samplers=["laplace"], budget=2, seed=1),
     "formulas": lambda: zoo.formulas(seed=1),
 }
 

@@ -227,6 +227,8 @@ def test_figures_are_public_and_leave_nothing_behind(fit):
         "plot_groups": "no grouping",
         "plot_smooths": "no smooth",
         "plot_surface": "no smooth",
+        "plot_interactions": "clearly interact",
+        "plot_map": "two of this fit",
         "plot_reliability": "yes/no",
         "plot_rootogram": "needs counts",
     }

@@ -26,6 +26,7 @@ from .style import FONT_SIZE, as_svg, report_style
 
 LEAST_SCALE, FULL_SCALE = 1.11, 1.4  # pixels to a point: text is then from 11 to 14 px
 WIDE, HALF, SMALL, NARROW = 548, 270, 168, 308  # a phone holds two small panels, or one half or narrow one
+WIDEST = 688  # what fills a page at the least scale
 LABELS_HEIGHT = 45  # the part of a row of panels that is title and ticks, roughly
 BAR, GAP = 8, 4  # the width of a colour bar, and the least space between two things
 
@@ -73,6 +74,9 @@ def take_apart(figure: Figure) -> Parts:
         _repeat_column_titles(axes[:columns], axes[columns:])
         width = {1: WIDE, 2: HALF}.get(columns, SMALL)
         _lay_out(figure, axes, width, height)
+        if width == WIDE and any(map(_is_crowded, axes)):
+            width = WIDEST
+            _lay_out(figure, axes, width, height)
         drawn, narrow = [_draw_alone(figure, ax) for ax in axes], [""] * len(axes)
         if width == WIDE:
             _lay_out(figure, axes, NARROW, height)
@@ -285,7 +289,7 @@ def _is_name(label: Text) -> bool:
 def _is_crowded(ax: Axes) -> bool:
     """Whether text inside the panel overlaps side by side, as that in the cells of a wide table would."""
     renderer = _renderer(1, 1, io.StringIO())
-    boxes = [text.get_window_extent(renderer) for text in ax.texts if type(text) is Text]
+    boxes = [text.get_window_extent(renderer).padded(GAP / 2, 0) for text in ax.texts if type(text) is Text]
     return any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
