@@ -6,6 +6,8 @@ Each weight is N(0, scale²/fan-in), so the prior on f has a limit as the layers
 for each input (its relevance), one for each later layer, one for each layer's biases, and one each for v and u.
 The last lets the noise be constant where the data show nothing else. All this is on standardised x and t.
 In a family with a link, such as the Bernoulli, f is η and there is no s.
+
+Given α, it is the book's net instead (Bishop, PRML, §5.7): every weight and bias is N(0, 1/α), on x and t as they are.
 """
 
 from collections.abc import Mapping, Sequence
@@ -52,11 +54,21 @@ PRIORS = {
 
 
 class NeuralNet(HasFamily):
-    """`hidden` is the width of one layer or of each. `noise` has a constant scale unless it is "varying".
+    """A multilayer perceptron with a prior on its weights.
 
-    `centre` and `scale` standardise each input and, last, the target. `floor` bounds the noise's scale from below.
+    Args:
+        hidden: The width of one layer, or of each.
+        activation: "tanh", "relu" or "sigmoid".
+        noise: "gaussian" or "student", with a constant scale; "varying" or "varying-student", with one that
+            depends on the inputs.
+        floor: The least that the noise's scale can be, in the target's units.
+        centre: What is taken from each input and, last, from the target.
+        scale: What they are then divided by.
+        alpha: One precision for all weights and biases, in place of the learned scales. The data are then not
+            standardised unless `centre` and `scale` are given, and the noise's scale is constant.
 
     >>> zoo.fit(NeuralNet(hidden=(20, 20), activation="relu"), data)
+    >>> zoo.fit(NeuralNet(hidden=3, alpha=0.1), data)
     """
 
     hidden: int | tuple[int, ...] | None = None
@@ -65,17 +77,30 @@ class NeuralNet(HasFamily):
     floor: float | None = None
     centre: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
+    alpha: float | None = field(default=None, kw_only=True)
     weight: float = field(default=1.0, kw_only=True)  # the harmonic mean of the rows' weights
+    spread: float = field(default=1.0, kw_only=True)  # the target's sd, where `alpha` leaves it unstandardised
 
     name = "neural-net"
-    title = "A neural network with hierarchical priors on all its weights"
+    title = "A neural network with Gaussian priors on all its weights"
     refereed_by = "the output layer given the rest"
-    equations = (
-        r"h_0 = x, \quad h_k = \phi(W_k h_{k-1} + b_k), \quad f(x) = c + v^\top h_L",
-        r"W_{1,jd} \sim \mathcal{N}(0, r_d^2 / D), \quad v_j \sim \mathcal{N}(0, a^2 / H)",
-        r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)",
-    )
     identified = False
+
+    @property
+    def equations(self) -> tuple[str, ...]:  # type: ignore[override]
+        function = r"h_0 = x, \quad h_k = \phi(W_k h_{k-1} + b_k), \quad f(x) = c + v^\top h_L"
+        if self.alpha:
+            heavy = "student" in (self.noise, self.family)
+            return (
+                function,
+                r"w = (W_k, b_k, v, c) \sim \mathcal{N}(0,\ \alpha^{-1} I)",
+                r"t \sim \mathrm{StudentT}(\nu, f(x), \sigma)" if heavy else r"t \sim \mathcal{N}(f(x),\ \sigma^2)",
+            )
+        return (
+            function,
+            r"W_{1,jd} \sim \mathcal{N}(0, r_d^2 / D), \quad v_j \sim \mathcal{N}(0, a^2 / H)",
+            r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)",
+        )
 
     def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         names, (inputs, y) = feature_names(X), as_arrays(X, y)
@@ -84,19 +109,25 @@ class NeuralNet(HasFamily):
         (centre, unit), depth, last = net.units, len(net.layers), net.layers[-1]
         with pm.Model(coords={"input": net.recoding.features(names)} if names else {}) as model:
             X, t = pm.Data("X", inputs, dims=("row", "input")), pm.Data("t", y, dims="row")
-            scales = [prior("relevance", PRIORS["relevance"], shape=net.widths[0], dims="input")]
-            if depth > 1:
-                scales += list(prior("layer_scale", PRIORS["layer_scale"], shape=depth - 1))
-            bias_scale = prior("bias_scale", PRIORS["bias_scale"], shape=depth)
+            if net.alpha:
+                W_sd = b_sd = pt.full(depth, net.alpha**-0.5, dtype="float64")
+                v_sd = c_sd = net.alpha**-0.5
+            else:
+                scales = [prior("relevance", PRIORS["relevance"], shape=net.widths[0], dims="input")]
+                if depth > 1:
+                    scales += list(prior("layer_scale", PRIORS["layer_scale"], shape=depth - 1))
+                W_sd = [scales[k] / net.widths[k] ** 0.5 for k in range(depth)]
+                b_sd = prior("bias_scale", PRIORS["bias_scale"], shape=depth)
+                v_sd, c_sd = prior("output_scale", PRIORS["output_scale"]) / last**0.5, 1.0
 
             h = net.standardised(net.recoding.in_graph(net.widths[0])(X))
             for k, (fan_in, units) in enumerate(pairwise(net.widths)):
-                W = pm.Normal(f"weights{k}", 0, scales[k] / fan_in**0.5, shape=(units, fan_in))
-                b = pm.Normal(f"biases{k}", 0, bias_scale[k], shape=units)
+                W = pm.Normal(f"weights{k}", 0, W_sd[k], shape=(units, fan_in))
+                b = pm.Normal(f"biases{k}", 0, b_sd[k], shape=units)
                 h = phi(h @ W.T + b)
 
-            v = pm.Normal("output_weights", 0, prior("output_scale", PRIORS["output_scale"]) / last**0.5, shape=last)
-            f = centre + unit * (pm.Normal("output_bias") + h @ v)
+            v = pm.Normal("output_weights", 0, v_sd, shape=last)
+            f = centre + unit * (pm.Normal("output_bias", 0, c_sd) + h @ v)
 
             noise = {name: prior(name, own) for name, own in net.dispersion.items() if name != "sigma"}
             if net.noise:
@@ -111,7 +142,7 @@ class NeuralNet(HasFamily):
 
     def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
         if self.hidden is None:
-            return self.replaced(hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y)
+            return self.replaced(hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y, **extras)
         columns = X.shape[1] + 1
         require(columns > 1, "the number of inputs to a neural net", 0, "at least 1")
         for name, values in ("centre", self.centre), ("scale", self.scale):
@@ -129,18 +160,23 @@ class NeuralNet(HasFamily):
         implied = "gaussian" if self.noise or self.floor else None
         net = self.replaced(family=self.family or implied).with_family(data).replaced(df=self.df)
         y_centre, y_scale = net.distribution.centre_and_unit(data)
-        net = net.replaced(centre=self.centre or (*x_centre, y_centre), scale=self.scale or (*x_scale, y_scale))
+        centre, scale = (*x_centre, y_centre), (*x_scale, y_scale)
+        if self.alpha:  # it is in the data's own units, so only the noise's prior is scaled to them
+            centre, scale = (0.0,) * columns, (1.0,) * columns
+            net = net if self.scale else net.replaced(spread=y_scale)
+        net = net.replaced(centre=self.centre or centre, scale=self.scale or scale)
         if net.family not in ("gaussian", "student"):
             for name in "noise", "floor":
                 require(getattr(self, name) is None, f"in the {net.family} family, {name}", getattr(self, name), "None")
             return net
         if self.floor is None and data.weights is not None:
             net = net.replaced(weight=float(1 / np.mean(1 / data.weights)))
-        floor = self.floor or net.noise_unit * max(LEAST_NOISE, _rounding(y) / net.units[1])
-        return net.replaced(floor=floor, noise=self.noise or ("varying" if self.family == "gaussian" else NOISES[-1]))
+        floor = self.floor or net.noise_unit * max(LEAST_NOISE, _rounding(y) / net.target_sd)
+        noise = net.family if self.alpha else "varying" if self.family == "gaussian" else "varying-student"
+        return net.replaced(floor=floor, noise=self.noise or noise)
 
     def usable(self, recoding: Recoding) -> Recoding:
-        return recoding if self.centre is None and self.scale is None else Recoding()
+        return recoding if self.centre is None and self.scale is None and self.alpha is None else Recoding()
 
     def check(self) -> None:
         if self.hidden is not None:
@@ -151,7 +187,12 @@ class NeuralNet(HasFamily):
             self.activation in tuple(ACTIVATIONS), "activation", self.activation, f"one of {', '.join(ACTIVATIONS)}"
         )
         require(self.noise in (None, *NOISES), "noise", self.noise, f"one of {', '.join(NOISES)}")
+        if self.alpha is not None:
+            require(is_number(self.alpha) and 1e-30 < self.alpha < 1e30, "alpha", self.alpha, "a positive number")
+            require(not self.varying, "with alpha, noise", self.noise, "gaussian or student")
         require(is_number(self.weight) and self.weight > 0, "weight", self.weight, "left out")
+        usable = is_number(self.spread) and self.spread > 0 and (self.spread == 1 or self.alpha is not None)
+        require(usable, "spread", self.spread, "left out")
         require(self.floor is None or (is_number(self.floor) and self.floor > 0), "floor", self.floor, "positive")
         for name, least, what in ("centre", -np.inf, "numbers"), ("scale", 0, "positive numbers"):
             values = getattr(self, name)
@@ -185,9 +226,13 @@ class NeuralNet(HasFamily):
         return "varying" in (self.noise or "")
 
     @property
+    def target_sd(self) -> float:
+        return self.units[1] * self.spread
+
+    @property
     def noise_unit(self) -> float:
         """The σ at which noise would account for all of the target's spread."""
-        return self.units[1] * self.weight**0.5
+        return self.target_sd * self.weight**0.5
 
     @property
     def family_name(self) -> str:
@@ -205,10 +250,11 @@ class NeuralNet(HasFamily):
     @property
     def priors(self) -> dict[str, Prior]:
         """Of each positive variable that this net has."""
-        present = {"layer_scale": len(self.layers) > 1, "noise_level": bool(self.noise)}
+        present = dict.fromkeys(["relevance", "bias_scale", "output_scale"], not self.alpha)
+        present |= {"layer_scale": len(self.layers) > 1 and not self.alpha, "noise_level": bool(self.noise)}
         present |= {"noise_variation": self.varying, "df": False}
         free = {name: h for name, h in self.dispersion.items() if isinstance(h, Prior)}
-        return {name: own for name, own in PRIORS.items() if present.get(name, True)} | free
+        return {name: own for name, own in PRIORS.items() if present[name]} | free
 
     def standardised[T: (Array, Tensor)](self, X: T) -> T:
         assert self.centre and self.scale, "the net is not resolved"
@@ -240,11 +286,22 @@ class NeuralNet(HasFamily):
             noise["sigma"] = np.hypot(self.floor or 0, self.noise_unit * level)
         return self.distribution.predictive(y_centre + y_scale * f, noise)
 
+    @property
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the variables that f depends on."""
+        shapes: dict[str, tuple[int, ...]] = {}
+        for k, (fan_in, units) in enumerate(pairwise(self.widths)):
+            shapes |= {f"weights{k}": (units, fan_in), f"biases{k}": (units,)}
+        return shapes | {"output_weights": (self.layers[-1],), "output_bias": ()}
+
     def from_prior(self, rng: np.random.Generator, size: int) -> Draws:
         """Draws of every free variable."""
         depth, last = len(self.layers), self.layers[-1]
         shapes = {"relevance": (self.widths[0],), "bias_scale": (depth,), "layer_scale": (depth - 1,)}
         drawn = {name: own.draw(rng, (size, *shapes.get(name, ()))) for name, own in self.priors.items()}
+        if self.alpha:
+            sd = self.alpha**-0.5
+            return drawn | {name: rng.normal(0, sd, (size, *shape)) for name, shape in self.weight_shapes.items()}
         for k, (fan_in, units) in enumerate(pairwise(self.widths)):
             scale = drawn["layer_scale"][:, [k - 1]] if k else drawn["relevance"]
             drawn[f"weights{k}"] = rng.normal(size=(size, units, fan_in)) * scale[:, None] / fan_in**0.5
@@ -262,7 +319,10 @@ class NeuralNet(HasFamily):
         return y.loc, np.sqrt(y.component_variance())
 
     def log_prior(self, draws: Draws, data: Observations) -> Array:
-        return np.column_stack([own.logpdf(draws[name]) for name, own in self.priors.items()]).sum(axis=1)
+        terms = [own.logpdf(draws[name]) for name, own in self.priors.items()]
+        if self.alpha:  # with no scales above them, the weights are at the top level
+            terms += [-self.alpha * draws[name].reshape(count(draws), -1) ** 2 / 2 for name in self.weight_shapes]
+        return np.column_stack(terms).sum(axis=1)
 
     def affordable(self, problem: Problem[Self]) -> Problem[Self]:
         """Stein's test needs chains that have converged, which an ensemble's have not."""
@@ -282,7 +342,8 @@ class NeuralNet(HasFamily):
         (y_centre, y_scale), drawn = self.units, self.from_prior(np.random.default_rng(0), 1)
         Phi = np.column_stack([self.features(data.X, drawn)[0].T, np.ones(len(data))])
         B = (y_scale / np.ravel(self.predictive(data.X, drawn).given(**data.extras).scale)) ** 2
-        A = np.append(np.full(self.layers[-1], self.layers[-1] / drawn["output_scale"][0] ** 2), 1)
+        last = self.layers[-1]
+        A = np.append(np.full(last, self.alpha or last / drawn["output_scale"][0] ** 2), self.alpha or 1)
         precision = np.diag(A) + Phi.T * B @ Phi
         m = np.linalg.solve(precision, Phi.T * B @ (self.distribution.start(data) - y_centre) / y_scale)
         root = np.linalg.solve(np.linalg.cholesky(precision).T, np.eye(len(m)))
@@ -303,7 +364,8 @@ class NeuralNet(HasFamily):
     # What users see
 
     def reported(self, draws: Draws) -> list[str]:
-        return [name for name in ("sigma", "df", "shape", "relevance") if name in draws]
+        names = "sigma", "df", "shape", "output_bias" if self.alpha else "relevance"
+        return [name for name in names if name in draws]
 
     def probes(self, X: Array) -> Array:
         """Rows spread over the inputs: the most central, then each time the farthest from those chosen."""

@@ -63,6 +63,7 @@ def standard_errors(chains, expected):
         NeuralNet(7, "relu", "gaussian"),
         NeuralNet((2, 1, 4), "sigmoid", "student"),
         NeuralNet(1, "tanh", "varying", floor=3.0),
+        NeuralNet((3, 2), alpha=0.7),
     ],
     ids=repr,
 )
@@ -168,7 +169,44 @@ def test_a_small_net_is_calibrated(sine):
     assert zoo.calibrate(NeuralNet(3), data, seed=0).verdict == "pass"
 
 
+# The book's single precision
+
+
+def test_alpha_is_the_precision_of_every_weight_in_the_datas_units():
+    """Against equations 5.161 and 5.162 of PRML, on data that are far from standardised."""
+    X, y = problem(12, 2)
+    alpha, spec = 0.04, NeuralNet(3, alpha=0.04).resolve(X, y)
+    model, drawn = spec.build(X, y), spec.from_prior(np.random.default_rng(0), 5000)
+    names = ["weights0", "biases0", "output_weights", "output_bias"]
+    assert {x.name for x in model.free_RVs} == {*names, "noise_level"}
+    w = np.column_stack([drawn[name].reshape(5000, -1) for name in names])
+    assert stats.kstest(w.ravel() * alpha**0.5, "norm").pvalue > 1e-6
+
+    W, b, v, c = (drawn[name][0] for name in names)
+    f, sigma = c + np.tanh(X @ W.T + b) @ v, np.hypot(spec.floor, y.std())
+    expected = stats.norm.logpdf(w[0], 0, alpha**-0.5).sum() + stats.norm.logpdf(y, f, sigma).sum()
+    logp = model.compile_fn(model.logp([model[name] for name in (*names, "y")]), mode="FAST_COMPILE")
+    assert logp({name: drawn[name][0] for name in names} | {"noise_level_log__": 0.0}) == pytest.approx(expected)
+    np.testing.assert_allclose(spec.predictive(X, drawn).loc[0], f)
+    assert as_method(repr(spec)) == spec == spec.resolve(X + 1, 2 * y)
+
+
+@pytest.mark.slow
+def test_a_net_with_alpha_validates(sine):
+    X, y = sine
+    assert zoo.validate(NeuralNet(3, alpha=0.2), zoo.Data(4 * X, 2 + 3 * y), seed=0).verdict == "pass"
+
+
 # The sampler
+
+
+def test_a_gamma_nets_shape_reaches_its_true_value_on_many_rows():
+    """It starts at 1, from where trajectories alone would only creep."""
+    rng, rows, shape = np.random.default_rng(0), 4000, 50.0
+    x = rng.uniform(-2, 2, rows)
+    data = zoo.Data(x, rng.gamma(shape, np.exp(np.tanh(x)) / shape))
+    found = zoo.fit(NeuralNet(2, family="gamma"), data, seed=0, draws=10, chains=1).sample.flat["shape"]
+    assert abs(np.log(found.mean() / shape)) < 5 * np.sqrt(2 / rows)  # the standard error of its logarithm
 
 
 def test_sampler_agrees_with_importance_sampling_from_the_prior():
@@ -344,6 +382,7 @@ def test_the_family_follows_the_target_and_the_noise_follows_the_family(sine):
     yes = (y > 0).astype(float)
     assert NeuralNet().resolve(X, yes).family_name == "bernoulli"
     assert NeuralNet(noise="gaussian").resolve(X, yes).family_name == "gaussian"
+    assert NeuralNet().resolve(X, 3 * yes, trials=np.full(len(X), 5.0)).family_name == "binomial"
     assert NeuralNet().resolve(X, y).noise == "varying-student"
     assert "df" not in NeuralNet(family="gaussian").build(X, y).named_vars
     with pytest.raises(ValueError, match="noise"):
@@ -409,6 +448,9 @@ def test_resolved_spec_reads_back(sine):
         {"activation": "gelu"},
         {"noise": 1},
         {"floor": 0},
+        {"alpha": 0},
+        {"alpha": Gamma(1, 1)},
+        {"noise": "varying", "alpha": 1},
         {"scale": (0, 1)},
     ],
     ids=str,

@@ -226,11 +226,11 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
     excess = math.exp(theta[-1]) if free else 0.0
     df = dispersion + excess
     numbers[DISPERSION], numbers[SLOPE] = df, 0
-    scales = np.empty(bias)
+    scales, learned = np.empty(bias), bias > count  # under α, no scales lie between the weights and the intercept
     for i in range(count, bias):
         scales[i] = math.exp(theta[i])
     for i in range(count):
-        scales[i] = scales[np.uintp(group[i])] * factor[i]
+        scales[i] = scales[np.uintp(group[i])] * factor[i] if learned else factor[i]
         w[np.uintp(place[i])] = theta[i] * scales[i]
     w[place[-2]], w[place[-1]] = theta[bias], theta[bias + 1] if noise else 0.0
     for i in range(len(dw)):
@@ -272,7 +272,8 @@ def log_density(target: Target, theta: Array, gradient: Array) -> float:
     for i in range(count):
         by_z = dw[np.uintp(place[i])] * scales[i]
         gradient[i] += by_z
-        gradient[np.uintp(group[i])] += by_z * theta[i]
+        if learned:
+            gradient[np.uintp(group[i])] += by_z * theta[i]
     gradient[bias] += dw[place[-2]]
     if noise:
         gradient[bias + 1] += dw[place[-1]]

@@ -67,7 +67,8 @@ def chain(
     """Endless states of one run, its warm-up first. A trajectory has at most `most_steps` steps, on average."""
     theta, curvature = _start(net, rng), Curvature(net, len(target.t))
     held = [i for name in HELD if name in net.index for i in net.index[name].flat]
-    spreads = [int(net.index[name]) for name in ("shape", *["noise_level"] * (not net.varying)) if name in net.index]
+    walking = ("shape",) if net.varying else ("shape", "noise_level")
+    spreads = [int(net.index[name]) for name in walking if name in net.index]
     step, i = 0.1, 0
     while True:
         age = i / warmup
@@ -83,7 +84,7 @@ def chain(
         if seen is not None:
             curvature.learn(seen, gain / 2 if age >= 1 else 0.25)
         yield theta, stats
-        if age >= HELD_UNTIL:
+        if age >= HELD_UNTIL and not net.alpha:
             theta = rescaled(net, theta, rng)
         if age >= GROWING_UNTIL:
             for place in spreads:

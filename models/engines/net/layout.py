@@ -1,10 +1,10 @@
 """The net's parameters as one vector θ, on standardised data.
 
 θ holds the weights z in units of their prior sds, then the logarithms of their scales, then the intercept and the
-family's own parameters. Every element of θ is Gaussian under the prior.
+family's own parameters. Every element of θ is Gaussian under the prior. A net that is given α has no scales.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from math import prod
@@ -30,12 +30,15 @@ class Layout:
     units: tuple[float, float]  # the centre and unit of η
     noise_unit: float
     floor: float  # the least that the noise's scale can be, in the target's units
+    alpha: float | None
+    spread: float  # η's unit here, over its unit in the model
 
     @classmethod
     def of(cls, net: NeuralNet) -> Self:
         dispersion = next((h for name, h in net.dispersion.items() if name != "sigma"), None)
         family, floor = net.distribution.name, net.floor or 0.0
-        return cls(net.widths, net.activation, net.varying, family, dispersion, net.units, net.noise_unit, floor)
+        shape, units = (net.widths, net.activation, net.varying), (net.units[0], net.target_sd)
+        return cls(*shape, family, dispersion, units, net.noise_unit, floor, net.alpha, net.spread)
 
     @property
     def noise(self) -> bool:
@@ -66,8 +69,9 @@ class Layout:
             f"z{k}": (units, inputs + 1) for k, (inputs, units) in enumerate(pairwise(self.widths))
         }
         shapes |= {"z_output": (last,)} | ({"z_noise": (last,)} if self.varying else {})
-        shapes |= {"relevance": (self.widths[0],), "bias_scale": (depth,)}
-        shapes |= ({"layer_scale": (depth - 1,)} if depth > 1 else {}) | {"output_scale": ()}
+        if not self.alpha:
+            shapes |= {"relevance": (self.widths[0],), "bias_scale": (depth,)}
+            shapes |= ({"layer_scale": (depth - 1,)} if depth > 1 else {}) | {"output_scale": ()}
         shapes |= {"noise_variation": ()} if self.varying else {}
         shapes |= {"output_bias": ()} | ({"noise_level": ()} if self.noise else {})
         return shapes | {name: () for name in ("df", "shape") if name in self.priors}
@@ -88,14 +92,23 @@ class Layout:
     @cached_property
     def prior(self) -> Array:
         """The mean and sd of each element of θ, as two rows."""
-        logs = (_of_excess(self.priors.get(name)) for name in self.shapes)
-        each = [(own.mu, own.sd) if isinstance(own, LogNormal) else (0.0, 1.0) for own in logs]
-        return np.repeat(each, [at.size for at in self.index.values()], axis=0).T.copy()
+        logs = {name: _of_excess(self.priors.get(name)) for name in self.shapes}
+        each = {name: (own.mu, own.sd) if isinstance(own, LogNormal) else (0.0, 1.0) for name, own in logs.items()}
+        each["output_bias"] = 0.0, (self.alpha or 1) ** -0.5 / self.spread
+        return np.repeat(list(each.values()), [at.size for at in self.index.values()], axis=0).T.copy()
 
     @cached_property
     def scaling(self) -> tuple[Array, Array]:
-        """`group` and `factor`, such that weight i is θ[i] · exp(θ[group[i]]) · factor[i]."""
+        """`group` and `factor`, such that weight i is θ[i] · exp(θ[group[i]]) · factor[i].
+
+        Under α it is θ[i] · factor[i], and `group` only says which weights are alike.
+        """
         at = self.index
+        if self.alpha:
+            group = replace(self, alpha=None).scaling[0]
+            factor = np.full(len(group), self.alpha**-0.5)
+            factor[at["z_output"]] /= self.spread
+            return group, factor
         group, fan_in = np.empty((2, at["relevance"][0]), dtype=np.int64)
         for k, inputs in enumerate(self.widths[:-1]):
             weights, biases = at[f"z{k}"][:, :-1], at[f"z{k}"][:, -1]
@@ -109,11 +122,12 @@ class Layout:
     def named(self, theta: Array) -> Draws:
         """The model's free variables, from a row of θ for each draw."""
         at, (group, factor) = self.index, self.scaling
-        weights = theta[:, : len(group)] * np.exp(theta[:, group]) * factor
+        weights = theta[:, : len(group)] * (1 if self.alpha else np.exp(theta[:, group])) * factor
         named = {name: own.lowest + np.exp(theta[:, at[name]]) for name, own in self.priors.items() if name in at}
         for k in range(len(self.widths) - 1):
             named[f"weights{k}"], named[f"biases{k}"] = weights[:, at[f"z{k}"][:, :-1]], weights[:, at[f"z{k}"][:, -1]]
-        named |= {"output_weights": weights[:, at["z_output"]], "output_bias": theta[:, at["output_bias"]]}
+        named["output_weights"] = self.spread * weights[:, at["z_output"]]
+        named["output_bias"] = self.spread * theta[:, at["output_bias"]]
         if self.varying:
             named["noise_weights"] = weights[:, at["z_noise"]]
         return {name: np.ascontiguousarray(values) for name, values in named.items()}
