@@ -23,18 +23,19 @@ _HOMES = {
     "problems": "studies.problems",
     "report": "reporting",
     "formulas": "catalogue",
+    "slides": "catalogue",
     "Regressor": "regressor",
 }
 __all__ = [name for name in _HOMES if name != "Regressor" or find_spec("sklearn")]  # `help` imports each of these
 
 
 def __getattr__(name: str) -> Any:
-    if name == "models":
-        return import_module("zoo.models")
+    if name in ("models", "reporting"):
+        return import_module(f"zoo.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'zoo' has no attribute {name!r}")
     return getattr(import_module(f"zoo.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "models"]
+    return [*__all__, "models", "reporting"]

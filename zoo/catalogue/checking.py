@@ -4,11 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from zoo.diagnostics.diagnosis import worst
 from zoo.inference import samplers
 from zoo.models import Array, Sample, Verdict
 from zoo.runtime.progress import task
@@ -16,9 +19,9 @@ from zoo.runtime.results import Result, seeded
 from zoo.studies.check.agreement import REFERENCE_DRAWS, Reference, agree
 from zoo.studies.check.verdict import BUDGET, Trial, settle
 
-from . import functions, lecture, logistic, weights
+from . import counting, functions, lecture, logistic, weights
 from .entries import Approximation, Distribution, Entry, Identity, Misprint
-from .sampling import Claim, stories
+from .sampling import Claim, generative_model
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -30,12 +33,14 @@ TOPICS: dict[str, Callable[[], Iterator[Entry]]] = {
     logistic.TOPIC: logistic.laplace,
     "The dual form": functions.duality,
     "Kernels": functions.kernels,
+    counting.TOPIC: counting.counts,
     "Gaussian processes": functions.processes,
     "Kernel smoothing": functions.smoothing,
     "Networks": weights.network,
 }
 TOLERANCE = 1e-6  # of the largest number compared, or of 1: what a numerical optimiser can reach
 DRAWS = 5000
+OPPOSITE = {"pass": "fail", "fail": "pass", "inconclusive": "inconclusive"}  # a misprint passes when its check fails
 
 
 class Outcome(NamedTuple):
@@ -53,12 +58,19 @@ class Row(NamedTuple):
 
 
 def formulas(seed: int | None = None) -> "Formulas":
-    """Check every formula by two routes, and see that the same checks reject its common misprints."""
+    """Check every formula by two routes, and see that the same checks reject its common misprints.
+
+    Args:
+        seed: For the MCMC and the figures' draws. Left out, a fresh one is drawn, and kept in the result.
+
+    >>> result = zoo.formulas(seed=1)
+    >>> result.report("formulas.html")
+    """
     seed, start = seeded(seed), time.perf_counter()
     entries = [(topic, entry) for topic, each in TOPICS.items() for entry in each()]
     claims = {entry.variable: entry.value for _, entry in entries if isinstance(entry, Distribution)}
     with task("Checking the formulas") as progress:
-        model = stories()
+        model = generative_model()
 
         def run(seed: int, draws: int) -> Sample:
             return samplers.sample(model, "nuts", seed=seed, chains=4, draws=draws, progress=progress)
@@ -78,7 +90,7 @@ def _reference(claims: dict[str, Claim], rng: np.random.Generator) -> Reference:
     return Reference(draws, claims, joint=[[name] for name in claims])
 
 
-def _compared(entry: Identity, value: Any) -> Outcome:
+def _compared(entry: Identity, value: ArrayLike) -> Outcome:
     stated, found = np.asarray(value, dtype=float), np.asarray(entry.found, dtype=float)
     if stated.shape != found.shape:
         return Outcome("fail", {}, {}, f"its shape is {stated.shape}, not {found.shape}")
@@ -92,11 +104,10 @@ def _compared(entry: Identity, value: Any) -> Outcome:
 def _sampled(entry: Distribution, claim: Claim, trial: Trial, tests: pd.DataFrame | None = None) -> Outcome:
     if tests is None:
         tests = trial.agreement.table[trial.agreement.table.quantity.str.match(rf"{entry.variable}\b")]
-    worst, draws = tests.loc[tests.z.abs().idxmax()], trial.sample.flat[entry.variable]
+    furthest, draws = tests.loc[tests.z.abs().idxmax()], trial.sample.flat[entry.variable]
     verdict: Verdict = "inconclusive" if trial.verdict == "inconclusive" else "fail" if tests.off.any() else "pass"
-    detail = (
-        f"the furthest of {len(tests)} statistics ({worst.statistic}) is {abs(worst.z):,.1f} Monte Carlo errors out"
-    )
+    which = f"the furthest of {len(tests)} statistics ({furthest.statistic})"
+    detail = f"{which} is {abs(furthest.z):,.1f} Monte Carlo errors out"
     found = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)}
     return Outcome(verdict, {"mean": claim.mean(), "sd": claim.std()}, found, detail)
 
@@ -122,40 +133,45 @@ class Formulas(Result):
     seed: int
     seconds: float
 
+    @property
+    def topics(self) -> dict[str, list[Row]]:
+        """The rows of each topic, in the lecture's order."""
+        return {topic: list(rows) for topic, rows in groupby(self.rows, key=lambda row: row.topic)}
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each formula and each misprint. A misprint's `verdict` is "pass" when its `check` fails."""
-        opposite = {"pass": "fail", "fail": "pass", "inconclusive": "inconclusive"}
         records: list[tuple[str, ...]] = []
         for topic, entry, right, wrong in self.rows:
-            route = entry.route if isinstance(entry, Identity) else "MCMC"
-            records.append((topic, entry.title, "formula", route, right.verdict, right.verdict, right.detail))
+            records.append((topic, entry.title, "formula", entry.route, right.verdict, right.verdict, right.detail))
             records += [
-                (topic, entry.title, "misprint", route, found.verdict, opposite[found.verdict], found.detail)
+                (topic, entry.title, "misprint", entry.route, found.verdict, OPPOSITE[found.verdict], found.detail)
                 for _, found in wrong
             ]
         return pd.DataFrame(records, columns=["topic", "formula", "kind", "route", "check", "verdict", "detail"])
 
     @property
     def verdict(self) -> Verdict:
-        found = set(self.table["verdict"])
-        return "fail" if "fail" in found else "inconclusive" if "inconclusive" in found else "pass"
+        return worst(self.table["verdict"])
 
     @property
     def summary(self) -> str:
-        counts = (self.table["verdict"] == "pass").groupby(self.table["kind"]).agg(["sum", "size"])
+        passed, kind = self.table["verdict"] == "pass", self.table["kind"]
+        agreed, rejected = passed[kind == "formula"], passed[kind == "misprint"]
         return (
-            "{} of {} formulas agree with an independent route, and the same checks reject {} of {} common misprints."
-        ).format(*counts.loc[["formula", "misprint"]].to_numpy().ravel())
+            f"{agreed.sum()} of {len(agreed)} formulas agree with an independent route, and the same checks reject"
+            f" {rejected.sum()} of {len(rejected)} common misprints."
+        )
 
     @cached_property
-    def slides(self) -> list[lecture.Slide]:
-        return list(lecture.slides(self.seed))
+    def slides(self) -> dict[str, lecture.Slide]:
+        """The page's figures, as `zoo.slides` gives them."""
+        return lecture.slides(self.seed)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
-        """Timed on this machine."""
-        return lecture.costs()
+        """A Gram matrix from features and from the kernel, timed on this machine."""
+        return counting.costs()
 
     def page(self) -> "Page":
         from zoo.reporting.pages.formulas import page

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zoo.models import Array
 
-ALPHA, BETA, LAMBDA, SIGMA = 2.0, 25.0, 2.0 / 25.0, 0.2
+ALPHA, BETA = 2.0, 25.0
+LAMBDA, SIGMA = ALPHA / BETA, BETA**-0.5
 N, M = 6, 3
 x = np.linspace(0, 1, N)
 t = np.sin(2 * np.pi * x) + 1 + SIGMA * np.random.default_rng(0).normal(size=N)
@@ -38,9 +40,9 @@ class Identity:
 
     title: str
     latex: str
-    value: Any
+    value: ArrayLike
     route: str
-    found: Any
+    found: ArrayLike
     misprints: Sequence[Misprint] = ()
 
 
@@ -61,16 +63,18 @@ class Distribution:
     variable: str
     misprints: Sequence[Misprint] = ()
 
+    route: ClassVar[str] = "MCMC"
+
 
 type Entry = Identity | Distribution
 
 
-def gradient(function: Callable[[Array], Any], at: Array) -> Array:
+def gradient(function: Callable[[Array], Array | float], at: Array) -> Array:
     """By central differences."""
     return np.array([function(at + step) - function(at - step) for step in 1e-4 * np.eye(len(at))]) / 2e-4
 
 
-def minimum(function: Callable[[Array], Any], size: int) -> Array:
+def minimum(function: Callable[[Array], Array | float], size: int) -> Array:
     """By a general optimiser that sees only the function's values."""
     from scipy.optimize import minimize
 

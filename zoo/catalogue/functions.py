@@ -1,26 +1,12 @@
 """The formulas of kernels, Gaussian processes and kernel smoothing. They are written as printed, inverses and all."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.linalg import inv
 
 from zoo.inference.estimate import estimate
-from zoo.models import (
-    SE,
-    Array,
-    Exponential,
-    Kernel,
-    KernelRidge,
-    Linear,
-    Mixture,
-    NadarayaWatson,
-    Periodic,
-    Polynomial,
-)
+from zoo.models import SE, Array, Exponential, Kernel, KernelRidge, Linear, Mixture, NadarayaWatson, Periodic
 from zoo.tables import Data
 
 from .entries import (
@@ -134,7 +120,7 @@ def kernels() -> Iterator[Entry]:
     import pymc as pm
     from pytensor.compile import Mode
 
-    def pymc(covariance: Any) -> Array:
+    def pymc(covariance: "pm.gp.cov.Covariance") -> Array:
         return covariance(x[:, None]).eval(mode=Mode("py", None))[1]
 
     r, cov, X = np.abs(x - x[1]), pm.gp.cov, x[:, None]
@@ -169,30 +155,6 @@ def kernels() -> Iterator[Entry]:
         np.zeros(4),
         "the eigenvalues of " + ", ".join(PRODUCTS),
         [min(0, np.linalg.eigvalsh((a * b)(fine, fine))[0]) for a, b in PRODUCTS.values()],
-    )
-    p, q, cubic = np.array([[0.5, -1.0]]), np.array([[2.0, 0.3]]), Polynomial(3, constant=True)
-    ways = [6 / math.prod(map(math.factorial, [3 - len(f), *Counter(f).values()])) for f in cubic.monomials(2)]
-    yield Identity(
-        "The polynomial kernel",
-        r"(1 + x^\top z)^q = \sum_{|k| \le q} \binom{q}{k} x^k z^k",
-        (1 + p[0] @ q[0]) ** 3,
-        "weighted monomials",
-        (cubic(p) * cubic(q))[0] @ ways,
-    )
-    yield Identity(
-        "The number of monomials",
-        r"\binom{d + q}{q} \approx d^q / q!",
-        [math.comb(10 + k, k) for k in (2, 3, 4)],
-        "listing them, at d = 10 and q = 2, 3, 4",
-        [Polynomial(k, constant=True)(np.ones((1, 10))).size for k in (2, 3, 4)],
-    )
-    yield Identity(
-        "The cost of a Gram matrix built from features",
-        r"N^2 d^q / (2\, q!) = 2{,}083{,}333\, N^2 \quad (d = 100,\ q = 4)",
-        2_083_333,
-        "arithmetic",
-        100**4 // (2 * math.factorial(4)),
-        [Misprint(r"1{,}960{,}000\, N^2", "That counts only the products of distinct inputs.", lambda: 1_960_000)],
     )
 
 

@@ -1,18 +1,13 @@
 """The numbers behind the figures of a lecture on regression, all made with the zoo's public functions."""
 
-import math
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 import zoo
+from zoo.inference.fitting import Fit
 from zoo.models import (
     GP,
     SE,
@@ -23,12 +18,16 @@ from zoo.models import (
     KernelRidge,
     Lasso,
     LeastSquares,
+    Method,
     Mixture,
     NadarayaWatson,
     Polynomial,
-    PolynomialKernel,
+    RadialBasis,
     Ridge,
 )
+from zoo.runtime.results import Displayed, seeded
+from zoo.tables import Data
+from zoo.tables.names import counted
 
 from . import logistic
 from .entries import CENTRE, JOINT, SEEN
@@ -37,40 +36,75 @@ from .functions import PRODUCTS, SIMPLE
 UNIT, WIDE = np.linspace(0, 1, 120), np.linspace(-1, 1, 120)
 SINE = np.sin(2 * np.pi * UNIT)
 
+type Curves = Sequence[Array] | Array
+type Pair = tuple[Array, Array]
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """What one Axes shows. Every curve is over `x`."""
+
     title: str
     x: Array
-    curves: Any = ()  # equals, such as draws
+    curves: Curves = ()  # unnamed ones, such as draws
     named: dict[str, Array] = field(default_factory=dict)  # curves with a legend
-    band: Any = None  # its lower and upper edge
+    band: Pair | None = None  # its lower and upper edge
     truth: Array | None = None
-    points: tuple[Array, Array] | None = None
-    bells: Any = ()  # (x, y) of densities drawn on their side
+    points: Pair | None = None
+    bells: Sequence[Pair] = ()  # (x, y) of densities drawn on their side
     surface: Array | None = None  # over x and x
-    limits: tuple[float, float] | None = None
-    axes: tuple[str, str] = ("x", "")
+    limits: tuple[float, float] | None = None  # of the vertical axis
+    axes: tuple[str, str] = ("x", "")  # their labels
 
 
-@dataclass(frozen=True, eq=False)
-class Slide:
+@dataclass(frozen=True, eq=False, repr=False)
+class Slide(Displayed):
+    """One figure of the lecture. A notebook shows it, and `zoo.reporting.plot_slide` draws it."""
+
     topic: str
     title: str
     caption: str
     panels: list[Panel]
     columns: int = 3
 
+    def __repr__(self) -> str:
+        return f"<{self.title}: a slide of {counted(len(self.panels), 'panel')}>"
 
-def slides(seed: int) -> Iterator[Slide]:
-    """The data are always the same ten points of a noisy sine; the seed sets the draws."""
+
+def slides(seed: int | None = None) -> dict[str, Slide]:
+    """The figures of the formulas page by title, in the lecture's order. No MCMC runs.
+
+    Args:
+        seed: For the functions that are drawn from priors and posteriors. The data are always the same.
+
+    >>> slide = zoo.slides(seed=1)["Underfitting and overfitting"]
+    >>> zoo.reporting.plot_slide(slide).savefig("degrees.pdf")
+    """
+    return {slide.title: slide for slide in _in_order(seeded(seed))}
+
+
+def _in_order(seed: int) -> Iterator[Slide]:
     x = np.linspace(0, 1, 10)
-    data = zoo.Data(x, np.sin(2 * np.pi * x) + 0.25 * np.random.default_rng(2).normal(size=10))
+    data = Data(x, np.sin(2 * np.pi * x) + 0.25 * np.random.default_rng(2).normal(size=10))
     yield from _least_squares(data)
     yield from _weights(data, seed)
+    yield _equivalent_kernel(seed)
     yield _laplace()
+    yield _kernel_ridge(data)
     yield from _kernels(seed)
     yield from _processes(data, seed)
+    yield _smoothing(data, seed)
+
+
+def _equivalent_kernel(seed: int) -> Slide:
+    """It does not depend on the targets, so any will do."""
+    places, panels = np.array([-0.6, 0.0, 0.6]), []
+    for title, basis in ("Gaussian basis", RadialBasis(10)), ("Polynomial basis", Polynomial(10)):
+        fit = zoo.fit(BayesianLinear(alpha=1e-4, beta=16.0, basis=basis), Data(WIDE, SINE), seed=seed, draws=10)
+        curves = {f"x = {at:g}": k for at, k in zip(places, fit.equivalent_kernel(places), strict=True)}
+        panels.append(Panel(title, WIDE, named=curves, axes=("xₙ", "k(x, xₙ)")))
+    caption = "The weight of the target at xₙ in the mean at x. It is greatest nearby, even if the basis is not local."
+    return Slide("Bayesian regression", "The equivalent kernel", caption, panels, 2)
 
 
 def _laplace() -> Slide:
@@ -87,18 +121,18 @@ def _laplace() -> Slide:
     return Slide(logistic.TOPIC, "How good the approximation is", caption, panels)
 
 
-def _on(data: Any, title: str, curves: Any, band: Any = None, bells: Any = ()) -> Panel:
+def _with_data(data: Data, title: str, curves: Curves, band: Pair | None = None, bells: Sequence[Pair] = ()) -> Panel:
     return Panel(
         title, UNIT, curves, {}, band, SINE, (data.X[:, 0], data.y), bells, limits=(-1.9, 1.9), axes=("x", "t")
     )
 
 
-def _banded(data: Any, title: str, fit: Any) -> Panel:
-    found = fit.predict(UNIT)
-    return _on(data, title, [found["mean"]], (found["lower"], found["upper"]))
+def _banded(data: Data, title: str, fit: Fit) -> Panel:
+    mean, lower, upper = fit.predict(UNIT)[["mean", "lower", "upper"]].to_numpy().T
+    return _with_data(data, title, [mean], (lower, upper))
 
 
-def _curve(model: Any, data: Any) -> Array:
+def _curve(model: Method, data: Data) -> Array:
     return zoo.estimate(model, data).predict(UNIT)
 
 
@@ -110,11 +144,11 @@ def _square(axis: Array) -> Array:
     return np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
 
 
-def _least_squares(data: Any) -> Iterator[Slide]:
+def _least_squares(data: Data) -> Iterator[Slide]:
     topic, rng = "Least squares", np.random.default_rng(0)
     X = rng.random((25, 2))
     y = X @ [2.0, -1.0] + 0.15 * rng.normal(size=25)
-    line, plane = (zoo.estimate(LeastSquares(), zoo.Data(inputs, y)) for inputs in (X[:, :1], X))
+    line, plane = (zoo.estimate(LeastSquares(), Data(inputs, y)) for inputs in (X[:, :1], X))
     heights = plane.predict(_square(UNIT[::7])).reshape(18, 18)
     panels = [
         Panel("One input: a line", UNIT, [line.predict(UNIT)], points=(X[:, 0], y), axes=("x₁", "t")),
@@ -131,13 +165,17 @@ def _least_squares(data: Any) -> Iterator[Slide]:
         f"Degrees 0 and 1 underfit, and degree 9 passes through the noise. Their errors against the sine: {errors}."
     )
     yield Slide(
-        topic, "Underfitting and overfitting", caption, [_on(data, f"Degree {d}", [f]) for d, f in fits.items()], 2
+        topic,
+        "Underfitting and overfitting",
+        caption,
+        [_with_data(data, f"Degree {d}", [f]) for d, f in fits.items()],
+        2,
     )
 
     cubic = zoo.estimate(LeastSquares(basis=Polynomial(3)), data)
     powers = dict(zip(["1", "x", "x²", "x³"], Polynomial(3, constant=True)(UNIT).T, strict=True))
     weights = ", ".join(f"{w:z.1f}" for w in [cubic["intercept"], *cubic["w"]])
-    panels = [Panel("The basis", UNIT, named=powers), _on(data, "Its weighted sum", [fits[3]])]
+    panels = [Panel("The basis", UNIT, named=powers), _with_data(data, "Its weighted sum", [fits[3]])]
     yield Slide(topic, "A cubic as a sum of basis functions", f"The weights are {weights}.", panels, 2)
 
     offsets, places = np.linspace(-3.5, 3.5, 50) * cubic["sigma"], np.array([0.15, 0.45, 0.75])
@@ -146,15 +184,19 @@ def _least_squares(data: Any) -> Iterator[Slide]:
     caption = (
         f"The likelihood puts a Gaussian around the curve at each x. Maximising it gives σ = {cubic['sigma']:.2f}."
     )
-    yield Slide(topic, "Gaussian noise around the curve", caption, [_on(data, "p(t | x, w)", [fits[3]], bells=bells)])
+    yield Slide(
+        topic, "Gaussian noise around the curve", caption, [_with_data(data, "p(t | x, w)", [fits[3]], bells=bells)]
+    )
 
 
-def _weights(data: Any, seed: int) -> Iterator[Slide]:
+def _weights(data: Data, seed: int) -> Iterator[Slide]:
     nine, penalties = Polynomial(9), (1e-12, 1e-3, 1.0)
-    panels = [_on(data, f"Ridge, λ = {p:g}", [_curve(Ridge(penalty=p, basis=nine), data)]) for p in penalties]
+    panels = [_with_data(data, f"Ridge, λ = {p:g}", [_curve(Ridge(penalty=p, basis=nine), data)]) for p in penalties]
     for penalty in (1e-7, 1e-3, 0.1):
         found = zoo.estimate(Lasso(penalty=penalty, basis=nine), data)
-        panels.append(_on(data, f"Lasso, λ = {penalty:g}: {np.count_nonzero(found['w'])} of 9", [found.predict(UNIT)]))
+        panels.append(
+            _with_data(data, f"Lasso, λ = {penalty:g}: {np.count_nonzero(found['w'])} of 9", [found.predict(UNIT)])
+        )
     caption = "A penalty tames the polynomial of degree 9. Ridge shrinks every weight; the lasso keeps only some."
     yield Slide("Penalties", "Regularisation", caption, panels)
 
@@ -163,7 +205,7 @@ def _weights(data: Any, seed: int) -> Iterator[Slide]:
     caption = "Each draw of w ~ N(0, I) is a function. High powers matter only near the ends."
     yield Slide(topic, "Functions from the prior", caption, [Panel(f"Degree {d}", WIDE, f) for d, f in draws.items()])
     fits = {f"λ = {p:g}": zoo.fit(_polynomial(9, 16 * p), data, seed=seed, draws=10) for p in (1e-9, 1e-3, 1.0)}
-    panels = [_on(data, title, fit.functions(UNIT, 8)) for title, fit in fits.items()]
+    panels = [_with_data(data, title, fit.functions(UNIT, 8)) for title, fit in fits.items()]
     evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
     caption = f"Degree 9 as λ = α/β grows: draws above, the mean and its 90% band below. Log evidence: {evidence}."
     yield Slide(
@@ -191,16 +233,18 @@ def _kernels(seed: int) -> Iterator[Slide]:
     yield Slide("Kernels", "Their products", caption, shapes({n: a * b for n, (a, b) in PRODUCTS.items()}), 4)
 
 
-def _processes(data: Any, seed: int) -> Iterator[Slide]:
+def _kernel_ridge(data: Data) -> Slide:
     def ridge(penalty: float) -> Array:
         return _curve(KernelRidge(kernel=SE(lengthscale=0.6, amplitude=1.0), penalty=penalty, mean=0), data)
 
-    def process(length: float, rows: Any = data) -> Any:
-        return zoo.fit(GP(kernel=SE(lengthscale=length, amplitude=1.0), sigma=0.25, mean=0), rows, seed=seed, draws=10)
-
-    panels = [_on(data, f"λ = {penalty:g}", [ridge(penalty)]) for penalty in (10, 0.1, 1e-7)]
+    panels = [_with_data(data, f"λ = {penalty:g}", [ridge(penalty)]) for penalty in (10, 0.1, 1e-7)]
     caption = "A Gaussian kernel of width 0.6. So wide a kernel bends only when the penalty is very small."
-    yield Slide("The dual form", "Kernel ridge regression", caption, panels)
+    return Slide("The dual form", "Kernel ridge regression", caption, panels)
+
+
+def _processes(data: Data, seed: int) -> Iterator[Slide]:
+    def process(length: float, rows: Data = data) -> Fit:
+        return zoo.fit(GP(kernel=SE(lengthscale=length, amplitude=1.0), sigma=0.25, mean=0), rows, seed=seed, draws=10)
 
     topic, axis = "Gaussian processes", np.linspace(-4, 5, 60)
     offsets = _square(axis) - CENTRE
@@ -221,7 +265,10 @@ def _processes(data: Any, seed: int) -> Iterator[Slide]:
 
     few = data.take(np.array([1, 2, 6, 7]))
     fit = process(0.2, few)
-    panels = [Panel("Prior", UNIT, fit.prior_functions(UNIT, 8)), _on(few, "Given four points", fit.functions(UNIT, 8))]
+    panels = [
+        Panel("Prior", UNIT, fit.prior_functions(UNIT, 8)),
+        _with_data(few, "Given four points", fit.functions(UNIT, 8)),
+    ]
     yield Slide(topic, "From prior to posterior", "The draws gather at the data, and part between them.", panels, 2)
     fits = {f"ℓ = {length}": process(length) for length in (0.03, 0.25, 2.0)}
     evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
@@ -234,38 +281,8 @@ def _processes(data: Any, seed: int) -> Iterator[Slide]:
         topic, "Draws in two dimensions", "The Gaussian kernel gives hills about a lengthscale wide.", panels, 2
     )
 
+
+def _smoothing(data: Data, seed: int) -> Slide:
     fits = {f"s = {s}": zoo.fit(NadarayaWatson(bandwidth=s, sigma=0.2), data, seed=seed) for s in (0.02, 0.08, 0.3)}
     caption = "The weighted mean and the Parzen density's 90% band. A narrow kernel makes steps; a wide one flattens."
-    yield Slide("Kernel smoothing", "The bandwidth", caption, [_banded(data, *each) for each in fits.items()])
-
-
-def costs(rows: int = 40, inputs: int = 100, most: int = 20_000) -> pd.DataFrame:
-    """The time for one Gram matrix, from features and from the kernel. Past `most` features the time is scaled up."""
-    X, table = np.random.default_rng(0).normal(size=(rows, inputs)) / 10, {}
-    for degree in (2, 3, 4):
-        count, kernel = math.comb(inputs + degree, degree), PolynomialKernel(degree=degree, amplitude=1.0)
-        monomials = combinations_with_replacement(range(inputs + 1), degree)
-        factors, padded = (
-            np.array([f for f, _ in zip(monomials, range(most), strict=False)]),
-            np.vstack([X.T, np.ones(rows)]),
-        )
-        by_features = _milliseconds(partial(_gram, padded, factors)) * count / len(factors)
-        table[degree] = count, count // 2, inputs // 2, by_features, _milliseconds(partial(kernel, X, X)), count > most
-    columns = [
-        "features",
-        "products / N², features",
-        "products / N², kernel",
-        "ms, features",
-        "ms, kernel",
-        "scaled up",
-    ]
-    return pd.DataFrame(list(table.values()), pd.Index(list(table), name="degree"), columns)
-
-
-def _gram(inputs: Array, factors: Array) -> Array:
-    features = inputs[factors].prod(axis=1)
-    return features.T @ features
-
-
-def _milliseconds(work: Callable[[], Any]) -> float:
-    return 1e3 * min(timeit.repeat(work, number=1, repeat=5))
+    return Slide("Kernel smoothing", "The bandwidth", caption, [_banded(data, *each) for each in fits.items()])

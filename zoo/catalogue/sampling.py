@@ -1,16 +1,15 @@
-"""The route through MCMC: one PyMC model that states each generative story and uses no formula of the catalogue."""
+"""The route through MCMC: one PyMC model that states how each example is generated, with none of the formulas."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from zoo.models import Array, Mixture
+from zoo.models import Array, Mixture, Model
 
 from .entries import ALPHA, BANDWIDTH, CENTRE, JOINT, LENGTH, MEAN, QUERY, SEEN, SIGMA, M, N, features, t, x, x_new
 
 
-def stories() -> Any:
+def generative_model() -> Model:
     """Independent parts side by side, so that there is one graph to compile."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -32,7 +31,7 @@ def stories() -> Any:
         pm.Normal("t", Phi @ w, SIGMA, observed=t)
         pm.Deterministic("t_next", phi @ w + noise[:1])
 
-        f = root @ pm.Normal("white", shape=(N + 2, 3))  # a draw from the process for each of three stories
+        f = root @ pm.Normal("white", shape=(N + 2, 3))  # a draw from the process for each of three examples
         pm.Deterministic("gp_joint", MEAN + f[:, 0] + noise)
         pm.Normal("t_gp", np.array([MEAN, 0]) + f[2:, 1:], SIGMA, observed=np.column_stack([t, t]))
         pm.Deterministic("gp_next", MEAN + f[:2, 1] + noise[:2])
@@ -60,8 +59,6 @@ class Claim:
         return self.centre
 
     def std(self) -> Array:
-        if (self.covariance.diagonal() <= 0).any():
-            raise ValueError(f"the variance is {self.covariance.diagonal().min():.3g}")
         return np.sqrt(self.covariance.diagonal())
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.models import ENSEMBLE, Array, Draws, Labels, Note, Sample, Verdict
+from zoo.runtime.results import Displayed
 
 from .convergence import LEAST_DRAWS, convergence, elements, still, suspects
 from .geometry import Funnel, Gathering, find_funnel, find_gathering
@@ -35,7 +36,7 @@ type Finding = tuple[Note, str]
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Displayed):
     verdict: Verdict
     notes: tuple[Note, ...]  # the worst first
     advice: tuple[str, ...] = ()

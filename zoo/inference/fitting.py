@@ -23,6 +23,7 @@ from zoo.runtime.results import Result, seeded
 from zoo.storage import saving
 from zoo.tables import Data, Frames
 
+from .answers.equivalent_kernel import equivalent_kernel
 from .answers.questions import LEVEL, Questions, require_level, require_limit
 from .fitted import mean_given
 from .loo import HeldOut, leave_one_out
@@ -162,6 +163,18 @@ class Fit(Questions, Result):
     def prior_functions(self, X_new: Any, size: int = 20, seed: int | None = None) -> Array:
         """Functions from the prior that this fit used."""
         return _from_prior(self.posterior, self.data.encode(X_new), size, self.seed if seed is None else seed)
+
+    def equivalent_kernel(self, X_new: object) -> Array:
+        """The weight of each training target in each predictive mean, for `bayes-linear` and `kernel-ridge`.
+
+        The predictive mean is m + k @ (y − m), where m is the prior's mean: 0 if there is no intercept.
+
+        Args:
+            X_new: The rows to predict. The result has a row for each, and a column for each training row.
+
+        >>> fit.equivalent_kernel([0.5]) @ fit.data.y
+        """
+        return equivalent_kernel(self, self.data.encode(X_new))
 
     @cached_property
     def held_out(self) -> HeldOut:

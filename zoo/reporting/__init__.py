@@ -37,6 +37,7 @@ The result's own `report(path)` is then `page(self).write(path)`.
 from .figures.chains import plot_energy, plot_ranks, plot_trace
 from .figures.curves import plot_effects, plot_fit, plot_parts
 from .figures.groups import plot_groups
+from .figures.lecture import plot_equivalent_kernel, plot_slide
 from .figures.marginals import plot_marginals, plot_pairs
 from .figures.residuals import plot_relevance, plot_residuals
 from .figures.smooths import plot_smooths, plot_surface
@@ -92,6 +93,7 @@ __all__ = [
     "plot_calibration",
     "plot_effects",
     "plot_energy",
+    "plot_equivalent_kernel",
     "plot_fit",
     "plot_groups",
     "plot_marginals",
@@ -105,6 +107,7 @@ __all__ = [
     "plot_residuals",
     "plot_rootogram",
     "plot_sensitivity",
+    "plot_slide",
     "plot_smooths",
     "plot_surface",
     "plot_trace",

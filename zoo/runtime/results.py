@@ -1,6 +1,5 @@
 """What every result offers: text for a terminal, HTML for a notebook, JSON and a report."""
 
-import html
 import json
 import math
 from pathlib import Path
@@ -14,7 +13,18 @@ if TYPE_CHECKING:
     from zoo.reporting import Page
 
 
-class Result:
+class Displayed:
+    """A notebook shows it as `zoo.reporting.notebook` says."""
+
+    def _repr_html_(self) -> str | None:
+        from zoo.reporting import notebook
+
+        return notebook.html(self)
+
+
+class Result(Displayed):
+    """What a fit or a study returns. Print it, show it in a notebook, or write it out with `report` or `to_json`."""
+
     def __str__(self) -> str:
         raise NotImplementedError
 
@@ -23,21 +33,20 @@ class Result:
         raise NotImplementedError
 
     def page(self) -> "Page":
+        """The report, before it is written."""
         raise NotImplementedError
 
     def report(self, path: str | Path) -> Path:
-        """Write one self-contained HTML page."""
+        """Write one self-contained HTML page at `path`, and return that path."""
         require_writable(path)
         return self.page().write(path)
 
     def to_json(self) -> str:
+        """`to_dict` as strict JSON."""
         return json.dumps(plain(self.to_dict()), indent=2, ensure_ascii=False)
 
     def __repr__(self) -> str:
         return str(self)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def plain(value: Any) -> Any:

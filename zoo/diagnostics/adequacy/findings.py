@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
+from zoo.runtime.results import Displayed
+
 type Adequacy = Literal["adequate", "doubtful", "unchecked"]
 
 NOUNS = {"serial": "serial correlation", "influence": "influential rows", "zeros": "pile of zeros"}
@@ -43,7 +45,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class ModelCheck:
+class ModelCheck(Displayed):
     """Whether the model suits the data. Only a trace can be "unchecked", for want of predictions."""
 
     verdict: Adequacy

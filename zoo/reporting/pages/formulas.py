@@ -1,21 +1,36 @@
 """The catalogue of formulas as a page to lecture from."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from markupsafe import Markup
 
+from zoo.catalogue import counting
+from zoo.catalogue.checking import OPPOSITE, Formulas, Outcome, Row
+from zoo.catalogue.lecture import Slide
 from zoo.models import Array
-from zoo.reporting.html.blocks import Block, badge, figure, heading, inline_maths, join, maths, notice, paragraph, table
+from zoo.reporting.figures.lecture import plot_slide
+from zoo.reporting.html.blocks import (
+    Block,
+    badge,
+    bullets,
+    details,
+    figure,
+    heading,
+    inline_maths,
+    join,
+    link,
+    maths,
+    notice,
+    paragraph,
+    table,
+)
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.style import BLUE, GREY, INK, ORANGE, RED, few_ticks, styled, subplots
+from zoo.tables.names import counted
 
-if TYPE_CHECKING:
-    from zoo.catalogue.checking import Formulas, Row
-    from zoo.catalogue.lecture import Slide
-
+TITLE = "Regression, from least squares to Gaussian processes"
+FATES = {"fail": "Rejected", "pass": "NOT rejected", "inconclusive": "Not settled"}  # of a misprint, by its check
 SHOWN = 4  # numbers from each route
 OPENINGS = {
     "Least squares": "Choose basis functions φ, and the weights that bring Φw nearest to the targets t.",
@@ -25,6 +40,8 @@ OPENINGS = {
     " example is 40 points with p(t = 1) = σ(0.5 + 1.5x), where σ is the logistic function, and α = 1/4.",
     "The dual form": "The solution needs the features only through inner products, so solve for a weight per row.",
     "Kernels": "A kernel gives those inner products without the features, and says which functions are likely.",
+    counting.TOPIC: "Wherever a method needs its features only through inner products, a kernel can take their place."
+    " This is the kernel trick: with d inputs, a polynomial of degree q costs no more than a straight line.",
     "Gaussian processes": "Put the prior on the function itself. Prediction is then conditioning a Gaussian.",
     "Kernel smoothing": "Estimate p(x, t) by a Gaussian bump of width s on each point, and condition on x.",
     "Networks": "Let the data choose the basis too. The loss is still the squared error, but it has no closed form.",
@@ -39,48 +56,11 @@ METHODS = {
 }
 
 
-@styled
-def plot_slide(slide: "Slide") -> Figure:
-    """One of `zoo.formulas().slides`."""
-    fig, axes = subplots(len(slide.panels), slide.columns, height=2.1 if len(slide.panels) > 2 else None)
-    for ax, panel in zip(axes, slide.panels, strict=True):
-        if panel.surface is not None:
-            fig.colorbar(ax.contourf(panel.x, panel.x, panel.surface, 8, cmap="Blues"), ax=ax)
-        if panel.band is not None:
-            ax.fill_between(panel.x, *panel.band, color=BLUE, alpha=0.2, linewidth=0)
-        if panel.truth is not None:
-            ax.plot(panel.x, panel.truth, color=GREY, linestyle="--", linewidth=1)
-        for curve in panel.curves:
-            several = len(panel.curves) > 1
-            ax.plot(
-                panel.x, curve, **({"linewidth": 1} if several else {"color": BLUE if panel.surface is None else RED})
-            )
-        for name, curve in panel.named.items():
-            ax.plot(panel.x, curve, label=name)
-        for x, y in panel.bells:
-            ax.fill_betweenx(y, x.min(), x, color=ORANGE, alpha=0.5)
-        if panel.points is not None:
-            ax.plot(*panel.points, "o", color=INK, markersize=3.5)
-        if panel.named:
-            ax.legend()
-        ax.set(title=panel.title, xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=panel.limits)
-        few_ticks(ax.xaxis, ax.yaxis)
-        if slide.columns > 3:
-            ax.set_xticks(np.linspace(panel.x[0], panel.x[-1], 3))
-    return fig
-
-
-def page(result: "Formulas") -> Page:
-    def formula(text: str) -> Block:
-        return text if text == "none" else inline_maths(text)
-
-    methods = pd.DataFrame(METHODS, index=["estimate", "predictive variance"]).T
-    overview = table(methods, "The six methods in a line each.", formats=dict.fromkeys(methods, formula))
-    topics = dict.fromkeys(row.topic for row in result.rows)
+def page(result: Formulas) -> Page:
     chains, draws = result.trial.shape
     return Page(
         kind="Formulas",
-        title="Regression, from least squares to Gaussian processes",
+        title=TITLE,
         verdict=result.verdict,
         summary=[
             result.summary,
@@ -94,49 +74,105 @@ def page(result: "Formulas") -> Page:
             "Statistics tested": result.trial.agreement.tests,
             "Seed": result.seed,
         },
-        sections=[Section("Overview", [overview]), *(Section(topic, list(_topic(result, topic))) for topic in topics)],
+        sections=[
+            Section("Contents", list(_contents(result))),
+            Section("Overview", [overview()]),
+            *(Section(topic, list(_topic(result, topic, rows))) for topic, rows in result.topics.items()),
+            Section("Misprints", [_misprints(result)]),
+        ],
     )
 
 
-def _topic(result: "Formulas", topic: str) -> Iterator[Block]:
+def overview() -> Block:
+    """The methods' estimates and predictive variances, side by side."""
+
+    def formula(text: str) -> Block:
+        return text if text == "none" else inline_maths(text)
+
+    methods = pd.DataFrame(METHODS, index=["estimate", "predictive variance"]).T
+    return table(methods, "The six methods in a line each.", formats=dict.fromkeys(methods, formula))
+
+
+def slide_figure(slide: Slide) -> Block:
+    return figure(plot_slide(slide), slide.caption, alt=f"{slide.title}, in {counted(len(slide.panels), 'panel')}.")
+
+
+def misprint_notices(row: Row) -> Iterator[Block]:
+    for misprint, found in row.misprints:
+        fate = f"{FATES[found.verdict]}: {found.detail}"
+        yield notice("A common misprint: ", inline_maths(misprint.latex), f". {misprint.why} {fate}.")
+
+
+def _anchor(kind: str, title: str) -> str:
+    """`kind` keeps a formula, a figure and a topic of one title apart."""
+    return Section(f"{kind} {title}", ()).anchor
+
+
+def _heading(kind: str, title: str) -> Block:
+    return Markup('<div id="{}">{}</div>').format(_anchor(kind, title), heading(title))
+
+
+def _link(kind: str, title: str) -> Block:
+    return link(title, f"#{_anchor(kind, title)}")
+
+
+def _contents(result: Formulas) -> Iterator[Block]:
+    for topic, rows in result.topics.items():
+        entries = [_link("formula", row.entry.title) for row in rows]
+        entries += [join("Figure: ", _link("figure", slide.title)) for slide in _slides(result, topic)]
+        yield details(f"{topic}: {counted(len(rows), 'formula')}", [bullets(entries)])
+    yield paragraph("The ", link("misprints", "#misprints"), " are listed together at the end.")
+
+
+def _misprints(result: Formulas) -> Block:
+    def fate(found: Outcome) -> Block:
+        return badge(OPPOSITE[found.verdict], FATES[found.verdict].lower())
+
+    return bullets(
+        join(_link("formula", row.entry.title), ": ", inline_maths(misprint.latex), f". {misprint.why} ", fate(found))
+        for row in result.rows
+        for misprint, found in row.misprints
+    )
+
+
+def _slides(result: Formulas, topic: str) -> list[Slide]:
+    return [slide for slide in result.slides.values() if slide.topic == topic]
+
+
+def _topic(result: Formulas, topic: str, rows: list[Row]) -> Iterator[Block]:
     yield OPENINGS.get(topic, "")
     if topic == "Gaussian processes":
         notation = inline_maths(r"G = k(X, X) + \sigma^2 I, \ B = k(X_*, X)")
         yield paragraph("For a general kernel, ", notation, ". The example has a Gaussian kernel and a mean of 2.")
-    for row in result.rows:
-        if row.topic == topic:
-            yield from _entry(row)
-    for slide in result.slides:
-        if slide.topic == topic:
-            yield heading(slide.title)
-            yield figure(plot_slide(slide), slide.caption, alt=f"{slide.title}, in {len(slide.panels)} panels.")
-    if topic == "Kernels":
+    for row in rows:
+        yield from _entry(row)
+    for slide in _slides(result, topic):
+        yield _heading("figure", slide.title)
+        yield slide_figure(slide)
+    if topic == counting.TOPIC:
         yield heading("Features against the kernel")
         caption = (
-            "One Gram matrix of 40 rows and 100 inputs, timed on this machine. Where a time is scaled up, the first"
-            " 20,000 features were built. The kernel's cost does not grow with the degree."
+            f"One Gram matrix of {counting.TIMED_ROWS} rows and {counting.MANY_INPUTS} inputs, timed on this machine."
+            f" Where a time is scaled up, the first {counting.MOST_BUILT:,} features were built. The kernel's cost"
+            " does not grow with the degree."
         )
         yield table(result.costs, caption, formats=dict.fromkeys(["ms, features", "ms, kernel"], ",.2f"))
 
 
-def _entry(row: "Row") -> Iterator[Block]:
+def _entry(row: Row) -> Iterator[Block]:
     entry, outcome = row.entry, row.outcome
-    route = getattr(entry, "route", "MCMC")
-    yield heading(entry.title)
+    yield _heading("formula", entry.title)
     yield maths(entry.latex)
-    sides = {"The formula": outcome.stated, f"By {route}": outcome.found}
+    sides = {"The formula": outcome.stated, f"By {entry.route}": outcome.found}
     numbers = pd.DataFrame(
         [{key or "value": _numbers(x) for key, x in side.items()} for side in sides.values()], list(sides)
     )
     yield table(numbers, join(badge(outcome.verdict), " ", outcome.detail[0].upper(), outcome.detail[1:], "."))
-    for misprint, found in row.misprints:
-        fate = {"fail": "Rejected", "pass": "NOT rejected", "inconclusive": "Not settled"}[found.verdict]
-        yield notice("A common misprint: ", inline_maths(misprint.latex), f". {misprint.why} {fate}: {found.detail}.")
+    yield from misprint_notices(row)
 
 
 def _numbers(values: Array) -> str:
-    flat = np.ravel(values)
-    text = ", ".join(
-        f"{round(value, 10) + 0.0:.7g}" if flat.size == 1 else f"{round(value, 10) + 0.0:.4g}" for value in flat[:SHOWN]
-    )
+    flat = np.round(np.ravel(values), 10) + 0.0  # so that no zero has a sign
+    digits = 7 if flat.size == 1 or not (flat % 1).any() else 4  # a count is shown in full
+    text = ", ".join(f"{value:.{digits}g}" for value in flat[:SHOWN])
     return text.replace("-", "−") + (", …" if flat.size > SHOWN else "")
