@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import integrate
 
 import zoo
 from zoo.catalogue import checking, logistic, weights
+from zoo.reporting import plot_slide
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,25 @@ def test_the_page_shows_every_figure_and_misprint(result, tmp_path):
     assert page.count("Rejected:") == (result.table["kind"] == "misprint").sum()
     assert not re.search(r">\\[a-z]+<", page), "a LaTeX command was not typeset"
     assert list(result.costs["features"]) == [5151, 176_851, 4_598_126]
+    assert list(result.costs["products, features"]) == [820 * count for count in result.costs["features"]]
+    assert "kernel trick" in page
+
+    sections = dict(re.findall(r'<section id="(.*?)">(.*?)</section>', page, re.DOTALL))
+    ids, targets = re.findall(r' id="(.*?)"', page), re.findall(r'href="#(.*?)"', sections["contents"])
+    assert len(set(ids)) == len(ids) and set(re.findall(r'href="#(.*?)"', page)) <= set(ids)
+    assert len({x for x in targets if x.startswith(("formula-", "figure-"))}) == len(result.rows) + len(result.slides)
+    assert sections["misprints"].count("<li>") == page.count("Rejected:")
+
+
+def test_a_notebook_shows_every_formula(result):
+    assert result._repr_html_().count('display="block"') == len(result.rows)
+
+
+def test_a_slide_draws_in_the_axes_that_it_is_given(result):
+    slide, figure = result.slides["The lengthscale"], Figure()
+    *axes, spare = figure.subplots(1, 4)
+    assert plot_slide(slide, ax=axes) is figure
+    assert [len(ax.collections) for ax in (*axes, spare)] == [1, 1, 1, 0]  # the bands
+    assert slide.caption in slide._repr_html_()
+    with pytest.raises(ValueError, match="needs a slide"):
+        plot_slide("The lengthscale")

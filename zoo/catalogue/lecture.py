@@ -164,13 +164,8 @@ def _least_squares(data: Data) -> Iterator[Slide]:
     caption = (
         f"Degrees 0 and 1 underfit, and degree 9 passes through the noise. Their errors against the sine: {errors}."
     )
-    yield Slide(
-        topic,
-        "Underfitting and overfitting",
-        caption,
-        [_with_data(data, f"Degree {d}", [f]) for d, f in fits.items()],
-        2,
-    )
+    panels = [_with_data(data, f"Degree {degree}", [f]) for degree, f in fits.items()]
+    yield Slide(topic, "Underfitting and overfitting", caption, panels, 2)
 
     cubic = zoo.estimate(LeastSquares(basis=Polynomial(3)), data)
     powers = dict(zip(["1", "x", "x²", "x³"], Polynomial(3, constant=True)(UNIT).T, strict=True))
@@ -184,9 +179,8 @@ def _least_squares(data: Data) -> Iterator[Slide]:
     caption = (
         f"The likelihood puts a Gaussian around the curve at each x. Maximising it gives σ = {cubic['sigma']:.2f}."
     )
-    yield Slide(
-        topic, "Gaussian noise around the curve", caption, [_with_data(data, "p(t | x, w)", [fits[3]], bells=bells)]
-    )
+    panels = [_with_data(data, "p(t | x, w)", [fits[3]], bells=bells)]
+    yield Slide(topic, "Gaussian noise around the curve", caption, panels)
 
 
 def _weights(data: Data, seed: int) -> Iterator[Slide]:
@@ -194,9 +188,8 @@ def _weights(data: Data, seed: int) -> Iterator[Slide]:
     panels = [_with_data(data, f"Ridge, λ = {p:g}", [_curve(Ridge(penalty=p, basis=nine), data)]) for p in penalties]
     for penalty in (1e-7, 1e-3, 0.1):
         found = zoo.estimate(Lasso(penalty=penalty, basis=nine), data)
-        panels.append(
-            _with_data(data, f"Lasso, λ = {penalty:g}: {np.count_nonzero(found['w'])} of 9", [found.predict(UNIT)])
-        )
+        title = f"Lasso, λ = {penalty:g}: {np.count_nonzero(found['w'])} of 9"
+        panels.append(_with_data(data, title, [found.predict(UNIT)]))
     caption = "A penalty tames the polynomial of degree 9. Ridge shrinks every weight; the lasso keeps only some."
     yield Slide("Penalties", "Regularisation", caption, panels)
 
@@ -205,9 +198,9 @@ def _weights(data: Data, seed: int) -> Iterator[Slide]:
     caption = "Each draw of w ~ N(0, I) is a function. High powers matter only near the ends."
     yield Slide(topic, "Functions from the prior", caption, [Panel(f"Degree {d}", WIDE, f) for d, f in draws.items()])
     fits = {f"λ = {p:g}": zoo.fit(_polynomial(9, 16 * p), data, seed=seed, draws=10) for p in (1e-9, 1e-3, 1.0)}
-    panels = [_with_data(data, title, fit.functions(UNIT, 8)) for title, fit in fits.items()]
+    panels = [_with_data(data, f"{title}: draws", fit.functions(UNIT, 8)) for title, fit in fits.items()]
     evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())
-    caption = f"Degree 9 as λ = α/β grows: draws above, the mean and its 90% band below. Log evidence: {evidence}."
+    caption = f"Degree 9 as λ = α/β grows: draws, then the mean and its 90% band. Log evidence: {evidence}."
     yield Slide(
         topic, "Posterior draws and predictions", caption, panels + [_banded(data, *each) for each in fits.items()]
     )
@@ -219,17 +212,17 @@ def _prior(kernel: Kernel, X: Array, seed: int, size: int = 5) -> Array:
 
 def _kernels(seed: int) -> Iterator[Slide]:
     def shapes(kernels: dict[str, Kernel]) -> list[Panel]:
-        above = [Panel(name, WIDE, k(WIDE[:, None], np.array([[0.5]])).T, axes=("", "")) for name, k in kernels.items()]
-        return above + [Panel("", WIDE, _prior(k, WIDE, seed, 3)) for k in kernels.values()]
+        slices = [Panel(name, WIDE, k(WIDE[:, None], np.array([[0.5]])).T) for name, k in kernels.items()]
+        return slices + [Panel(f"{name}: draws", WIDE, _prior(k, WIDE, seed, 3)) for name, k in kernels.items()]
 
     pair = {"Gaussian": SIMPLE["SE"], "Exponential": Exponential(lengthscale=0.3, amplitude=1.0)}
     caption = "Five draws from each, at one lengthscale. The first are smooth; the second are continuous but rough."
     yield Slide(
         "Kernels", "Smooth and rough priors", caption, [Panel(n, WIDE, _prior(k, WIDE, seed)) for n, k in pair.items()]
     )
-    caption = "Above, k(x, 0.5). Below, draws: local variation, repetition and straight lines."
+    caption = "Each kernel as k(x, 0.5), then draws: local variation, repetition and straight lines."
     yield Slide("Kernels", "Three kernels", caption, shapes(SIMPLE))
-    caption = "Above, k(x, 0.5). Below, draws: parabolas, a season that drifts, and variation and a season that grow."
+    caption = "Each as k(x, 0.5), then draws: parabolas, a drifting season, and variation and a season that grow."
     yield Slide("Kernels", "Their products", caption, shapes({n: a * b for n, (a, b) in PRODUCTS.items()}), 4)
 
 
@@ -265,10 +258,8 @@ def _processes(data: Data, seed: int) -> Iterator[Slide]:
 
     few = data.take(np.array([1, 2, 6, 7]))
     fit = process(0.2, few)
-    panels = [
-        Panel("Prior", UNIT, fit.prior_functions(UNIT, 8)),
-        _with_data(few, "Given four points", fit.functions(UNIT, 8)),
-    ]
+    before, after = fit.prior_functions(UNIT, 8), fit.functions(UNIT, 8)
+    panels = [Panel("Prior", UNIT, before), _with_data(few, "Given four points", after)]
     yield Slide(topic, "From prior to posterior", "The draws gather at the data, and part between them.", panels, 2)
     fits = {f"ℓ = {length}": process(length) for length in (0.03, 0.25, 2.0)}
     evidence = ", ".join(f"{fit.log_evidence:.1f}" for fit in fits.values())

@@ -35,6 +35,7 @@ class Mass(NamedTuple):
         return cls(edges, np.linalg.cholesky(blocks), aligned(inverse.ravel()))
 
     def momentum(self, rng: np.random.Generator) -> Array:
+        """A draw from N(0, M)."""
         padded = np.matvec(self.root, rng.normal(size=self.root.shape[:2]))
         return padded[np.arange(padded.shape[1]) < np.diff(self.edges)[:, None]]
 
@@ -56,6 +57,7 @@ def _velocity(mass: Mass, momentum: Array, velocity: Array) -> None:
 
 @compiled
 def _kinetic(mass: Mass, momentum: Array, velocity: Array) -> float:
+    """p'M⁻¹p/2"""
     _velocity(mass, momentum, velocity)
     energy = 0.0
     for i in range(len(momentum)):
