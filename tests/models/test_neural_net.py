@@ -194,7 +194,7 @@ def test_alpha_is_the_precision_of_every_weight_in_the_datas_units():
 @pytest.mark.slow
 def test_a_net_with_alpha_validates(sine):
     X, y = sine
-    assert zoo.validate(NeuralNet(3, alpha=0.2), zoo.Data(4 * X, 2 + 3 * y), seed=0).verdict == "pass"
+    assert zoo.validate(NeuralNet(alpha=0.8), zoo.Data(4 * X, 1 + y), seed=0).verdict == "pass"
 
 
 # The sampler
