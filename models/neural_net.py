@@ -89,18 +89,13 @@ class NeuralNet(HasFamily):
     @property
     def equations(self) -> tuple[str, ...]:  # type: ignore[override]
         function = r"h_0 = x, \quad h_k = \phi(W_k h_{k-1} + b_k), \quad f(x) = c + v^\top h_L"
+        weights = r"W_{1,jd} \sim \mathcal{N}(0, r_d^2 / D), \quad v_j \sim \mathcal{N}(0, a^2 / H)"
+        noise = r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)"
         if self.alpha:
-            heavy = "student" in (self.noise, self.family)
-            return (
-                function,
-                r"w = (W_k, b_k, v, c) \sim \mathcal{N}(0,\ \alpha^{-1} I)",
-                r"t \sim \mathrm{StudentT}(\nu, f(x), \sigma)" if heavy else r"t \sim \mathcal{N}(f(x),\ \sigma^2)",
-            )
-        return (
-            function,
-            r"W_{1,jd} \sim \mathcal{N}(0, r_d^2 / D), \quad v_j \sim \mathcal{N}(0, a^2 / H)",
-            r"t \sim \mathrm{StudentT}(\nu, f(x), s(x)), \quad s(x)^2 = s_{\min}^2 + s_0^2 \exp(2 u^\top h_L)",
-        )
+            weights = r"w = (W_k, b_k, v, c) \sim \mathcal{N}(0,\ \alpha^{-1} I)"
+            heavy = self.distribution.name == "student"
+            noise = r"t \sim \mathrm{StudentT}(\nu, f(x), \sigma)" if heavy else r"t \sim \mathcal{N}(f(x),\ \sigma^2)"
+        return (function, weights, noise) if self.distribution.link == "identity" else (function, weights)
 
     def build(self, X: ArrayLike, y: ArrayLike, **extras: Array) -> Model:
         names, (inputs, y) = feature_names(X), as_arrays(X, y)
@@ -386,7 +381,7 @@ class NeuralNet(HasFamily):
     def labels(self, features: Sequence[str], X: Array) -> Labels:
         return {
             "relevance": ("input", self.recoding.features(features)),
-            "f": ("probe", [f"row {row}" for row in self.probes(X)]),
+            "f": ("probe", [f"probe {k + 1}" for k in range(len(self.probes(X)))]),
         }
 
 

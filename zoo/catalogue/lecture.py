@@ -102,7 +102,7 @@ def _equivalent_kernel(seed: int) -> Slide:
     for title, basis in ("Gaussian basis", RadialBasis(10)), ("Polynomial basis", Polynomial(10)):
         fit = zoo.fit(BayesianLinear(alpha=1e-4, beta=16.0, basis=basis), Data(WIDE, SINE), seed=seed, draws=10)
         curves = {f"x = {at:g}": k for at, k in zip(places, fit.equivalent_kernel(places), strict=True)}
-        panels.append(Panel(title, WIDE, named=curves, axes=("xₙ", "k(x, xₙ)")))
+        panels.append(Panel(title, WIDE, named=curves, limits=(-0.03, 0.15), axes=("xₙ", "k(x, xₙ)")))
     caption = "The weight of the target at xₙ in the mean at x. It is greatest nearby, even if the basis is not local."
     return Slide("Bayesian regression", "The equivalent kernel", caption, panels, 2)
 

@@ -98,8 +98,7 @@ def _furthest_tests(tests: pd.DataFrame, *columns: str) -> Block:
         return ""
     rows = tests.loc[(tests.z.abs() / tests.limit).nlargest(MOST_ROWS).index].rename(columns={"off": "result"})
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
-    caption = f"The {len(rows)} of {len(tests):,} tests nearest to their limits, or furthest past them."
-    caption += " z is the error in units of Monte Carlo error."
+    caption = "The tests nearest to their limits, or furthest past them. z is the error in Monte Carlo errors."
     shown = rows[[*columns, "quantity", "statistic", "result", "z", "limit"]]
     return table(shown, caption, formats={"z": ",.1f", "limit": ".1f", **marks}, index=False)
 
@@ -186,10 +185,11 @@ def _calibration(result: Calibration) -> Iterator[Block]:
 
 @_blocks.register
 def _comparison(result: Comparison) -> Iterator[Block]:
-    verdicts = {name: comparison.METHODS[name] for name in ("diagnosis", "model_check")}
+    known = comparison.HEADINGS | comparison.METHODS
+    columns = {name: known[name] for name in ("elpd", "elpd_diff", "dse", "rmse", "diagnosis", "model_check")}
     yield _title(f"Models for {result.data.target_column}, by {result.scheme}")
     yield _answer(result.conclusion)
-    yield headed(result.table, comparison.HEADINGS | verdicts, "elpd is the log density of the held-out rows.")
+    yield headed(result.table, columns, "elpd is the summed log density of the held-out rows: higher is better.")
     caption = "Bars are 95% intervals of the difference from the best model."
     yield figure(comparison.plot_ranking(result), caption, "Each model's difference in elpd from the best")
     yield from map(notice, result.remarks)
