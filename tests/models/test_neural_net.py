@@ -201,11 +201,13 @@ def test_a_net_with_alpha_validates(sine):
 
 
 def test_a_gamma_nets_shape_reaches_its_true_value_on_many_rows():
-    """It starts at 1, from where trajectories alone would only creep."""
+    """It starts at 1. Trajectories that are short, as on a large table, would by themselves leave it near 2."""
     rng, rows, shape = np.random.default_rng(0), 4000, 50.0
-    x = rng.uniform(-2, 2, rows)
-    data = zoo.Data(x, rng.gamma(shape, np.exp(np.tanh(x)) / shape))
-    found = zoo.fit(NeuralNet(2, family="gamma"), data, seed=0, draws=10, chains=1).sample.flat["shape"]
+    X = rng.uniform(-2, 2, (rows, 1))
+    posterior = NeuralNet(8, family="gamma").condition(X, rng.gamma(shape, np.exp(np.tanh(X[:, 0])) / shape))
+    net = posterior.net
+    states = hmc.chain(net, Target.of(net, posterior.standardised), rng, warmup=50, most_steps=32)
+    found = net.named(np.array([theta for theta, _ in itertools.islice(states, 50, 60)]))["shape"]
     assert abs(np.log(found.mean() / shape)) < 5 * np.sqrt(2 / rows)  # the standard error of its logarithm
 
 
@@ -391,10 +393,11 @@ def test_the_family_follows_the_target_and_the_noise_follows_the_family(sine):
     assert "NUTS" in handed.text
 
 
-def test_estimate_is_a_least_squares_fit_in_the_datas_units():
+@pytest.mark.parametrize("alpha", [None, 0.001])
+def test_estimate_is_a_least_squares_fit_in_the_datas_units(alpha):
     X, _ = problem(60, 2)
     y = 7 + 4 * np.tanh(X @ [0.3, -0.2] - 0.5) + 0.1 * np.random.default_rng(1).normal(size=60)
-    posterior = NeuralNet(1).condition(X, y)
+    posterior = NeuralNet(1, alpha=alpha).condition(X, y)
     found = posterior.estimate()
     f = found["intercept"] + np.tanh(X @ found["W0"].T + found["b0"]) @ found["w"]
     np.testing.assert_allclose(posterior.point(X), f)

@@ -119,6 +119,12 @@ class NetPosterior(Posterior[NeuralNet]):
         return [Note("The weights are not identified, so the fit is judged in function space.")]
 
     @cached_property
+    def _without_alpha(self) -> "NetPosterior":
+        """Least squares has no prior, and from a fixed start it gets far only on standardised data."""
+        model = self.model.replaced(alpha=None, centre=None, scale=None, spread=1.0)
+        return NetPosterior(model.resolve(self.X, self.y, **self.extras), self.data)
+
+    @cached_property
     def _least_squares(self) -> Draws:
         from .least_squares import least_squares
 
@@ -126,6 +132,8 @@ class NetPosterior(Posterior[NeuralNet]):
 
     def estimate(self) -> Estimates:
         """Least squares: layer k is φ(Wk·h + bk) on the inputs in their own units, and f is intercept + w·h."""
+        if self.model.alpha:
+            return self._without_alpha.estimate()
         weights, found = {name: values[0] for name, values in self._least_squares.items()}, {}
         for k in range(len(self.model.layers)):
             found[f"W{k}"], found[f"b{k}"] = weights[f"weights{k}"].copy(), weights[f"biases{k}"].copy()
@@ -142,4 +150,5 @@ class NetPosterior(Posterior[NeuralNet]):
         }
 
     def point(self, X_new: Array) -> Array:
-        return self.predictive(X_new, self._least_squares).loc[0]
+        own = self._without_alpha if self.model.alpha else self
+        return own.predictive(X_new, own._least_squares).loc[0]

@@ -78,7 +78,13 @@ def page(result: Formulas) -> Page:
             Section("Contents", list(_contents(result))),
             Section("Overview", [overview()]),
             *(Section(topic, list(_topic(result, topic, rows))) for topic, rows in result.topics.items()),
-            Section("Misprints", [_misprints(result)]),
+            Section(
+                "Misprints",
+                [
+                    "Each of these is wrong, and was put through the check of the formula that it links to.",
+                    _misprints(result),
+                ],
+            ),
         ],
     )
 
