@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14; do \
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
-.PHONY: demo install test test-slow lint benchmarks
+.PHONY: demo install test test-slow lint docs benchmarks
 
 demo: install
 	$(BIN)/zoo demo
@@ -22,6 +22,13 @@ lint: .venv/testable
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# From nothing each time, since Sphinx cannot tell when an example would give something else.
+docs: .venv/installed
+	$(INSTALL) --editable '.[sklearn]' --group docs
+	rm -rf site
+	OPENBLAS_NUM_THREADS=1 $(BIN)/sphinx-build --fail-on-warning --quiet docs site
+	@echo "Open site/index.html"
 
 benchmarks: .venv/testable
 	$(INSTALL) --group peers

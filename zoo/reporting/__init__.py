@@ -58,7 +58,9 @@ from .html.blocks import (
     table,
 )
 from .html.page import Page, Section
+from .pages.check import plot_agreement
 from .pages.index import Entry, index
+from .pages.racing import plot_error_against_time
 from .sources import (
     plot_calibration,
     plot_pareto_k,
@@ -88,9 +90,11 @@ __all__ = [
     "maths",
     "notice",
     "paragraph",
+    "plot_agreement",
     "plot_calibration",
     "plot_effects",
     "plot_energy",
+    "plot_error_against_time",
     "plot_fit",
     "plot_groups",
     "plot_marginals",

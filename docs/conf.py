@@ -1,0 +1,39 @@
+"""How Sphinx builds the manual. `make docs` runs it, and any warning is an error."""
+
+import sys
+from importlib.metadata import version as installed
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parent / "_sphinx"))
+
+project = html_title = "bayes-zoo"
+release = installed(project)
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "worked_examples"]
+
+# The site runs these pages' examples, and shows what they print and draw. The tests run those of every other page.
+worked_pages = [
+    "tutorial",
+    "derivation",
+    "which-sampler",
+    "effect",
+    "repeated-measures",
+    "forecasting",
+    "diagnosing",
+    "extending",
+]
+
+myst_heading_anchors = 4
+nitpicky = True
+nitpick_ignore_regex = [("py:.*", ".*")]  # other libraries' types, which only the network could link to
+
+default_role = "literal"  # docstrings use backticks as Markdown does
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+maximum_signature_line_length = 200
+napoleon_use_ivar = True
+
+html_theme = "furo"
+html_static_path = ["_sphinx/manual.css"]
+html_css_files = ["manual.css"]
+html_copy_source = html_show_copyright = False
