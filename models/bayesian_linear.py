@@ -25,7 +25,12 @@ from .referees.gaussian import GaussianLinear
 
 
 class BayesianLinear(GaussianLinear):
-    """`alpha` is the precision of the weights, and `beta` that of the noise.
+    """Linear regression with a Gaussian prior and fixed precisions. One that is left out maximises the evidence.
+
+    Args:
+        alpha: The precision of the weights, a number.
+        beta: The precision of the noise, a number.
+        basis, intercept: As in `LeastSquares`.
 
     >>> zoo.fit(BayesianLinear(alpha=0.005, beta=11.1, basis=Polynomial(9)), data)
     """

@@ -25,7 +25,13 @@ from .referees.gaussian import GaussianLinear
 
 
 class FullBayes(GaussianLinear):
-    """State the noise by its precision `beta` or by its sd `sigma`. `alpha=0` is a flat prior on the weights.
+    """Linear regression that learns the precisions of the weights and of the noise too.
+
+    Args:
+        alpha: The precision of the weights: a number or a prior. 0 is a flat prior on the weights.
+        beta: The precision of the noise: a number or a prior.
+        sigma: In place of `beta`, the sd of the noise.
+        basis, intercept: As in `LeastSquares`.
 
     >>> zoo.fit(FullBayes(alpha=Gamma(1, 100), basis=Polynomial(3)), data)
     """

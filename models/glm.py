@@ -23,10 +23,14 @@ from .referees import glm_reductions
 
 
 class GLM(AdditiveModel):
-    """Left out, `family` is bernoulli for a yes/no target, binomial given trials, and otherwise gaussian.
+    """A generalised linear model, with the terms, groups and smooths of the data's formula.
 
-    `priors` gives any term or sd a prior of your own, in the data's units and under its name in the summary. `sigma`
-    is the scale of the noise; with known errors, `sigma=0` leaves those alone.
+    Args:
+        family: Left out, it is bernoulli for a yes/no target, binomial given trials, and otherwise gaussian.
+        priors: A prior of your own for any term or sd, in the data's units and under its name in the summary.
+        sigma: The scale of the noise: a number or a prior. With known errors, 0 leaves those alone.
+        intercept: False for none, True for the default prior, `Flat()`, or a `Normal` in the data's units.
+        df, shape: A number or a prior, for the families that have one: see `HasFamily`.
 
     >>> data = zoo.Data(table, formula="claims ~ age + (1 | district) + offset(log(holders))")
     >>> zoo.fit(GLM("poisson", priors={"age": Normal(0, 0.1), "sd_district": HalfNormal(0.5)}), data)

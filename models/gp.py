@@ -37,12 +37,15 @@ NUTS_ROWS = 24  # of a family's model, that a validation samples
 
 
 class GP(FamilyMethod):
-    """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
+    """Gaussian process regression, with priors on the hyperparameters.
 
-    With a date input it is chosen from trends, seasons and short-term terms, and `structure` says what was found.
-
-    `sigma` is the sd of the noise. `mean` is a number, a prior or a basis. Left out, `family` is bernoulli for a
-    yes/no target, binomial given trials, and otherwise gaussian.
+    Args:
+        kernel: Left out, it is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
+            With a date input it is chosen from trends, seasons and short-term terms; `structure` says what was found.
+        sigma: The sd of the noise: a number or a prior.
+        mean: A number, a prior or a basis.
+        solver: "dense", "state-space", "low-rank" or "neighbours". "auto" picks one to suit the data.
+        family, df, shape: As in `GLM`.
 
     >>> zoo.fit(GP(SE() + Periodic()), data)
     >>> zoo.fit(GP(family="poisson"), counts)

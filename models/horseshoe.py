@@ -42,7 +42,15 @@ LOG_LOCALS = np.arange(-16, 22, 0.5)[:, None, None]  # the trapezoid rule's node
 
 
 class Horseshoe(HasFamily, SparseLinear):
-    """`tau` is τ and `slab` is c. If either is given, the prior is on the weights in the data's own units.
+    """Sparse regression: most weights are pulled to near zero, and a few are left almost alone.
+
+    If `tau` or `slab` is given, the prior is on the weights in the data's own units.
+
+    Args:
+        tau: τ, the scale that all weights share: a number or a prior.
+        slab: c, the scale of the largest weights: a number or a prior.
+        basis, intercept, sigma: As in `LeastSquares`.
+        family, df, shape: As in `GLM`.
 
     >>> zoo.fit(Horseshoe(), data).summary()
     """

@@ -31,7 +31,14 @@ SEARCH_ROWS, PENALTY_ROWS = 1000, 3000  # the lengthscale and the penalty are ch
 
 
 class KernelRidge(KernelMethod):
-    """`penalty` is λ. The kernel takes numbers only, and `mean` is a number or a basis.
+    """Ridge regression in its dual form. A penalty or lengthscale that is left out minimises the leave-one-out error.
+
+    Args:
+        kernel: One whose settings are numbers, and not priors.
+        penalty: λ, a number.
+        mean: A number or a basis.
+        sigma: The sd of the noise, a number.
+        solver: As in `GP`.
 
     >>> zoo.estimate(KernelRidge(SE(0.4), penalty=0.1), data)["dual"]
     """

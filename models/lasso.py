@@ -22,7 +22,13 @@ from .referees.orthogonal import SparseLinear
 
 
 class Lasso(SparseLinear):
-    """A prior given as `rate` is on r², as Park and Casella's is. With neither given, r² gets a wide one.
+    """The lasso, whose estimate minimises ‖t − Φw‖²/N + λ‖w‖₁, and its posterior.
+
+    Args:
+        penalty: λ, a number.
+        rate: In its place, r in wⱼ ~ Laplace(0, σ/r). A prior given here is on r², as Park and Casella's is. With
+            neither given, r² gets a wide one.
+        basis, intercept, sigma: As in `LeastSquares`.
 
     >>> zoo.estimate(Lasso(penalty=0.6), data)["w"]
     """

@@ -19,7 +19,12 @@ from .referees.gaussian import GaussianLinear
 
 
 class LeastSquares(GaussianLinear):
-    """`basis` gives the terms, which are the inputs themselves if it is left out. `sigma` is a number or a prior.
+    """Least squares. Its intervals are the classical confidence intervals.
+
+    Args:
+        basis: The terms, such as `Polynomial(3)`. Left out, they are the inputs themselves.
+        intercept: False for none, True for the method's default prior, `Flat()`, or a `Normal` in the data's units.
+        sigma: The sd of the noise: a number or a prior.
 
     >>> zoo.fit(LeastSquares(Polynomial(2)), data)
     """

@@ -33,10 +33,14 @@ VALIDATED_ROWS, REFEREED_ROWS = 600, 80
 
 
 class NadarayaWatson(Method):
-    """`bandwidth` is h, for all inputs or a number for each; `sigma` is the target's bandwidth.
+    """Kernel smoothing: a prediction is a mixture of the training targets, weighted by nearness.
 
-    Input d has bandwidth h·widths[d]. With several inputs and no `bandwidth`, the widths are cross-validated and
-    h stretches them together. The likelihood has a term for at most `scored` rows, each predicted from all the others.
+    Args:
+        bandwidth: h, for all inputs or a number for each.
+        sigma: The target's bandwidth.
+        widths: Input d has bandwidth h·widths[d]. With several inputs and no `bandwidth`, the widths are
+            cross-validated and h stretches them together.
+        scored: The most rows that have a term in the likelihood. Each is predicted from all the others.
 
     >>> zoo.fit(NadarayaWatson(bandwidth=0.05), data)
     """

@@ -23,7 +23,12 @@ from .referees.gaussian import GaussianLinear
 
 
 class Ridge(GaussianLinear):
-    """`penalty` is λ: a number, which acts on the raw terms as scikit-learn's `alpha` does, or a prior.
+    """Ridge regression, whose estimate minimises ‖t − Φw‖² + λ‖w‖².
+
+    Args:
+        penalty: λ: a number, which acts on the raw terms as scikit-learn's `alpha` does, or a prior. Left out, it
+            minimises the leave-one-out squared error.
+        basis, intercept, sigma: As in `LeastSquares`.
 
     >>> zoo.fit(Ridge(penalty=0.1, basis=Polynomial(5)), data)
     """

@@ -39,7 +39,13 @@ REFEREED_NU = 4.0
 
 
 class Robust(LinearMethod):
-    """`sigma` is the noise's scale; its sd is σ√(ν/(ν − 2)).
+    """Linear regression with Student-t noise, which discounts outliers.
+
+    Args:
+        nu: ν, the degrees of freedom: a number or a prior. The fewer, the heavier the tails.
+        sigma: The noise's scale: a number or a prior. Its sd is σ√(ν/(ν − 2)).
+        alpha: The precision of the weights, a number.
+        basis, intercept: As in `LeastSquares`.
 
     >>> zoo.fit(Robust(nu=4), data)
     """

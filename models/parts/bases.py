@@ -21,7 +21,13 @@ MAX_TERMS = 5_000
 
 
 class Basis(InputSpec):
-    """Calling a basis on N×D inputs gives Φ, N×M."""
+    """Calling a basis on N×D inputs gives Φ, N×M.
+
+    All but `Polynomial` put `n` functions on each input, from `low` to `high`: by default, the training range. They
+    leave the inputs in `linear` as they are.
+
+    >>> zoo.fit(FullBayes(basis=Spline(10)), data)
+    """
 
     def size(self, inputs: int) -> int:
         raise NotImplementedError

@@ -31,7 +31,17 @@ PER_INPUT = ("lengthscale", "period")
 
 
 class Kernel(InputSpec, ABC):
-    """A covariance function. Combine kernels with + and *, and call one whose settings are numbers for its matrix."""
+    """A covariance function. Combine kernels with `+` and `*`; call one whose settings are numbers for its matrix.
+
+    With r² = Σ (xᵢ − zᵢ)²/ℓᵢ², each simple kernel is amplitude² times its formula, and takes:
+
+    Args:
+        lengthscale: ℓ: a number, a prior, or one for each input. On dates it may be a duration, such as "6 months".
+        amplitude: A number or a prior.
+        inputs: The columns that it sees, by name or by number. Left out, it sees all.
+
+    >>> GP(SE(lengthscale="10 years") + Matern32() * Periodic(period="1 year"))
+    """
 
     @property
     @abstractmethod
