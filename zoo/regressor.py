@@ -20,11 +20,18 @@ except ModuleNotFoundError as error:
 
 
 class Regressor(RegressorMixin, BaseEstimator):
-    """`model` is a method, its short name or its text; the other arguments are those of `zoo.fit`.
+    """Any method as a scikit-learn estimator.
 
     The model's own fields can be searched as `model__penalty` or `model__basis__degree`. After `fit`, `fit_` is the
     `zoo.Fit`. As elsewhere in scikit-learn, the inputs are numbers with no gaps. A target of 0s and 1s is Gaussian
     like any other, unless the model names its family.
+
+    Args:
+        model: A method, its short name or its text.
+        sampler, form, draws, chains: As in `zoo.fit`.
+        random_state: The seed.
+
+    >>> mean, sd = zoo.Regressor("gp").fit(X, y).predict(X_new, return_std=True)
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": None}

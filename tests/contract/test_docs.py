@@ -61,9 +61,10 @@ def exists(dotted):
 
 
 def unreachable(text, classes):
-    """The names in this text that a reader could not import from where it says or, if it does not say, from anywhere."""
+    """The names that a reader could not import from where the text says or, if it does not say, from anywhere."""
     dotted = re.findall(r"(?<![\w-])zoo(?:\.\w+)+", text)
-    bare = re.findall(r"`(\w+)[`(]", text)
+    quoted = "".join(re.findall(r"^```py\n(.*?)^```", text, re.S | re.M))  # a page may explain the source that it shows
+    bare = [name for name in re.findall(r"`(\w+)[`(]", text) if f"{name}(" not in quoted]
     public = {*zoo.__all__, *dir(models), *reporting.__all__}
     of_a_fit = {*dir(zoo.Fit), *(field.name for field in dataclasses.fields(zoo.Fit)), "nc", "html"}
     return [
@@ -79,7 +80,9 @@ def test_the_names_that_the_manual_mentions_are_public(page, classes):
 
 
 def test_a_name_that_is_not_public_is_noticed(classes):
-    text = "`zoo.models.LinearMethod`, `zoo.LinearMethod`, `Ridge(0.1)`, `Absorbed`, `plot_all`, `fit.loo()`, `fit.waic`"
+    text = (
+        "`zoo.models.LinearMethod`, `zoo.LinearMethod`, `Ridge(0.1)`, `Absorbed`, `plot_all`, `fit.loo()`, `fit.waic`"
+    )
     assert unreachable(text, classes) == ["zoo.LinearMethod", "Absorbed", "plot_all", "fit.waic"]
 
 

@@ -46,6 +46,8 @@ class Estimate(Mapping[str, Array | float]):
 def estimate(model: Method | str, data: Data | Frames) -> Estimate:
     """Least squares, the MAP or the evidence's optimum, tuning included.
 
+    It takes what `fit` takes, and draws nothing. The result has each estimate by name, `predict`, and the `model`.
+
     >>> found = zoo.estimate("ridge", data)
     >>> found["w"], found.predict(new_rows)
     """

@@ -173,6 +173,7 @@ class Fitted:
 
     @cached_property
     def evidence(self) -> Evidence | None:
+        """The `value` of the log evidence and its `kind`: exact, estimated or maximised. None if there is none."""
         found = self.posterior.evidence(self.sample) if isinstance(self.posterior, HasEvidence) else None
         if found is None or (self.streamed and self.data.transformed):  # the Jacobian needs every row
             return None
@@ -193,6 +194,7 @@ class Fitted:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
+        """Whether the draws can be trusted: a `verdict`, with `notes` and `advice`."""
         notes = self.posterior.notes(self.data.features)
         return diagnose(self.sample, self.monitored, self.labels, notes)
 

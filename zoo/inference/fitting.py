@@ -87,11 +87,17 @@ def load(path: str | Path) -> "Fit":
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Fit(Questions, Result):
-    """A posterior, and all that follows from it: summaries, predictions, scores, a file and a report."""
+    """A posterior, and all that follows from it: summaries, predictions, scores, a file and a report.
+
+    `zoo.fit` and `zoo.load` make one. Its `sampler`, `form` and `seed` say what ran.
+    """
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The fit as ArviZ and PyMC take it. Its posterior holds every free variable of `model.build(X, y)`."""
+        """The fit as ArviZ and PyMC take it. Its posterior holds every free variable of `model.build(X, y)`.
+
+        Past ten million draws × rows it has no pointwise groups: use `loo()`.
+        """
         return as_tree(self)
 
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
@@ -100,7 +106,10 @@ class Fit(Questions, Result):
 
     @cached_property
     def model_check(self) -> ModelCheck:
-        """Whether the model suits the data: `.verdict`, "adequate" or "doubtful", with `.notes` and `.advice`."""
+        """Whether the model suits the data.
+
+        It has a `verdict`, "adequate" or "doubtful", with `notes`, `advice` and the `command` that fits a better one.
+        """
         return check_model(self)
 
     # Prediction
@@ -165,7 +174,7 @@ class Fit(Questions, Result):
 
     @cached_property
     def held_out(self) -> HeldOut:
-        """What the fit would predict for each row, had it not seen that row."""
+        """What the fit would predict for each row, had it not seen that row. Its `table` has the scores by row."""
         return leave_one_out(self)
 
     def loo(self) -> "ELPDDataLOO":

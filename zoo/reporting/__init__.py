@@ -1,6 +1,6 @@
 r"""Reports: one self-contained HTML file for each result. Nothing here runs a sampler.
 
-A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup.
+A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup::
 
     from zoo.reporting import Page, Section, figure, maths, notice, table
     from zoo.reporting.style import BLUE, legend, styled, subplots

@@ -30,11 +30,12 @@ class Data:
 
     The values are copied. Rows with a missing value are dropped, and `notes` says so.
 
-    X: the inputs, as an array, a list, a dictionary, or a pandas or Polars frame.
-    y: the target, or the name of its column in X. If X and y both have row labels, they are matched by them.
-    formula: in place of y, such as "log(price) ~ carat + cut".
-    categories: columns to take as categories, whatever they look like.
-    weights, se, trials: each row's weight, known standard error and number of trials: a column's name, or values.
+    Args:
+        X: The inputs, as an array, a list, a dictionary, or a pandas or Polars frame.
+        y: The target, or the name of its column in X. If X and y both have row labels, they are matched by them.
+        formula: In place of y, such as "log(price) ~ carat + cut".
+        categories: Columns to take as categories, whatever they look like.
+        weights, se, trials: Each row's weight, known standard error and number of trials: a column's name, or values.
 
     >>> Data({"cut": ["good", "fair", "good"], "price": [5, 3, 6]}, "price").features
     ('cut[good]',)
@@ -243,6 +244,7 @@ class Data:
     # Other rows, under the same encoding
 
     def take(self, rows: Array) -> Self:
+        """The rows at these positions, from 0, with the same encoding."""
         part = copy.copy(self)
         part.X, part.y, part.rows = self.X[rows], self.y[rows], self.rows[rows]
         part.raw = None if self.raw is None else self.raw[rows]

@@ -37,15 +37,22 @@ def read(
 ) -> Data:
     """Training data from a CSV, TSV, Excel or Parquet file, or from standard input if `path` is "-".
 
-    Give the `target` and perhaps the `features` (by default, every column that can be used), or a `formula`. The
-    keywords settle what the file leaves open; where one is needed, the error names it.
+    The keywords settle what the file leaves open; where one is needed, the error names it.
 
-    weights, se, trials: the columns of the rows' weights, known standard errors, and numbers of trials.
-    categories, dates, numbers: columns to read as such, whatever they look like.
-    missing: further words or numbers that stand for a missing value.
-    decimal: "." or ",". dayfirst: how to read 01/02/2024. date_format: a pattern such as "%d/%m/%y".
-    sep: the separator. sheet: its name, or its number from 1. skip_rows: lines to ignore at the top.
-    encoding: of a text file that is not UTF-8.
+    Args:
+        target: The column to predict.
+        features: The input columns. Left out, they are all that can be used.
+        formula: In place of those two.
+        weights, se, trials: The columns of the rows' weights, known standard errors, and numbers of trials.
+        categories, dates, numbers: Columns to read as such, whatever they look like.
+        missing: Further words or numbers that stand for a missing value.
+        decimal: "." or ",".
+        dayfirst: How to read 01/02/2024.
+        date_format: A pattern such as "%d/%m/%y".
+        sep: The separator.
+        sheet: Its name, or its number from 1.
+        skip_rows: Lines to ignore at the top.
+        encoding: Of a text file that is not UTF-8.
 
     >>> data = zoo.read("sales.csv", formula="log(sold) ~ price + shop", decimal=",")
     """

@@ -61,7 +61,7 @@ def race(
         model: A zoo method; a `pm.Model`; a dict of several that share named variables; or one of `zoo.problems`, or
             a dict of those, which gives a race for each.
         data: A method's data. After a PyMC model, the `reference` may stand here.
-        samplers: Names, `zoo.Sampler`s or functions, in a list or under names of your own. All that are installed,
+        samplers: Names, `Sampler` objects or functions, in a list or a dict that names them. All that are installed,
             if it is left out.
         reference: The right answer, in any form that `check` takes. Without one, a method or problem has its own,
             and a PyMC model's entries are held to its gradient and to one another.
