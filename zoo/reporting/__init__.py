@@ -37,6 +37,7 @@ The result's own `report(path)` is then `page(self).write(path)`.
 from .figures.chains import plot_energy, plot_ranks, plot_trace
 from .figures.curves import plot_effects, plot_fit, plot_parts
 from .figures.groups import plot_groups
+from .figures.lecture import plot_equivalent_kernel, plot_slide
 from .figures.marginals import plot_marginals, plot_pairs
 from .figures.residuals import plot_relevance, plot_residuals
 from .figures.smooths import plot_smooths, plot_surface
@@ -57,7 +58,7 @@ from .html.blocks import (
     paragraph,
     table,
 )
-from .html.page import Page, Section
+from .html.page import Page, Section, indexed_by
 from .pages.check import plot_agreement
 from .pages.index import Entry, index
 from .pages.racing import plot_error_against_time
@@ -84,6 +85,7 @@ __all__ = [
     "figure",
     "heading",
     "index",
+    "indexed_by",
     "inline_maths",
     "join",
     "link",
@@ -94,6 +96,7 @@ __all__ = [
     "plot_calibration",
     "plot_effects",
     "plot_energy",
+    "plot_equivalent_kernel",
     "plot_error_against_time",
     "plot_fit",
     "plot_groups",
@@ -108,6 +111,7 @@ __all__ = [
     "plot_residuals",
     "plot_rootogram",
     "plot_sensitivity",
+    "plot_slide",
     "plot_smooths",
     "plot_surface",
     "plot_trace",
