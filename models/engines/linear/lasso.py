@@ -30,7 +30,8 @@ class LassoPosterior(GibbsPosterior[Lasso]):
     def sweeps(self, rng: np.random.Generator, chains: int) -> Iterator[Draws]:
         """A Laplace variable is a Gaussian whose variance is exponential, and given u its precision is Wald's."""
         N, M = self.design.rows, self.design.size
-        h, walks = self.start(rng, chains), [self.walk(*self.hypers.priors) for _ in range(1 + self.is_wide)]
+        h = self.start(rng, chains)
+        walks = [self.walk(*self.hypers.priors) for _ in range(2 if self.is_wide else 1)]
         relative = np.ones((chains, M))  # each weight's sd, over b
 
         def scales(h: Draws) -> Scales:
@@ -79,15 +80,12 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         design, threshold = self.design, self.design.rows * penalty / 2
         if (stated := design.intercept_prior(self.model)) is None:
             return soft_least_squares(self.A, design.target, threshold), design.means[-1]
-        mean, sd, lever = stated
-        row, gap, noise = (
-            (design.means[:-1] - lever) @ design.from_prior,
-            design.means[-1] - mean,
-            sigma**2 / design.total,
-        )
-        weight = sigma / np.sqrt(sd**2 + noise)
+        row = (design.means[:-1] - stated.at) @ design.from_prior
+        gap = design.means[-1] - stated.mean
+        noise = sigma**2 / design.total  # the variance of the mean of y
+        weight = sigma / np.sqrt(stated.sd**2 + noise)
         u = soft_least_squares(np.vstack([self.A, weight * row]), np.append(design.target, weight * gap), threshold)
-        return u, design.means[-1] - noise / (sd**2 + noise) * (gap - row @ u)
+        return u, design.means[-1] - noise / (stated.sd**2 + noise) * (gap - row @ u)
 
     def _rss(self, u: Array) -> float:
         return float(np.square(self.design.target - self.A @ u).sum()) + self.design.roundoff
@@ -129,12 +127,9 @@ class LassoPosterior(GibbsPosterior[Lasso]):
         if not self.design.scaling.standardised:
             found["w"] = u  # with its zeros exact
         freedom = max(self.design.rows - self.design.intercept - int(np.count_nonzero(u)), 1)
-        sigma = float(
-            self.model.sigma
-            if is_number(self.model.sigma)
-            else np.sqrt((self.design.rss(self.theta) + self.design.roundoff) / freedom)
-        )
-        return found | {"sigma": sigma, "penalty": float(penalty)}
+        residual_sd = np.sqrt((self.design.rss(self.theta) + self.design.roundoff) / freedom)
+        sigma = self.model.sigma if is_number(self.model.sigma) else residual_sd
+        return found | {"sigma": float(sigma), "penalty": float(penalty)}
 
     def point(self, X_new: Array) -> Array:
         return self.terms.function(X_new, self.theta)
