@@ -30,8 +30,8 @@ default_role = "literal"  # docstrings use backticks as Markdown does
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
-maximum_signature_line_length = 200
-napoleon_use_ivar = True
+napoleon_use_param = False  # so that arguments that are described together stay together
+smartquotes = False  # so that "auto" can be pasted into code
 
 html_theme = "furo"
 html_static_path = ["_sphinx/manual.css"]

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from html import escape
+from importlib import resources
 from pathlib import Path
 from unittest import mock
 
@@ -22,7 +23,8 @@ from sphinx.application import Sphinx
 from sphinx.util import logging
 
 from zoo.models import Spec
-from zoo.reporting.style import as_svg
+from zoo.reporting import figure
+from zoo.runtime.results import Displayed
 
 
 def setup(app: Sphinx) -> None:
@@ -63,12 +65,20 @@ def as_nodes(value: object, block: nodes.literal_block) -> list[nodes.Node]:
         case None | Path():
             return []
         case Figure():
-            label = escape(f"The figure of {block.astext().splitlines()[-1]}")
-            return [as_html(f'<div class="output plot" role="img" aria-label="{label}">{as_svg(value)}</div>')]
+            return [in_report_style(figure(value, "", alt=f"The figure of {block.astext().splitlines()[-1]}"))]
+        case Displayed() if markup := value._repr_html_():
+            return [in_report_style(markup)]
         case pd.DataFrame():
             table = value.to_html(border=0, classes="docutils", float_format="{:.4g}".format)
             return [as_html(f'<div class="output table-wrapper">{table}</div>')]
     return as_text(repr(value))
+
+
+def in_report_style(markup: str) -> nodes.Node:
+    """A shadow root keeps the reports' styles, which make panels reflow on a phone, apart from the theme's."""
+    css = (resources.files("zoo.reporting") / "html" / "page.css").read_text(encoding="utf-8")
+    shadow = f'<template shadowrootmode="open"><style>{css}</style>{markup}</template>'
+    return as_html(f'<div class="output report">{shadow}</div>')
 
 
 def published(site: Path, page: str) -> Iterator[nodes.Node]:
