@@ -23,13 +23,10 @@ worked_pages = [
 ]
 
 myst_heading_anchors = 4
-nitpicky = True
-nitpick_ignore_regex = [("py:.*", ".*")]  # other libraries' types, which only the network could link to
 
 default_role = "literal"  # docstrings use backticks as Markdown does
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-autodoc_preserve_defaults = True
 napoleon_use_param = False  # so that arguments that are described together stay together
 smartquotes = False  # so that "auto" can be pasted into code
 
