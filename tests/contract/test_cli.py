@@ -165,7 +165,7 @@ def test_problems_are_raced_on_one_page(run, tmp_path, in_process):
     status, out, _ = run("race --problem nearly-gaussian --problem change-point --sampler laplace --seed 1")
     assert (status, "n/a" in out) == (0, True)
     page = (tmp_path / "reports/problems-race.html").read_text()
-    assert "zoo race --problem nearly-gaussian --problem change-point --sampler laplace --budget 10 --seed 1" in page
+    assert "zoo race --problem nearly-gaussian --problem change-point --sampler laplace --seed 1" in page
 
 
 @pytest.mark.parametrize(

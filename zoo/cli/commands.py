@@ -19,6 +19,7 @@ from .options import (
     JSON,
     MODEL,
     MODELS,
+    MOST_DRAWS,
     OUT,
     READING,
     SAMPLER,
@@ -30,6 +31,7 @@ from .options import (
     several,
 )
 from .steps import (
+    Remembering,
     as_methods,
     as_problems,
     as_samplers,
@@ -54,6 +56,7 @@ def cli() -> None:
     """
 
 
+cli.command_class = Remembering
 for command in answers.COMMANDS:
     cli.add_command(command)
 
@@ -104,7 +107,7 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
 
 
 @cli.command()
-@several(TABLE, MODELS, FAMILY, SAMPLER, CHAINS, STUDY)
+@several(TABLE, MODELS, FAMILY, SAMPLER, CHAINS, MOST_DRAWS, STUDY)
 def validate(models: tuple[str, ...], **options: Any) -> int:
     """Test the PyMC model against its closed form, and the default fit against that model."""
     from zoo.studies.batch import batch
@@ -133,7 +136,7 @@ def calibrate(models: tuple[str, ...], **options: Any) -> int:
 @click.argument("subject")
 @click.argument("reference", required=False)
 @click.option("--log-evidence", type=float, help="What log p(y) should be.")
-@several(SAMPLER, CHAINS, click.option("--budget", type=int, help="The most draws in each chain."), SEED, OUT, JSON)
+@several(SAMPLER, CHAINS, MOST_DRAWS, SEED, OUT, JSON)
 def check(subject: str, reference: str | None, **options: Any) -> int:
     """Test draws, or a PyMC model, against what the posterior should be.
 
@@ -251,7 +254,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 @click.option("--seed", type=int, default=1, show_default=True)
 @JSON
 def demo(out: Path, seed: int, as_json: bool) -> int:
-    """Report every method on two data sets, and validate each."""
+    """Write a tour of the zoo: every method validated and ranked, a race of samplers, and a faulty trace."""
     from zoo.demo import demo as run
     from zoo.runtime.results import seeded
 

@@ -79,6 +79,7 @@ SAMPLER = click.option(
 )
 FORM = click.option("--form", help="textbook samples the PyMC model as built; whitened, in better coordinates.")
 CHAINS = several(click.option("--draws", type=int, help="In each chain."), click.option("--chains", type=int))
+MOST_DRAWS = click.option("--budget", type=int, help="The most draws in each chain.")
 READING = several(*COLUMNS.values(), *DIALECT.values())
 TABLE = several(click.argument("file"), READING)
 STUDY = several(

@@ -13,6 +13,14 @@ from .options import COLUMNS, DIALECT, Command, sampler_named
 EXIT = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
+class Remembering(click.Command):
+    """A command that keeps its arguments as they were typed, for the page to show."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
+
 def as_methods(models: tuple[str, ...]) -> list[Any]:
     return [zoo.models.as_method(model) for model in models]
 
@@ -63,7 +71,7 @@ def as_problems(names: tuple[str, ...]) -> Any:
 
 def study_table(run: Command, file: str, **options: Any) -> int:
     data = read_table(file, options)
-    return run_study(functools.partial(run, data), [file, options.get("test")], **options)
+    return run_study(functools.partial(run, data), [file], **options)
 
 
 def run_study(
@@ -80,7 +88,25 @@ def run_study(
     if out:
         require_writable(out, *files)
     result = run(seed=seed, **given(options))
-    return finish(result, out, as_json, getattr(result, "verdict", "pass"))
+    status = finish(result, None, as_json, getattr(result, "verdict", "pass"))
+    if out:
+        from zoo.reporting.pages.provenance import with_command
+
+        command = _typed(result.seed if seed is None else None)
+        page = with_command(result.page(), command, getattr(result, "data", None))
+        click.echo(f"Report: {page.write(out)}", err=True)
+    return status
+
+
+def _typed(drawn_seed: int | None) -> str:
+    """The command that is running, with the seed that it drew if it was given none."""
+    from zoo.inference.commands import shell
+
+    context = click.get_current_context()
+    words = context.meta["typed"]
+    end = words.index("--") if "--" in words else len(words)  # no option may follow that
+    seed = [] if drawn_seed is None else ["--seed", drawn_seed]
+    return shell(context.command.name, *words[:end], *seed, *words[end:])
 
 
 def default_page(stem: str) -> Path:

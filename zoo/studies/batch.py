@@ -46,7 +46,7 @@ def batch(
     if all(isinstance(result, str) for result in results):
         raise ValueError(results[0])
     names = [model.name if model == type(model)() else repr(model) for model in chosen]
-    return Batch(study.__name__, data, dict(zip(names, results, strict=True)), options["seed"])
+    return Batch(data, dict(zip(names, results, strict=True)), options["seed"])
 
 
 def _one(
@@ -65,7 +65,6 @@ def _one(
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Batch(Result):
-    study: str
     data: Data
     outcomes: dict[str, Any]  # by model: its result, or the reason that it was skipped
     seed: int

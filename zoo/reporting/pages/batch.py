@@ -1,36 +1,56 @@
 """The page of one study of several models: their verdicts first, then each one's own page as a section."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from zoo.reporting.html.blocks import Block, badge, bullets, check_badge, details, heading, join, second_verdict, table
+from zoo.reporting.html.blocks import (
+    Block,
+    badge,
+    bullets,
+    check_badge,
+    details,
+    heading,
+    join,
+    link,
+    paragraph,
+    second_verdict,
+    table,
+)
 from zoo.reporting.html.page import Page, Section
 from zoo.runtime import jobs
+from zoo.runtime.results import Result
 from zoo.studies.lineup import by_reason
+from zoo.tables.names import counted
 
 if TYPE_CHECKING:
     from zoo.studies.batch import Batch
 
+VERDICTS = "Verdicts"  # the first section, which leads to the others
 OPEN = 2  # of each model's own sections; the others are folded
 
 
 def page(batch: "Batch") -> Page:
     pages = dict(zip(batch.results, jobs.run(_drawn, [(each,) for each in batch.results.values()]), strict=True))
+    sections = [Section(name, _folded(each)) for name, each in pages.items()]
     passed = sum(each.verdict == "pass" for each in pages.values())
+    left_out = f", and {len(batch.skipped)} more could not be run" if batch.skipped else ""
     return Page(
         kind=next(iter(pages.values())).kind,
-        title=f"{len(pages)} models of {batch.data.target}",
+        title=f"{counted(len(pages), 'model')} of {batch.data.target}",
         verdict=batch.verdict,
-        headline=f"{passed} of {len(pages)} pass" + (f", with {len(batch.skipped)} left out" if batch.skipped else ""),
+        headline=f"{passed} of {counted(len(pages), 'model')} passed" + left_out,
         summary=[*_model_checks(pages), *by_reason(batch.skipped)],
         advice=[
             join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
         ],
         facts={"Data": batch.data.source, "Rows": len(batch.data), "Seed": str(batch.seed)},
-        sections=[
-            Section("Verdicts", [table(batch.table)]),
-            *(Section(name, _folded(each)) for name, each in pages.items()),
-        ],
+        sections=[Section(VERDICTS, [_verdicts(batch, sections)]), *sections],
     )
+
+
+def _verdicts(batch: "Batch", sections: list[Section]) -> Block:
+    links = {section.title: link(section.title, f"#{section.anchor}") for section in sections}
+    rows = batch.table.loc[list(links)].rename(index=links)
+    return table(rows, "A verdict says nothing of what lies outside its scope.", formats={"verdict": badge})
 
 
 def _model_checks(pages: dict[str, Page]) -> list[Block]:
@@ -42,7 +62,7 @@ def _model_checks(pages: dict[str, Page]) -> list[Block]:
     ]
 
 
-def _drawn(result: Any) -> Page:
+def _drawn(result: Result) -> Page:
     return result.page()
 
 
@@ -51,4 +71,6 @@ def _folded(own: Page) -> list[Block]:
     shown = [block for section in own.sections[:OPEN] for block in (heading(section.title), *section.blocks)]
     folded = [details(section.title, section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
     verdict = badge(own.verdict, f"{own.verdict}: {own.scope}" if own.scope else None)
-    return [verdict, bullets(own.summary), second_verdict(own.model_check) if own.model_check else "", *shown, *folded]
+    check = second_verdict(own.model_check) if own.model_check else ""
+    back = paragraph(link("↑ All verdicts", f"#{Section(VERDICTS, []).anchor}"))
+    return [verdict, bullets(own.summary), check, *shown, *folded, back]

@@ -1,8 +1,9 @@
-"""The page of `check`: the verdict, the draws against the reference, and every test."""
+"""The page of `check`: the verdict, the draws against the reference, and the tests."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.convergence import elements
@@ -13,9 +14,13 @@ from zoo.reporting.figures.marginals import MOST_PANELS, plot_marginals
 from zoo.reporting.figures.run import Run
 from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, heading, table
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.style import BLUE, GREY, RED, legend, shortened, styled, subplots
-from zoo.studies.check.agreement import Reference
+from zoo.reporting.style import BLUE, GREY, RED, Ax, legend, shortened, styled, subplots
+from zoo.studies.check.agreement import Agreement, Reference
 from zoo.studies.check.findings import evidence_sentence
+from zoo.tables.names import counted
+
+from .calls import Call
+from .provenance import repeat_section
 
 if TYPE_CHECKING:
     from zoo.studies.check.study import Check
@@ -33,30 +38,44 @@ FAMILIES = {
     "evidence": "log evidence",
 }
 MOST_SHOWN = 12
+MOST_Z = 20  # Monte Carlo errors. On a wider axis the limits, near 4, would be too small to see.
 
 
 def page(result: "Check") -> Page:
     """The whole page for a check, against a reference or a model."""
-    run = tested_run(result)
-    parts = [evidence_section(result), agreement_section(result, run), tests_section(result), convergence_section(run)]
-    return verdict_page("Check", result, {}, parts)
-
-
-def verdict_page(kind: str, result: "Check", facts: dict[str, object], parts: list[Section]) -> Page:
-    """A page of this `kind` whose first screen gives the verdict and `facts`, above the sections in `parts`."""
-    trial = result.trial
-    chains, draws = trial.shape
-    sampling = {"Sampler": result.sampler, "Draws": f"{chains} × {draws:,}", "Tests": trial.agreement.tests}
+    run, (chains, draws) = tested_run(result), result.trial.shape
     return Page(
-        kind=kind,
+        kind="Check",
         title=result.title,
         verdict=result.verdict,
         scope=result.scope,
-        summary=trial.summary(),
-        advice=trial.advice(),
-        facts=facts | sampling | {"Seed": str(result.seed)},
-        sections=parts,
+        summary=result.summary(),
+        advice=result.advice(),
+        facts={
+            "Sampler": result.sampler,
+            "Draws": f"{chains} × {draws:,}",
+            "Tests": result.trial.agreement.tests,
+            "Seed": str(result.seed),
+        },
+        sections=[
+            evidence_section(result),
+            agreement_section(result, run),
+            tests_section(result),
+            convergence_section(run),
+            repeat_section(_call(result)),
+        ],
     )
+
+
+def _call(result: "Check") -> Call:
+    was_sampled = bool(result.trial.runs)
+    options = {
+        "subject": ...,
+        "reference": None if was_sampled and result.trial.agreement.basis == "evidence" else ...,
+        "log_evidence": float(result.log_evidence["claimed"]) if result.log_evidence else None,
+        "seed": result.seed,
+    }
+    return Call("check", None, options, unrecorded=("sampler", "draws", "chains", "budget") if was_sampled else ())
 
 
 def tested_run(result: "Check") -> Run:
@@ -109,7 +128,7 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
     """The draws in `run`, under the reference if there is one. `key` is a paragraph that says what each is."""
     blocks: list[Block] = [key]
     if result.scope:
-        blocks.append(f"What is tested here is only a part or a reduction of the whole posterior: {result.scope}.")
+        blocks.append(f"This covers less than the whole posterior ({result.scope}), and says nothing of the rest.")
     if not isinstance(result.trial.reference, Reference):
         return Section("The draws", [*blocks, *_draws_alone(result, run)])
     if names := _shown(result, run):
@@ -138,25 +157,26 @@ def _draws_alone(result: "Check", run: Run) -> list[Block]:
 
 
 @styled
-def plot_errors(result: "Check") -> Figure:
-    """Every test's error in units of its Monte Carlo error, against the limit for its family."""
+def plot_errors(result: "Check", ax: Ax = None) -> Figure:
+    """Each test's error in units of its Monte Carlo error, against the limit for its family.
+
+    An error that is too large for the axis is an arrow at its edge.
+    """
     tests = result.trial.agreement.table
-    tests = tests.assign(limit=tests.limit.clip(upper=100))  # one side has none under heavy tails
     families = [family for family in FAMILIES if family in set(tests.family)]
-    fig, (ax,) = subplots(height=1.2 + 0.5 * len(families))
+    fig, (ax,) = subplots(height=1.2 + 0.5 * len(families), ax=ax)
+    limits = tests.groupby("family").limit.median().clip(upper=2 * MOST_Z)  # one side has none under heavy tails
     for place, family in enumerate(families):
         rows = tests[tests.family == family]
-        limit, heights = rows.limit.median(), place + 0.6 * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
-        ax.barh(place, 2 * limit, 0.8, -limit, color=GREY, alpha=0.2, label="within the limit")
-        for off, marker, colour, label in (False, "o", BLUE, "agrees"), (True, "X", RED, "off"):
-            if (chosen := rows.off == off).any():
-                ax.plot(rows.z[chosen], heights[chosen], marker, color=colour, ms=6 if off else 3.5, label=label)
-    reach = 1.15 * max(tests.z.abs().max(), min(tests.groupby("family").limit.median().max(), 2 * tests.limit.median()))
-    if reach > 20:
-        ax.set_xscale("symlog", linthresh=10)
-        ticks = [5, 10, *(tick for tick in (30, 100, 1e3, 1e4) if tick < reach < 300 * tick)]
-        ax.set_xticks([0, *ticks, *(-tick for tick in ticks)])
-        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.0f}".replace("-", "−"))
+        heights = place + 0.6 * ((np.arange(len(rows)) + 0.5) / len(rows) - 0.5)
+        ax.barh(place, 2 * limits[family], 0.8, -limits[family], color=GREY, alpha=0.2, label="within the limit")
+        markers = np.select([rows.z > MOST_Z, rows.z < -MOST_Z, rows.off], [">", "<", "X"], "o")
+        for marker, off in dict.fromkeys(zip(markers, rows.off, strict=True)):
+            chosen, label = (markers == marker) & (rows.off == off), "off" if off else "agrees"
+            label += {">": f", above {MOST_Z}", "<": f", below −{MOST_Z}"}.get(marker, "")
+            z, size = rows.z[chosen].clip(-MOST_Z, MOST_Z), 3.5 if marker == "o" else 6
+            ax.plot(z, heights[chosen], marker, color=RED if off else BLUE, ms=size, label=label)
+    reach = 1.1 * min(max(tests.z.abs().max(), limits.max()), MOST_Z)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(range(len(families)), [FAMILIES[family] for family in families])
     ax.set(xlim=(-reach, reach), xlabel="too low or too high, in Monte Carlo errors")
@@ -165,8 +185,25 @@ def plot_errors(result: "Check") -> Figure:
     return fig
 
 
+def _errors_caption(found: Agreement, furthest: pd.Series) -> str:
+    drawn = len(found.table)
+    caption = (
+        f"Past their limit: {len(found.off):,} of the {drawn:,} tests drawn. The furthest out is the"
+        f" {furthest.statistic} of {shortened(furthest.quantity, 60)}, at {abs(furthest.z):,.1f} against a limit of"
+        f" {furthest.limit:.1f}. Each band is the median limit of its row."
+    )
+    if beyond := int((found.table.z.abs() > MOST_Z).sum()):
+        caption += f" Arrows at the edge stand for {counted(beyond, 'error')} beyond ±{MOST_Z}."
+    if found.tests > drawn:
+        caption += (
+            f" Not drawn or listed are {found.tests - drawn:,} of the {found.tests:,} tests. They are of pairs of"
+            " quantities, such as correlations: all pairs are screened, and only those that differ most are kept."
+        )
+    return caption
+
+
 def tests_section(result: "Check") -> Section:
-    """Every test, in a figure and a table, and the runs that were made. It is empty if no statistic was needed."""
+    """The tests, in a figure and a table, and the runs that were made. It is empty if no statistic was needed."""
     found = result.trial.agreement
     runs: list[Block] = [heading("Runs"), bullets(result.trial.runs)] if result.trial.runs else []
     if not found.table.family.isin(FAMILIES).any():
@@ -174,11 +211,7 @@ def tests_section(result: "Check") -> Section:
     if set(found.table.family) == {"evidence"}:  # it has a section of its own
         return Section("Runs", runs[1:])
     tests = result.table.loc[(result.table.z.abs() / result.table.limit).sort_values(ascending=False).index]
-    first = tests.iloc[0]
-    caption = f"Past their limit: {len(found.off):,} of {found.tests:,} tests. The furthest out is the"
-    caption += (
-        f" {first.statistic} of {shortened(first.quantity, 60)}, at {abs(first.z):,.1f} against {first.limit:.1f}."
-    )
+    caption = _errors_caption(found, tests.iloc[0])
     formats = {"sampled": ".6g", "reference": ".6g", "error": ".3f", "mcse": ".3f", "z": ",.1f", "limit": ".1f"}
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "agrees")}
     shown = tests.rename(columns={"off": "result"})[["quantity", "statistic", "result", *formats]]
@@ -191,6 +224,7 @@ def tests_section(result: "Check") -> Section:
         )
         units = "Errors are rough estimates: in sds for means, and log ratios for sds."
         shown = shown.drop(columns=["sampled", "reference"])
+    units += " mcse is the Monte Carlo error, and z the error in those units; a test is off if |z| is past its limit."
     blocks: list[Block] = [
         f"{method} The limits allow for the number of tests, so that right draws cross one in fewer than 1 run in 100.",
         figure(plot_errors(result), caption, "The error of each test, in rows by kind, over a band of its limits"),

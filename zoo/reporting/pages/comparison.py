@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,16 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from zoo.models import Spec
 from zoo.reporting.html.blocks import Block, badge, bullets, figure
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.style import BLUE, GREY, PALETTE, legend, shortened, styled, subplots
+from zoo.reporting.style import BLUE, GREY, PALETTE, Ax, legend, shortened, styled, subplots
+from zoo.studies.compare.result import LEAST_GAP, Comparison
 from zoo.studies.lineup import by_reason
 
-from .rankings import headed, repeating
-
-if TYPE_CHECKING:
-    from zoo.studies.compare.result import Comparison
+from .calls import Call
+from .provenance import repeat_section
+from .rankings import headed
 
 SHOWN = 4  # the best models, in figures that have a line for each
+MOST_RANKED = 40  # in the figure of the ranking
 HEADINGS = {
     "elpd": ("elpd", "z,.1f"),
     "elpd_diff": ("Diff.", "z,.1f"),
@@ -42,10 +43,10 @@ METHODS = {
 
 
 @styled
-def plot_ranking(result: "Comparison") -> Figure:
+def plot_ranking(result: Comparison, ax: Ax = None) -> Figure:
     """Each model's elpd less the best one's, with the 95% interval of that difference."""
-    rows = result.table.dropna(subset="elpd").head(40)
-    fig, (ax,) = subplots(height=1.1 + 0.23 * len(rows))
+    rows = result.table.dropna(subset="elpd").head(MOST_RANKED)
+    fig, (ax,) = subplots(height=1.1 + 0.23 * len(rows), ax=ax)
     place, close = np.arange(len(rows)), rows.index.isin(result.contenders)
     for chosen, colour, label in ((close, BLUE, "the best, or not told from it"), (~close, GREY, "clearly worse")):
         if chosen.any():
@@ -62,7 +63,7 @@ def plot_ranking(result: "Comparison") -> Figure:
     return fig
 
 
-def sweeps(result: "Comparison") -> Iterator[tuple[str, pd.DataFrame]]:
+def sweeps(result: Comparison) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each set of four or more models that differ in one number: its name, and their rows of the table by value."""
     families: dict[tuple[Any, ...], dict[float, str]] = defaultdict(dict)
     for name in result.pointwise:
@@ -104,9 +105,9 @@ def plot_sweep(setting: str, rows: pd.DataFrame, scheme: str) -> Figure:
 
 
 @styled
-def plot_coverage(result: "Comparison") -> Figure:
+def plot_coverage(result: Comparison, ax: Ax = None) -> Figure:
     """The share of held-out rows inside each central interval, less the share promised."""
-    fig, (ax,) = subplots(height=3.2)
+    fig, (ax,) = subplots(height=3.2, ax=ax)
     levels, rows = np.linspace(0, 1, 101), len(result.pointwise)
     chance = 2 * np.sqrt(levels * (1 - levels) / rows)
     ax.fill_between(levels, -chance, chance, color="#eeeeee")
@@ -122,10 +123,10 @@ def plot_coverage(result: "Comparison") -> Figure:
 
 
 @styled
-def plot_rows(result: "Comparison") -> Figure:
+def plot_rows(result: Comparison, ax: Ax = None) -> Figure:
     """The best model's held-out predictions, and where it gains on the next."""
     best: Any = result.trials[result.pointwise.columns[0]].rows
-    fig, axes = subplots(min(2, result.pointwise.shape[1]), height=3.0)
+    fig, axes = subplots(min(2, result.pointwise.shape[1]), height=3.0, ax=ax)
     dots: dict[str, Any] = {
         "color": BLUE,
         "markersize": 5 if len(best) < 300 else 2,
@@ -144,7 +145,7 @@ def plot_rows(result: "Comparison") -> Figure:
     return fig
 
 
-def page(result: "Comparison") -> Page:
+def page(result: Comparison) -> Page:
     tied = "No clear winner" if len(result.contenders) > 1 else "One model was scored"
     return Page(
         kind="Comparison",
@@ -166,25 +167,45 @@ def page(result: "Comparison") -> Page:
             Section("Calibration", [_coverage(result)]),
             Section("Rows", [_rows(result)]),
             Section("How each was scored", _methods(result)),
-            repeating("compare", result.data, result.options),
+            repeat_section(_call(result)),
         ],
     )
 
 
-def _ranking(result: "Comparison") -> list[Block]:
-    drawn = figure(
-        plot_ranking(result),
+def _call(result: Comparison) -> Call:
+    options, models = dict(result.options), list(result.models.values())
+    if options["models"]:  # a model that went by its short name keeps it
+        names = {name.partition(": ")[0] for name in result.models}
+        short = {repr(model): model.name for model in models if model.name in names and model == type(model)()}
+        options["models"] = [short.get(text, text) for text in options["models"]]
+    call = Call("compare", result.data, options, models)
+    if call.in_shell:
+        return call
+    # Only the command line has options for further formulas, and for how a test file is written.
+    reading = [name for name in options if name.startswith("test_")]
+    options |= dict.fromkeys(reading) | ({"test": ...} if reading else {})
+    if options.pop("formulas"):
+        return Call("compare", None, options | {"data": ...}, models)
+    return Call("compare", result.data, options, models)
+
+
+def _ranking(result: Comparison) -> list[Block]:
+    caption = (
         "Bars are 95% intervals of the difference from the best model. A model is clearly worse if its interval "
-        "excludes zero and it trails by at least 4 nats.",
-        alt="Each model's difference in elpd from the best, with error bars.",
+        f"excludes zero and it trails by at least {LEAST_GAP} nats."
     )
+    if (scored := result.pointwise.shape[1]) > MOST_RANKED:
+        caption += f" These are the best {MOST_RANKED} of {scored:,} models."
+    drawn = figure(plot_ranking(result), caption, alt="Each model's difference in elpd from the best, with error bars.")
     point = "median" if result.data.transformed else "mean"
     scores = headed(
         result.table,
         HEADINGS,
-        "elpd is the summed log density of the held-out rows: higher is better. Weights are those of the mixture "
-        f"that predicts best (stacking). RMSE, of the predictive {point}, and CRPS are in the units of "
-        f"{result.data.target_column}: lower is better. Cover is the share of rows inside their 90% interval.",
+        "elpd is the summed log density of the held-out rows, in nats: higher is better. Diff. is its difference from "
+        "the best, and SE the standard error of that. Weights are those of the mixture that predicts best (stacking). "
+        f"RMSE is the error of the predictive {point}, and CRPS that of the whole predictive distribution. Both are in "
+        f"the units of {result.data.target_column}: lower is better. Cover is the share of rows inside their 90% "
+        "interval.",
     )
     return [drawn, scores]
 
@@ -197,7 +218,7 @@ def _sweep(setting: str, rows: pd.DataFrame, scheme: str) -> Block:
     return figure(plot_sweep(setting, rows, scheme), f"{caption}.", alt=f"elpd and log evidence against {setting}.")
 
 
-def _evidence(result: "Comparison") -> list[Block]:
+def _evidence(result: Comparison) -> list[Block]:
     rows = result.table.dropna(subset="log_evidence").sort_values("log_evidence", ascending=False, kind="stable")
     caption = (
         "log p(y | X) of the training rows, for the models whose priors are proper. Unlike elpd it depends strongly "
@@ -206,15 +227,17 @@ def _evidence(result: "Comparison") -> list[Block]:
     return [headed(rows, EVIDENCE, caption)] if len(rows) else []
 
 
-def _coverage(result: "Comparison") -> Block:
+def _coverage(result: Comparison) -> Block:
     caption = (
         f"The 90% intervals of the best model hold {result.table.coverage.iloc[0]:.0%} of the held-out rows. Below "
         "zero a model is overconfident, and above it too cautious; grey is two standard errors of chance."
     )
+    if (scored := result.pointwise.shape[1]) > SHOWN:
+        caption += f" These are the best {SHOWN} of {scored:,} models."
     return figure(plot_coverage(result), caption, alt="Observed less nominal coverage for the best models.")
 
 
-def _rows(result: "Comparison") -> Block:
+def _rows(result: Comparison) -> Block:
     elpd = result.pointwise
     caption = f"What {elpd.columns[0]} predicted for rows that it had not seen."
     if elpd.shape[1] > 1:
@@ -223,5 +246,9 @@ def _rows(result: "Comparison") -> Block:
     return figure(plot_rows(result), caption, alt="Held-out predictions, and gains in log density, against the target.")
 
 
-def _methods(result: "Comparison") -> list[Block]:
-    return [headed(result.table, METHODS), bullets(result.remarks) if result.remarks else ""]
+def _methods(result: Comparison) -> list[Block]:
+    caption = (
+        "Fit is the verdict on the draws, and Model check that on whether the model suits the data. PSIS "
+        "(Pareto-smoothed importance sampling) leaves a row out by reweighting the draws, with no new fit."
+    )
+    return [headed(result.table, METHODS, caption), bullets(result.remarks) if result.remarks else ""]

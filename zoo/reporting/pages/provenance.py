@@ -5,23 +5,26 @@ import inspect
 import platform
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 from markupsafe import Markup
 
-from zoo.inference.commands import fit_command
 from zoo.inference.fitting import Fit
+from zoo.inference.routes import Settings
 from zoo.models import AdditiveModel, Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
-from zoo.reporting.html.page import Section
+from zoo.reporting.html.page import Page, Section
+from zoo.tables import Data
 
+from .calls import FROM_STDIN, Call
 from .likelihood import likelihood_blocks
 
 LIBRARIES = ("bayes-zoo", "pymc", "nutpie", "arviz", "numpy", "scipy")
+REPEAT = "To repeat this run"
 LONG_SPEC = 400  # characters
 MOST_SETTINGS = 30
 MOST_SHOWN = 8  # of a hyperparameter with a value for each input
@@ -38,18 +41,41 @@ def versions() -> str:
     return ", ".join(found)
 
 
+def repeat_section(call: Call) -> Section:
+    """The last section of a study's page."""
+    return Section(REPEAT, [code(call.text), *call.needs, facts(_record(call.data))])
+
+
+def with_command(page: Page, command: str, data: Data | None) -> Page:
+    """The page of a study that `command` ran. That names scripts and traces, where the study saw only objects."""
+    stdin = FROM_STDIN if data is not None and data.source == "-" else ""
+    others = [section for section in page.sections if section.title != REPEAT]
+    return dataclasses.replace(page, sections=[*others, Section(REPEAT, [code(command), stdin, facts(_record(data))])])
+
+
+def _record(data: Data | None) -> dict[str, str]:
+    return ({} if data is None else {"Data fingerprint": data.fingerprint}) | {"Report written with": versions()}
+
+
 def model_section(fit: Fit) -> Section:
+    """The last section of a fit's page: its model, and the call that repeats it."""
+    defaults = vars(Settings(seed=-1))
+    given = {name: value for name, value in vars(fit.settings).items() if value != defaults[name]}
+    call = Call("fit", fit.data, {"model": repr(fit.given), **given}, [fit.given])
+    run = {"Seed": str(fit.seed), "Sampler": f"{fit.sampler}, {fit.form} form", "Time to fit": f"{fit.seconds:.2f} s"}
+    repeat = [heading(REPEAT), code(call.text), *call.needs, facts(run | _record(fit.data))]
+    return Section("Model", [*model_blocks(fit), *repeat])
+
+
+def model_blocks(fit: Fit) -> list[Block]:
+    """The equations, the PyMC code, and the priors as they were resolved on the data."""
     blocks: list[Block] = [f"{fit.model.title}." if fit.model.title else ""]
     if fit.model.equations:
         blocks.append(maths(*fit.model.equations))
     blocks += likelihood_blocks(fit)
     if fit.model.in_zoo:
         blocks.append(details("The model in PyMC", [code(textwrap.dedent(inspect.getsource(fit.model.build)))]))
-    if settings := dict(
-        _additive_priors(fit.model, fit.data.features)
-        if isinstance(fit.model, AdditiveModel)
-        else _hyperparameters(fit.model)
-    ):
+    if settings := dict(_settings(fit)):
         caption = "What was left out of the model has been filled in from the data."
         if fit.tuned:
             caption += f" Tuned on these rows: {', '.join(fit.tuned)}."
@@ -58,14 +84,24 @@ def model_section(fit: Fit) -> Section:
     resolved = repr(fit.model)
     shown = [code(resolved)]
     blocks += [details("The resolved model", shown)] if len(resolved) > LONG_SPEC else ["Resolved, it reads:", *shown]
-    record = {
-        "Seed": str(fit.seed),
-        "Sampler": f"{fit.sampler}, {fit.form} form",
-        "Time to fit": f"{fit.seconds:.2f} s",
-        "Data fingerprint": fit.data.fingerprint,
-        "Report written with": versions(),
-    }
-    return Section("Model", [*blocks, heading("To repeat this run"), code(fit_command(fit)), facts(record)])
+    return blocks
+
+
+@runtime_checkable
+class _NamesPriors(Protocol):
+    """A method with priors that are not among its fields."""
+
+    @property
+    def priors(self) -> Mapping[str, Prior]: ...
+
+
+def _settings(fit: Fit) -> Iterator[tuple[str, Markup | str]]:
+    if isinstance(fit.model, AdditiveModel):
+        yield from _additive_priors(fit.model, fit.data.features)
+        return
+    if isinstance(fit.model, _NamesPriors):
+        yield from ((name, inline_maths(_latex(prior))) for name, prior in fit.model.priors.items())
+    yield from _hyperparameters(fit.model)
 
 
 def _additive_priors(model: AdditiveModel, features: Sequence[str]) -> Iterator[tuple[str, Markup]]:

@@ -16,6 +16,7 @@ from zoo.reporting.style import (
     PALETTE,
     PURPLE,
     VERDICT_COLOURS,
+    Ax,
     few_ticks,
     legend,
     shortened,
@@ -23,7 +24,9 @@ from zoo.reporting.style import (
     subplots,
 )
 
-from .rankings import headed, repeating
+from .calls import Call
+from .provenance import repeat_section
+from .rankings import headed
 
 if TYPE_CHECKING:
     from zoo.studies.race.result import Race
@@ -52,7 +55,7 @@ MIXING = {
 
 
 @styled
-def plot_error_against_time(race: "Race") -> Figure:
+def plot_error_against_time(race: "Race", ax: Ax = None) -> Figure:
     """A panel for each form and a line for each sampler, through its ever longer runs."""
     entries = [entry for entry in race.entries if entry.shown.rounds]
     forms, samplers = (list(dict.fromkeys(getattr(entry, key) for entry in entries)) for key in ("form", "sampler"))
@@ -60,7 +63,7 @@ def plot_error_against_time(race: "Race") -> Figure:
         sampler: {"color": COLOURS[k % len(COLOURS)], "linestyle": STYLES[k // len(COLOURS) % len(STYLES)]}
         for k, sampler in enumerate(samplers)
     }
-    fig, axes = subplots(len(forms), height=4, sharex=True, sharey=True)
+    fig, axes = subplots(len(forms), height=4, ax=ax, sharex=True, sharey=True)
     for ax, form in zip(axes, forms, strict=True):
         ax.axhline(0.1, color=GREY, linewidth=0.8, linestyle=":")
         for entry in (entry for entry in entries if entry.form == form):
@@ -76,11 +79,11 @@ def plot_error_against_time(race: "Race") -> Figure:
 
 
 @styled
-def plot_times(race: "Race") -> Figure:
+def plot_times(race: "Race", ax: Ax = None) -> Figure:
     """Each right entry's time, with its interval and its seeds; and its evaluations, which need no clock."""
     rows = race.table[race.table.outcome == "right"]
     counted = rows[["gradients", "densities"]].where(lambda counts: counts > 0)
-    fig, axes = subplots(1 + bool(counted.notna().any(axis=None)), height=1.2 + 0.26 * len(rows), sharey=True)
+    fig, axes = subplots(1 + bool(counted.notna().any(axis=None)), height=1.2 + 0.26 * len(rows), ax=ax, sharey=True)
     place, colours = np.arange(len(rows)), [BLUE if rank == 1 else INK for rank in rows["rank"]]
     axes[0].hlines(place, rows.seconds_low, rows.seconds_high, colors=colours)
     axes[0].scatter(rows.seconds_to_right, place, s=30, c=colours, zorder=3)
@@ -100,10 +103,10 @@ def plot_times(race: "Race") -> Figure:
 
 
 @styled
-def plot_efficiency(race: "Race") -> Figure:
+def plot_efficiency(race: "Race", ax: Ax = None) -> Figure:
     """Effective draws a second, coloured by whether they were draws of the right posterior."""
     rows = race.table.dropna(subset="ess_bulk_per_second")
-    fig, (ax,) = subplots(height=1.1 + 0.24 * len(rows))
+    fig, (ax,) = subplots(height=1.1 + 0.24 * len(rows), ax=ax)
     place = np.arange(len(rows))
     for outcome, group in rows.assign(place=place).groupby("outcome", sort=False):
         colour = {str(name): x for name, x in VERDICT_COLOURS.items()}[VERDICTS[str(outcome)]]
@@ -163,7 +166,7 @@ def page(race: "Race") -> Page:
             ),
             Section("Error against time", [errors]),
             Section("Effective sample size", [_efficiency(race), headed(mixed, MIXING)] if len(mixed) else []),
-            repeating("race", race.data, race.options),
+            repeat_section(Call("race", race.data, race.options, [race.model])),
         ],
     )
 

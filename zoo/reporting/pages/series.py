@@ -12,12 +12,13 @@ from matplotlib.patches import Rectangle
 from zoo.diagnostics.diagnosis import listed
 from zoo.reporting.html.blocks import Block, bullets, code, details, figure, heading, join, table
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.style import INK, RED, styled, subplots
+from zoo.reporting.style import INK, RED, Ax, styled, subplots
 from zoo.studies.problems import Problem
 from zoo.studies.race.series import KEY
 
+from .calls import Call
+from .provenance import repeat_section
 from .racing import ranking
-from .rankings import repeating
 
 if TYPE_CHECKING:
     from zoo.studies.race.result import Race
@@ -27,11 +28,11 @@ SLOWEST = 100  # times the soonest's time, at which a cell is palest
 
 
 @styled
-def plot_grid(series: "Series") -> Figure:
+def plot_grid(series: "Series", ax: Ax = None) -> Figure:
     """A cell for each sampler and problem: the darker, the nearer to the soonest time on that problem."""
     grid, shade = series.grid, colors.LogNorm(1, SLOWEST, clip=True)
     times = series.table.seconds_to_right.clip(1e-3)
-    fig, (ax,) = subplots(height=1.7 + 0.3 * len(grid))
+    fig, (ax,) = subplots(height=1.7 + 0.3 * len(grid), ax=ax)
     for x, problem in enumerate(grid.columns):
         for y, (sampler, text) in enumerate(grid[problem].items()):
             colour, ink = colors.to_rgba(RED, 0.2) if text == "wrong" else "#f4f4f4", INK
@@ -72,7 +73,7 @@ def page(series: "Series") -> Page:
             Section("Which sampler when", [bullets(_advice(name, race) for name, race in series.races.items())]),
             Section("Each sampler's record", [table(record, "The number of problems with each outcome.")]),
             Section("Each problem", [block for name, race in series.races.items() for block in _problem(name, race)]),
-            repeating("race", None, series.options),
+            repeat_section(Call("race", None, series.options)),
         ],
     )
 

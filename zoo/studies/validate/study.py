@@ -73,6 +73,12 @@ def validate(
     >>> result.verdict, result.legs["model"].scope
     """
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    options: dict[str, object] = {
+        "sampler": None if sampler == "nuts" else sampler,
+        "draws": draws,
+        "chains": None if chains == Settings.chains else chains,
+        "budget": budget,
+    }
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, (given, _, posterior) = time.perf_counter(), conditioned(model, data)
     run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
@@ -88,9 +94,8 @@ def validate(
         engine_check, first = _engine_leg(engine, audit, data.features, settings.seed, run)
         legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
-    return Validation(
-        given, data, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
-    )
+    tested = None if problem.reductions else default
+    return Validation(given, data, legs, settings.seed, time.perf_counter() - start, tested, options)
 
 
 def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
@@ -195,6 +200,7 @@ class Validation(Result):
     seed: int
     seconds: float
     tested_fit: Fit | None  # the default fit, if the engine leg ran on the whole problem
+    options: dict[str, object]  # the model leg's keywords, None where they were left alone
 
     @property
     def verdict(self) -> Verdict:
