@@ -18,12 +18,12 @@ from matplotlib.figure import Figure
 
 import zoo
 from zoo import reporting
-from zoo.inference.commands import fit_command
 from zoo.models import GP, SE, FullBayes, Periodic, Polynomial, methods
 from zoo.reporting import style
 from zoo.reporting.figures import curves
 from zoo.reporting.figures.view import View
 from zoo.reporting.pages import fit as fit_page
+from zoo.reporting.pages.provenance import model_section
 from zoo.reporting.words import rounded
 
 NAMES = ["<script>", "a$b$", "_x", "温度"]
@@ -164,7 +164,8 @@ def test_the_command_repeats_the_run(tmp_path):
     file = tmp_path / "my data.csv"
     pd.DataFrame({"a, b": np.arange(9.0), "it's": np.cos(np.arange(9)), "-y": np.sin(np.arange(9))}).to_csv(file)
     fit = zoo.fit("Ridge(penalty=0.5)", zoo.read(file, "-y", ["a, b", "it's"], dayfirst=False), draws=50)
-    again = subprocess.check_output([sys.executable, "-m", *shlex.split(fit_command(fit)), "--json"], text=True)
+    command = words_in(re.search(r"<code>(zoo fit .*)</code>", "".join(model_section(fit).blocks))[1])
+    again = subprocess.check_output([sys.executable, "-m", *shlex.split(command), "--json"], text=True)
     assert re.sub('"seconds.*', "", again).strip() == re.sub('"seconds.*', "", fit.to_json())
 
 

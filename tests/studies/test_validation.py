@@ -1,5 +1,6 @@
 """`zoo.validate` and `zoo.calibrate`, on a method that is small enough to solve by hand and can be given faults."""
 
+import dataclasses
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from scipy import stats
 
 import zoo
 from zoo.inference import samplers
-from zoo.models import Method, Mixture, Posterior, Referee, Sample, in_chains, methods
+from zoo.models import Method, Mixture, Note, Posterior, Referee, Sample, in_chains, methods
 from zoo.studies.batch import batch
 from zoo.studies.calibrate import uniformity
 
@@ -101,6 +102,31 @@ def test_the_scope_stands_beside_the_verdict(tmp_path):
     said = result.to_dict()["model_check"]["verdict"]
     assert f"model check: {said}" in page.partition("</header>")[0] and f"Model check: {said}" in str(result)
     assert all(words in page for words in ("a part", "Sampled against analytic", "Convergence", "gone unseen"))
+
+
+class OnFourRows(Level):
+    """Validated on a subset, while the fit to all the rows goes badly."""
+
+    def affordable(self, problem):
+        return problem.on_at_most(4)
+
+    def condition(self, X, y):
+        return Troubled(self, X, y) if len(y) > 4 else super().condition(X, y)
+
+
+class Troubled(LevelPosterior):
+    def draw(self, *settings):
+        return dataclasses.replace(super().draw(*settings), notes=(Note("Ten rows were too many.", "fail"),))
+
+
+def test_a_page_keeps_the_plotted_fit_apart_from_the_one_that_was_tested():
+    page = zoo.validate(OnFourRows(), DATA, seed=1).page()
+    text = {section.title: " ".join(section.blocks) for section in page.sections}
+    assert (page.verdict, page.scope.count("checked on a subset of 4 rows")) == ("pass", 2)
+    assert "all 10 rows" in page.summary[-1] and "✗ fail" in page.summary[-1]
+    assert "another fit: it was checked on a subset of 4 rows" in text["Fit"]
+    assert [title for title in text if "Ten rows were too many" in text[title]] == ["Convergence"]
+    assert "First define your own OnFourRows" in text["To repeat this run"]
 
 
 def test_without_a_closed_form_only_the_engine_leg_can_pass():

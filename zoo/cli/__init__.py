@@ -29,7 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding that lacks most letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     name = next(iter(sys.argv[1:] if arguments is None else arguments), "")
-    if arguments is None and name in ("fit", "report"):  # short runs, a tenth of which would go on seeking cycles
+    if arguments is None:  # importing and compiling make so many objects that seeking cycles would take a tenth or more
         gc.set_threshold(50_000)
     try:
         with command(f"zoo {name}", QUICKER.get(name, "")):

@@ -255,7 +255,7 @@ def formulas(seed: int | None, out: Path | None, as_json: bool) -> int:
 @JSON
 def demo(out: Path, seed: int, as_json: bool) -> int:
     """Write a tour of the zoo: every method validated and ranked, a race of samplers, and a faulty trace."""
-    from zoo.demo import demo as run
+    from zoo.demo.tour import demo as run
     from zoo.runtime.results import seeded
 
     result = run(out, seeded(seed))

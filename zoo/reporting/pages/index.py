@@ -7,7 +7,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from zoo.diagnostics.diagnosis import SEVERITY, listed, worst
+from zoo.diagnostics.diagnosis import SEVERITY, Diagnosis, listed, worst
 from zoo.inference.fitting import Fit
 from zoo.models import Verdict
 from zoo.reporting.figures.curves import plot_thumbnail
@@ -23,7 +23,7 @@ class Entry:
 
     title: str
     path: str | Path
-    result: Result | None = None
+    result: Result | Diagnosis | None = None  # for a trace, its diagnosis
     group: str = ""  # the section that it is listed in
     text: str = ""
 

@@ -26,9 +26,7 @@ QUESTIONS = {
 def page(result: "Validation") -> Page:
     own = sections(result.fit, "fit", "convergence", "prediction")
     model, engine = result.legs["model"], result.legs["engine"]
-    call = Call(
-        "validate", result.data, {"model": repr(result.model), **result.options, "seed": result.seed}, [result.model]
-    )
+    options = {"model": repr(result.model), **result.options, "seed": result.seed}
     shown = f"the default fit to all {counted(len(result.data), 'row')}"
     return Page(
         kind="Validation",
@@ -52,7 +50,7 @@ def page(result: "Validation") -> Page:
             Section("Convergence", [f"This describes {shown}, which is the one plotted.", *own["convergence"].blocks]),
             own["prediction"],
             Section("Model", model_blocks(result.fit)),
-            repeat_section(call),
+            repeat_section(Call("validate", result.data, options, [result.model])),
         ],
     )
 
@@ -67,9 +65,7 @@ def _own_diagnosis(result: "Validation", shown: str) -> Block:
     if result.tested_fit and diagnosis.verdict == "pass":
         return ""
     headline = first_screen(diagnosis, result.fit.sampler)["headline"]
-    return join(
-        f"The figures show {shown}, which has a diagnosis of its own: ", badge(diagnosis.verdict), f" {headline}."
-    )
+    return join(f"Plotted is {shown}, with its own diagnosis: ", badge(diagnosis.verdict), f" {headline}.")
 
 
 def _which_fit(result: "Validation", shown: str) -> Block:
