@@ -73,6 +73,12 @@ def validate(
     >>> result.verdict, result.legs["model"].scope
     """
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    options: dict[str, object] = {
+        "sampler": None if sampler == "nuts" else sampler,
+        "draws": draws,
+        "chains": None if chains == Settings.chains else chains,
+        "budget": budget,
+    }
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, given = time.perf_counter(), as_method(model)
     # Tuning a kernel on a large table takes minutes, and the legs would then test it on a few hundred rows.
@@ -92,9 +98,8 @@ def validate(
         engine_check, first = _engine_leg(engine, audit, data.features, settings.seed, run)
         legs = {"model": _model_leg(referee, data.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
-    return Validation(
-        given, data, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
-    )
+    tested = None if problem.reductions else default
+    return Validation(given, data, legs, settings.seed, time.perf_counter() - start, tested, options)
 
 
 def _some_rows(data: Data) -> Data:
@@ -203,6 +208,7 @@ class Validation(Result):
     seed: int
     seconds: float
     tested_fit: Fit | None  # the default fit, if the engine leg ran on the whole problem
+    options: dict[str, object]  # the model leg's keywords, None where they were left alone
 
     @property
     def verdict(self) -> Verdict:
