@@ -67,7 +67,7 @@ class Reference:
     notes: tuple[str, ...] = ()  # how it was read, which bears on any verdict
     obstacle: str = ""  # why it is not good enough to judge by
     evidence: Tester | None = None  # of a claimed log evidence, which `judge` makes as well
-    meet: "Callable[[Draws, bool], tuple[Draws, Reference]] | None" = None
+    prepare: "Callable[[Draws, bool], tuple[Draws, Reference]] | None" = None
     """`judge` calls this with the subject's draws, and whether they are independent. It adds the quantities that come
     from those, such as single elements, and gives the reference to use, which those draws may have made more exact."""
 
@@ -282,16 +282,23 @@ def limits(
 
 def require_comparable(draws: Draws, reference: Reference) -> None:
     """A ValueError unless the draws have each of the reference's variables, in its shape and at some length."""
-    size = sum(x[0, 0].size for x in reference.draws.values())
-    if not 0 < size <= MAX_QUANTITIES:
-        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {size:,}")
+    require_quantities(sum(x[0, 0].size for x in reference.draws.values()))
     for name, theirs in reference.draws.items():
         if name not in draws:
             raise ValueError(f"the draws have no variable {name!r}; they have {', '.join(draws)}")
         if draws[name].shape[2:] != theirs.shape[2:]:
             raise ValueError(f"{name} has shape {draws[name].shape[2:]}, but its reference has {theirs.shape[2:]}")
-        if min(draws[name].shape[1], theirs.shape[1]) < MIN_DRAWS:
-            raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+        require_length(min(draws[name].shape[1], theirs.shape[1]))
+
+
+def require_quantities(number: int) -> None:
+    if not 0 < number <= MAX_QUANTITIES:
+        raise ValueError(f"between 1 and {MAX_QUANTITIES:,} quantities can be compared, not {number:,}")
+
+
+def require_length(draws: int) -> None:
+    if draws < MIN_DRAWS:
+        raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
 
 
 def _stack(draws: Draws, variables: list[str], names: Array) -> Array:

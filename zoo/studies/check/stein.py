@@ -19,7 +19,7 @@ from scipy import special, stats
 
 from zoo.models import Array, require
 
-from .agreement import MIN_DRAWS, Agreement, limits
+from .agreement import MIN_DRAWS, Agreement, limits, require_length
 from .averages import WORKING, Drifting, averages, heavy_tails, widths, with_limits
 from .discrepancies import Chains
 from .whitening import MOST_WHITENED, View, robust_sd, views
@@ -99,8 +99,7 @@ def _require_testable(x: Array, score: Array, names: Sequence[str], must_see: fl
         raise ValueError(f"x and score must both be chain × draw × coordinate, not {x.shape} and {score.shape}")
     if len(names) != x.shape[2]:
         raise ValueError(f"there are {len(names):,} names for {x.shape[2]:,} coordinates")
-    if x.shape[1] < MIN_DRAWS:
-        raise ValueError(f"each chain needs at least {MIN_DRAWS} draws")
+    require_length(x.shape[1])
     require(must_see > 0, "must_see", must_see, "a positive number")
 
 
@@ -150,11 +149,11 @@ def _unidentified(draws: Chains, scores: Chains, names: Array) -> list[pd.DataFr
     # added back, and counted as an error too, since a chain that has barely moved cannot measure it well.
     alone = [Chains(draws.values[:, [chain]], draws.independent) for chain in range(chains)]
     bias = np.mean([1 / chain.ess(chain.flat / robust_sd(chain.flat)[:, None]) for chain in alone], axis=0)
-    means = averages(draws, names, "mean", shift, response=shift.var(axis=1), doubt=bias)
-    sds = widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), doubt=bias)
+    means = averages(draws, names, "mean", shift, response=shift.var(axis=1), bias=bias)
+    sds = widths(draws, names, "sd", stretch + bias[:, None], response=stretch.var(axis=1), bias=bias)
 
-    def pooled(terms: Array, doubt: float) -> pd.DataFrame:
-        return widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, doubt=doubt)
+    def pooled(terms: Array, bias: float) -> pd.DataFrame:
+        return widths(draws, [POOLED], "pooled sd", terms.mean(axis=0, keepdims=True), response=2.0, bias=bias)
 
     # Pooling shrinks the noise and not the bias. The other chains' centre has no bias, but is noisy if it is far off.
     choices = [pooled(stretch + bias[:, None], bias.mean())]
