@@ -20,6 +20,7 @@ worked_pages = [
     "forecasting",
     "diagnosing",
     "extending",
+    "teaching",
 ]
 
 myst_heading_anchors = 4
