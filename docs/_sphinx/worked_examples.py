@@ -10,6 +10,7 @@ import io
 import shutil
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
@@ -26,6 +27,8 @@ from zoo.models import Spec
 from zoo.reporting import figure
 from zoo.runtime.results import Displayed
 
+logger = logging.getLogger(__name__)
+
 
 def setup(app: Sphinx) -> None:
     app.add_config_value("worked_pages", [], "env")
@@ -41,11 +44,15 @@ def run_page(app: Sphinx, page: nodes.document) -> None:
     # A method that one page defines is not in the zoo on the next.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), mock.patch.dict(Spec.known):
         for block in blocks:
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                value = run_block(block, namespace)
-            outputs = [*as_text(printed.getvalue()), *as_nodes(value, block), *published(Path(app.outdir), name)]
+            try:
+                with contextlib.redirect_stdout(io.StringIO()) as printed:
+                    value = run_block(block, namespace)
+                outputs = [*as_text(printed.getvalue()), *as_nodes(value, block), *published(Path(app.outdir), name)]
+            except Exception:  # Sphinx would take it for a bug of its own, and not say which page
+                logger.error(f"this example failed\n{traceback.format_exc()}", location=block)
+                return
             block.parent.insert(block.parent.index(block) + 1, outputs)
-    logging.getLogger(__name__).info(f"{name}: its examples ran in {time.perf_counter() - started:.0f} s")
+    logger.info(f"{name}: its examples ran in {time.perf_counter() - started:.0f} s")
 
 
 def run_block(block: nodes.literal_block, namespace: dict[str, object]) -> object:
