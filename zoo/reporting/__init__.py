@@ -1,6 +1,6 @@
 r"""Reports: one self-contained HTML file for each result. Nothing here runs a sampler.
 
-A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup.
+A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup::
 
     from zoo.reporting import Page, Section, figure, maths, notice, table
     from zoo.reporting.style import BLUE, legend, styled, subplots
@@ -59,7 +59,9 @@ from .html.blocks import (
     table,
 )
 from .html.page import Page, Section, indexed_by
+from .pages.check import plot_agreement
 from .pages.index import Entry, index
+from .pages.racing import plot_error_against_time
 from .sources import (
     plot_calibration,
     plot_pareto_k,
@@ -90,10 +92,12 @@ __all__ = [
     "maths",
     "notice",
     "paragraph",
+    "plot_agreement",
     "plot_calibration",
     "plot_effects",
     "plot_energy",
     "plot_equivalent_kernel",
+    "plot_error_against_time",
     "plot_fit",
     "plot_groups",
     "plot_marginals",

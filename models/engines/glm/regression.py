@@ -140,11 +140,12 @@ class Regression:
         self.smooths = {curve: slice(*ends[k : k + 2]) for k, curve in enumerate(smooths)}
         self.levels = [Levels(group, group.codes(data.X), group.design(data.X).T.copy()) for group in groups]
         settings = {**dispersion} | {curve.variable("sd"): curve.sd for curve in smooths}
-        self.hypers = Hyperparameters(settings | {name: sd for group in groups for name, sd in sds(group).items()})
+        self.hypers = Hyperparameters(settings | {name: sd for group in groups for name, sd in group.sds.items()})
         self.lkj_shapes = np.concatenate([np.empty(0), *(group.lkj_shapes for group in groups)])
         lkj = [group.variable("lkj") for group in groups for _ in group.lkj_shapes]
         self.names = np.array([*self.hypers.priors, *lkj], dtype=str)  # of the coordinates of θ
         self._blocks: dict[int, list[tuple[slice, Observations]]] = {}
+        # The coordinates that are logarithms of something that can be near zero: a `Proposal` takes their cube roots.
         self.may_vanish = np.isin(self.names, [name for name in self.hypers.priors if name != "shape"])
 
     @cached_property
@@ -160,6 +161,11 @@ class Regression:
         """Whether the likelihood is Gaussian, with a precision that is known but for one factor."""
         return isinstance(self.family, Gaussian) and (self.data.se is None or "sigma" not in self.hypers.priors)
 
+    @property
+    def learns_scale(self) -> bool:
+        """Whether it is conjugate and that one factor, 1/σ², is unknown."""
+        return self.is_conjugate and "sigma" in self.hypers.priors
+
     # θ
 
     def places(self, *names: str) -> Array:
@@ -167,7 +173,7 @@ class Regression:
         return np.flatnonzero(np.isin(self.names, names))
 
     def places_of(self, group: Group) -> Array:
-        return self.places(*sds(group), group.variable("lkj"))
+        return self.places(*group.sds, group.variable("lkj"))
 
     def values(self, theta: Array) -> Draws:
         """Every parameter of the family and every sd, by name, as a column of draws."""
@@ -179,7 +185,7 @@ class Regression:
         return free if group.partials is None else np.tile(group.partials, (len(theta), 1))
 
     def log_prior(self, theta: Array) -> Array:
-        """Of θ, with its Jacobian."""
+        """The log prior density of θ, with its Jacobian."""
         logit = theta[:, len(self.hypers) :]
         lkj = (logit - 2 * softplus(logit)) @ self.lkj_shapes if logit.size else 0.0
         return self.hypers.log_prior(theta[:, : len(self.hypers)]) + lkj
@@ -187,16 +193,16 @@ class Regression:
     def whitener(self, group: Group, theta: Array, values: Draws) -> Matrix[Array]:
         """K, lower triangular, such that a level's Ku is standard normal a priori. Its elements are columns."""
         partials = self.partials(group, theta).T[:, :, None]
-        return inverse(group.root([values[name] for name in sds(group)], list(partials)))
+        return inverse(group.root([values[name] for name in group.sds], list(partials)))
 
     def level_log_prior(self, g: int, state: State, values: Draws) -> Array:
-        """Of each level's effects in grouping g, draws × levels."""
+        """The log prior density of each level's effects in grouping g, draws × levels."""
         K, u = self.whitener(self.levels[g].group, state.theta, values), list(state.u[g])
         terms = (np.log(row[i]) - less_dot(row[i] * -u[i], row[:i], u) ** 2 / 2 for i, row in enumerate(K))
         return sum(terms, np.zeros(1))
 
     def log_joint_prior(self, state: State) -> Array:
-        """Of θ and all the effects."""
+        """The log prior density of θ and all the effects."""
         values = self.values(state.theta)
         total = self.log_prior(state.theta) + self.fixed.log_prior(state.x[:, : len(self.fixed.axes)])
         for curve, place in self.smooths.items():
@@ -234,7 +240,7 @@ class Regression:
         return eta
 
     def log_likelihoods(self, theta: Array, x: Array, u: Sequence[Array] = ()) -> Array:
-        """Of each row under each of a few draws."""
+        """The log likelihood of each row under each of a few draws."""
         h, found = self.values(theta), np.empty((len(x), len(self.data)))
         for rows, data in self.blocks(len(x)):
             found[:, rows] = self.family.log_likelihood(self.eta(x, u, rows), h, data)
@@ -257,8 +263,3 @@ class Regression:
         shares = list(chunks(len(beta), 1, max(width, -(-len(beta) // 4))))
         likelihood = np.concatenate(list(in_threads(of, shares, most=len(beta) * len(self.data) / 500_000)))
         return likelihood + self.fixed.log_prior(beta) + self.log_prior(theta)
-
-
-def sds(group: Group) -> dict[str, Hyper]:
-    """Each of a group's sds, under the name that `priors` gives it when it is a variable of its own."""
-    return {f"{group.variable('sd')}_{k}": sd for k, sd in enumerate(group.sd)}

@@ -100,8 +100,9 @@ class Entry:
 
     @property
     def reason(self) -> str:
-        mixed = 0 < self.seeds_right < len(self.attempts)
-        return self.shown.reason + (f" It was right on {self.seeds_right} of {len(self.attempts)} seeds." * mixed)
+        if 0 < self.seeds_right < len(self.attempts):
+            return f"{self.shown.reason} It was right on {self.seeds_right} of {len(self.attempts)} seeds."
+        return self.shown.reason
 
 
 def run_entry(
@@ -114,10 +115,10 @@ def run_entry(
     except Exception as error:
         return Entry(name, subject.form, (_failed(error),))
     timer, attempts = Timer(sampling, budget, function=callable(sampler)), []
-    alone = isinstance(answer, GivenAnswer) and answer.reference is None
+    alone = isinstance(answer, GivenAnswer) and not answer.standards
     for rng in np.random.default_rng([seed, 1, *f"{name} {subject.form}".encode()]).spawn(seeds):
         timer.left = budget
-        attempts.append(_Trying(timer, test, budget, keeps_draws=alone).attempt(rng))
+        attempts.append(_AttemptInProgress(timer, test, budget, keeps_draws=alone).attempt(rng))
         if attempts[-1].outcome == "failed":  # or a sampler that hangs would be waited for on every seed
             break
     return Entry(name, timer.form or subject.form, tuple(attempts), timer.compile_seconds)
@@ -127,7 +128,7 @@ def _failed(error: BaseException) -> Attempt:
     return Attempt("failed", reason(error), cause="unsuited" if isinstance(error, Unsuited) else "")
 
 
-class _Trying:
+class _AttemptInProgress:
     """An attempt in progress. It holds the last run, and what was found of that and of the one before."""
 
     sample: Sample
@@ -158,7 +159,8 @@ class _Trying:
             return dataclasses.replace(_failed(error), rounds=tuple(self.rounds))
 
     def _judge(self, sample: Sample, seconds: float) -> None:
-        self.sample, (self.found, self.compared) = sample, self.test(sample)
+        self.found, self.compared = self.test(sample)
+        self.sample = sample
         draws = next(iter(sample.draws.values())).shape[1]
         self.rounds.append(Round(draws, seconds, sample.gradients, sample.densities, self.found.error))
         self.excesses.append(self.found.excess if self.found.verdict == "fail" and sample.converged else math.nan)

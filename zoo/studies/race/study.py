@@ -8,15 +8,17 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import OWN, require_sampler
 from zoo.inference.samplers import Sampler, SamplerLike, available, label
-from zoo.models import FastForm, Method, Model, OwnSampler, as_method, require, require_count
+from zoo.models import FastForm, Method, Model, OwnSampler, Referee, as_method, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.storage.axes import require_same_order
-from zoo.storage.traces import load_tree
+from zoo.storage.traces import TraceLike, load_tree
+from zoo.studies.check.references import Formula
 from zoo.studies.check.standards import is_model, standard
 from zoo.studies.check.targets import model_axes
 from zoo.studies.check.verdict import Target
@@ -25,7 +27,7 @@ from zoo.studies.terminal import reason
 from zoo.tables import Data
 
 from .answers import Answer, GivenAnswer, answer_to_method, answer_to_problem
-from .crosscheck import held_together
+from .crosscheck import crosschecked
 from .entries import Attempt, Entry, run_entry
 from .result import Race
 from .series import Series
@@ -38,7 +40,8 @@ MOST_SEEDS = 100
 LOW_RANK = Sampler("nuts", adaptation="low_rank")  # outside a race, `nuts` turns to this when it crawls
 
 type Samplers = SamplerLike | Sequence[SamplerLike] | Mapping[str, SamplerLike]
-type Field = list[tuple[Subject, str, SamplerLike]]
+type ReferenceLike = Model | TraceLike | Formula | Referee | None
+type Entrants = list[tuple[Subject, str, SamplerLike]]
 """What runs: each entry's subject, and its sampler with that one's name."""
 
 
@@ -47,7 +50,7 @@ def race(
     data: Any = None,
     samplers: Samplers | None = None,
     *,
-    reference: Any = None,
+    reference: ReferenceLike = None,
     seed: int | None = None,
     seeds: int = 1,
     form: str = "both",
@@ -61,7 +64,7 @@ def race(
         model: A zoo method; a `pm.Model`; a dict of several that share named variables; or one of `zoo.problems`, or
             a dict of those, which gives a race for each.
         data: A method's data. After a PyMC model, the `reference` may stand here.
-        samplers: Names, `zoo.Sampler`s or functions, in a list or under names of your own. All that are installed,
+        samplers: Names, `Sampler` objects or functions, in a list or a dict that names them. All that are installed,
             if it is left out.
         reference: The right answer, in any form that `check` takes. Without one, a method or problem has its own,
             and a PyMC model's entries are held to its gradient and to one another.
@@ -124,12 +127,12 @@ class _Racing:
     budget: float
     where: dict[str, Any]
 
-    def method(self, given: Method, data: Data, form: str, reference: Any) -> Race:
+    def method(self, given: Method, data: Data, form: str, reference: ReferenceLike) -> Race:
         require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
         known = form in ("both", "textbook", "whitened", "fast")
         require(known, "form", form, '"both", "textbook", "whitened" or "fast"')
         fast = MethodForm(given.for_inputs(data.described()), data, "fast")
-        field = method_field(fast.method, data, self.samplers, form)
+        entrants = method_entrants(fast.method, data, self.samplers, form)
         answer: Answer
         with task("Racing"):
             if reference is None:
@@ -138,46 +141,45 @@ class _Racing:
                 )
             else:
                 answer = _given(reference, {"": fast.model})
-        (entries,) = self._run([(field, answer)])
+        (entries,) = self._run([(entrants, answer)])
         options = self._options(model=repr(given), form=form, reference=None if reference is None else ...)
         return Race(given, data, entries, answer, self.seed, self.seeds, self.budget, options)
 
-    def models(self, models: Mapping[str, Model], reference: Any) -> Race:
+    def models(self, models: Mapping[str, Model], reference: ReferenceLike) -> Race:
         fine = len(models) and all(map(is_model, models.values()))
         require(fine, "a dict to race", models, "of pm.Models, or of problems from zoo.problems")
         answer = _given(reference, models)
-        field = [entry for form, model in models.items() for entry in self._field(ModelForm(model, str(form)))]
-        (entries,) = self._run([(field, answer)])
+        entrants = [entry for form, model in models.items() for entry in self._entrants(ModelForm(model, str(form)))]
+        (entries,) = self._run([(entrants, answer)])
         if reference is None:
-            entries = tuple(
-                held_together(entries, [subject.model for subject, *_ in field], answer.variables, self.seed)
-            )
+            their_models = [subject.model for subject, *_ in entrants]
+            entries = tuple(crosschecked(entries, their_models, answer.variables, self.seed))
         options = self._options(model=..., reference=None if reference is None else ...)
         return Race(None, None, entries, answer, self.seed, self.seeds, self.budget, options)
 
     def problems(self, problems: Mapping[str, Problem]) -> Series:
-        fields = [self._field(ModelForm(problem)) for problem in problems.values()]
+        entrants = [self._entrants(ModelForm(problem)) for problem in problems.values()]
         answers = jobs.run(answer_to_problem, [(problem, self.seed) for problem in problems.values()], **self.where)
-        results, races = self._run(list(zip(fields, answers, strict=True))), {}
+        results, races = self._run(list(zip(entrants, answers, strict=True))), {}
         for (name, problem), entries, answer in zip(problems.items(), results, answers, strict=True):
             options = self._options(problems=[problem.name])
             races[name] = Race(problem, None, entries, answer, self.seed, self.seeds, self.budget, options)
         options = self._options(problems=[problem.name for problem in problems.values()])
         return Series(races, self.seed, self.seeds, self.budget, options)
 
-    def _field(self, subject: ModelForm) -> Field:
+    def _entrants(self, subject: ModelForm) -> Entrants:
         everyone: list[SamplerLike] = [*available(), LOW_RANK]
         samplers = self.samplers or {label(each): each for each in everyone}
         for sampler in samplers.values():
             require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
         return [(subject, name, sampler) for name, sampler in samplers.items()]
 
-    def _run(self, races: Sequence[tuple[Field, Answer]]) -> list[tuple[Entry, ...]]:
+    def _run(self, races: Sequence[tuple[Entrants, Answer]]) -> list[tuple[Entry, ...]]:
         """The entries of all these races, as one set of jobs."""
         arguments = [
             (subject, name, _sendable(sampler), answer, self.seed, self.seeds, self.budget)
-            for field, answer in races
-            for subject, name, sampler in field
+            for entrants, answer in races
+            for subject, name, sampler in entrants
         ]
         limit = 4 * self.seeds * self.budget + COMPILING
         with task("Racing") as progress:
@@ -188,7 +190,7 @@ class _Racing:
                 return Entry(name, subject.form, (Attempt("failed", f"It was lost: {result.reason}."),))
             return result
 
-        return [tuple(entry(subject, name, next(results)) for subject, name, _ in field) for field, _ in races]
+        return [tuple(entry(subject, name, next(results)) for subject, name, _ in entrants) for entrants, _ in races]
 
     def _options(self, **subject: Any) -> dict[str, Any]:
         """The keywords that repeat the run, with `...` for what was in memory."""
@@ -199,7 +201,7 @@ class _Racing:
         return subject | {"samplers": samplers, "seeds": seeds, "budget": self.budget, "seed": self.seed}
 
 
-def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Field:
+def method_entrants(method: Method, data: Data, samplers: Mapping[str, SamplerLike] | None, form: str) -> Entrants:
     """Each sampler on each form. A method's own route counts as fast."""
     posterior = method.condition(data.X, data.y, **data.extras)
     has_fast = isinstance(posterior, FastForm) and posterior.collapsed() is not None
@@ -215,25 +217,29 @@ def method_field(method: Method, data: Data, samplers: Mapping[str, SamplerLike]
     ]
 
 
-def _given(reference: Any, models: Mapping[str, Model]) -> GivenAnswer:
+def _given(reference: ReferenceLike, models: Mapping[str, Model]) -> GivenAnswer:
     """The answer for these models. A reference that does not fit one of them is refused before anything runs."""
     first, *others = every = [model_axes(model) for model in models.values()]
     shared = [name for name in first if all(name in axes for axes in others)]
     if not shared:
         raise ValueError(f"the models {listed(list(models))} share no named variable, so they cannot be compared")
-    for name in shared:
-        for form, axes in zip(list(models)[1:], others, strict=True):
-            if reference is None:
-                require_same_order(axes[name], first[name], f"{name} in the model {form}")
     if reference is None:
-        return GivenAnswer(None, shared)
+        for name in shared:
+            for form, axes in zip(list(models)[1:], others, strict=True):
+                require_same_order(axes[name], first[name], f"{name} in the model {form}")
+        return GivenAnswer({}, shared)
     if isinstance(reference, str | Path):  # read now, as a worker may be on another machine
         reference = load_tree(reference)
+    with threadpool_limits(1, "blas"):  # as in a job, since the number of threads changes the rounding
+        standards = {
+            str(form): standard(reference, axes, model)
+            for (form, model), axes in zip(models.items(), every, strict=True)
+        }
     tested: list[str] = []
-    for model, axes in zip(models.values(), every, strict=True):
-        right = standard(reference, axes, model)[0](np.random.default_rng(0))
+    for refer, _ in standards.values():
+        right = refer(np.random.default_rng(0))
         tested += right.variables if isinstance(right, Target) else right.draws
-    return GivenAnswer(reference, list(dict.fromkeys(tested)), right.scope)
+    return GivenAnswer(standards, list(dict.fromkeys(tested)), right.scope)
 
 
 def _sendable(sampler: SamplerLike) -> SamplerLike:
