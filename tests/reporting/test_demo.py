@@ -1,6 +1,8 @@
 """The demo's parts. CI runs the whole of it from an installed wheel."""
 
+import dataclasses
 import re
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 
 import zoo
 from zoo.demo import data, exhibits, index, mauna_loa, noisy_sine, tour
-from zoo.models import LeastSquares, Polynomial
+from zoo.models import LeastSquares, Polynomial, Ridge
 
 
 @pytest.fixture
@@ -31,15 +33,22 @@ def test_the_ranking_is_that_of_arviz():
     np.testing.assert_allclose(ours["standard error"], theirs.dse * np.sqrt(40 / 39))  # ArviZ's variance is over n
 
 
+def sine_fit(sine, folder, seed):
+    """In place of a validation, which would have to compile."""
+    (exhibit,) = exhibits.co2_fit(Ridge(), sine, folder, seed)
+    return [dataclasses.replace(exhibit, group=exhibits.SINE)]
+
+
 def test_pages_and_index_lead_to_each_other_and_a_fault_on_purpose_does_not_count(tmp_path, monkeypatch, in_process):
     def few(tables):
-        return [exhibits.faulty_trace, lambda *where: exhibits.co2_fit(LeastSquares(), tables.co2, *where)]
+        model = LeastSquares()
+        return [partial(exhibits.co2_fit, model, tables.co2), partial(sine_fit, tables.sine), exhibits.faulty_trace]
 
     monkeypatch.setattr(tour, "_jobs", few)
     result = tour.demo(tmp_path, seed=1)
-    trace, fit = result.exhibits
+    trace, _, fit = result.exhibits
     assert (result.verdict, fit.verdict) == ("pass", "pass") and trace.verdict != "pass"
-    linked = set(re.findall(r'href="([^"#:]+)"', result.index.read_text(encoding="utf-8")))
-    assert linked == {"trace.html", "co2-ols.html"}
+    linked = re.findall(r'<a href="([^"#:]+)"', result.index.read_text(encoding="utf-8"))
+    assert linked == ["trace.html", *["co2-ridge.html"] * 2, *["co2-ols.html"] * 2]  # a card, and a row of a ranking
     assert all('href="index.html"' in (tmp_path / name).read_text(encoding="utf-8") for name in linked)
     assert f"zoo fit {tmp_path / 'demo-data/mauna_loa.csv'} --target co2" in fit.path.read_text(encoding="utf-8")

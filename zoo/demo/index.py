@@ -1,23 +1,22 @@
 """The demo's first page: what the zoo is, where to start, and the methods ranked on each data set."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from zoo.diagnostics.diagnosis import SEVERITY, listed, worst
+from zoo.diagnostics.diagnosis import worst
 from zoo.models import Verdict
 from zoo.reporting.html.blocks import Block, details, link, table
 from zoo.reporting.html.page import Page, Section
-from zoo.reporting.pages.index import grid, verdicts_section
+from zoo.reporting.pages.index import grid, tally, verdicts_section
 
 from .exhibits import CO2, MORE, SINE, START, Exhibit
 
 ABOUT = (
     "bayes-zoo is a collection of Bayesian regression methods, from least squares to Gaussian processes and neural"
     " nets. Each is a PyMC model, and is checked against a closed form: the answer worked out by algebra. The same"
-    " tools check your own PyMC models, samplers and traces. Each fit or study ends with the command that repeats it."
+    " tools check your own PyMC models, samplers and traces. The page of each fit or study ends with the command that repeats it."
 )
 DATA_SETS = {
     SINE: "Simulated data: sin(2πx) with noise. Each method was validated on them, and its card leads to that test.",
@@ -40,14 +39,12 @@ def _verdicts(exhibits: Sequence[Exhibit]) -> list[Verdict]:
 def page(exhibits: Sequence[Exhibit], seed: int) -> Page:
     groups = {name: [each for each in exhibits if each.group == name] for name in (START, SINE, CO2, MORE)}
     cards = {name: grid(each.card for each in group) for name, group in groups.items()}
-    counts = Counter(_verdicts(exhibits))
-    tally = listed([f"{counts[name]} {name}" for name in SEVERITY if counts[name]])
     return Page(
         kind="Demo",
         title="A tour of the zoo",
         headline="Bayesian regression in PyMC, checked against the algebra",
         summary=[ABOUT],
-        facts={"Verdicts, besides that of the faulty trace": tally, "Seed": str(seed)},
+        facts={"Pages by verdict, without the faulty trace": tally(_verdicts(exhibits)), "Seed": str(seed)},
         sections=[
             Section(START, [cards[START]]),
             verdicts_section(),
@@ -70,8 +67,6 @@ def ranked(pointwise: pd.DataFrame) -> pd.DataFrame:
 
 def _ranking(exhibits: Sequence[Exhibit]) -> list[Block]:
     scored = {each.title: each.held_out for each in exhibits if each.held_out}
-    if not scored:
-        return []
     links = {each.title: link(each.title, each.path.name) for each in exhibits}
     pointwise = pd.DataFrame({name: held_out.table["elpd"] for name, held_out in scored.items()})
     ranking = ranked(pointwise).rename_axis("method")
@@ -89,6 +84,6 @@ def _ranking(exhibits: Sequence[Exhibit]) -> list[Block]:
         " about 0.7 it flatters that row. No sampler was run again here to mend that, as zoo compare would do."
     )
     return [
-        table(ranking.rename(index=links), caption, formats=dict.fromkeys(ranking.columns, "z,.1f")),
+        table(ranking, caption, formats={"method": links.get, **dict.fromkeys(ranking.columns, "z,.1f")}),
         details("How each was scored", [table(how, psis, formats={"largest k̂": ".2f"})]),
     ]

@@ -21,6 +21,9 @@ from zoo.runtime.results import Result
 from zoo.studies.lineup import by_reason
 from zoo.tables.names import counted
 
+from .index import tally
+from .provenance import REPEAT
+
 if TYPE_CHECKING:
     from zoo.studies.batch import Batch
 
@@ -31,13 +34,12 @@ OPEN = 2  # of each model's own sections; the others are folded
 def page(batch: "Batch") -> Page:
     pages = dict(zip(batch.results, jobs.run(_drawn, [(each,) for each in batch.results.values()]), strict=True))
     sections = [Section(name, _folded(each)) for name, each in pages.items()]
-    passed = sum(each.verdict == "pass" for each in pages.values())
-    left_out = f", and {len(batch.skipped)} more could not be run" if batch.skipped else ""
+    left_out = f"; {len(batch.skipped)} more left out" if batch.skipped else ""
     return Page(
         kind=next(iter(pages.values())).kind,
         title=f"{counted(len(pages), 'model')} of {batch.data.target}",
         verdict=batch.verdict,
-        headline=f"{passed} of {counted(len(pages), 'model')} passed" + left_out,
+        headline=tally(result.verdict for result in batch.results.values()) + left_out,
         summary=[*_model_checks(pages), *by_reason(batch.skipped)],
         advice=[
             join(f"{name}: ", step) for name, each in pages.items() if each.verdict != "pass" for step in each.advice
@@ -49,8 +51,8 @@ def page(batch: "Batch") -> Page:
 
 def _verdicts(batch: "Batch", sections: list[Section]) -> Block:
     links = {section.title: link(section.title, f"#{section.anchor}") for section in sections}
-    rows = batch.table.loc[list(links)].rename(index=links)
-    return table(rows, "A verdict says nothing of what lies outside its scope.", formats={"verdict": badge})
+    rows, formats = batch.table.loc[list(links)], {"model": links.get, "verdict": badge}
+    return table(rows, "A verdict says nothing of what lies outside its scope.", formats=formats)
 
 
 def _model_checks(pages: dict[str, Page]) -> list[Block]:
@@ -68,8 +70,9 @@ def _drawn(result: Result) -> Page:
 
 def _folded(own: Page) -> list[Block]:
     assert own.verdict is not None
-    shown = [block for section in own.sections[:OPEN] for block in (heading(section.title), *section.blocks)]
-    folded = [details(section.title, section.blocks) for section in own.sections[OPEN:] if any(section.blocks)]
+    kept = [section for section in own.sections if any(section.blocks) and section.title != REPEAT]
+    shown = [block for section in kept[:OPEN] for block in (heading(section.title), *section.blocks)]
+    folded = [details(section.title, section.blocks) for section in kept[OPEN:]]
     verdict = badge(own.verdict, f"{own.verdict}: {own.scope}" if own.scope else None)
     check = second_verdict(own.model_check) if own.model_check else ""
     back = paragraph(link("↑ All verdicts", f"#{Section(VERDICTS, []).anchor}"))

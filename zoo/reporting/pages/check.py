@@ -52,7 +52,7 @@ def page(result: "Check") -> Page:
         summary=result.summary(),
         advice=result.advice(),
         facts={
-            "Sampler": result.sampler,
+            "Sampler": result.sampler if result.trial.runs else "none: a trace was given",
             "Draws": f"{chains} × {draws:,}",
             "Tests": result.trial.agreement.tests,
             "Seed": str(result.seed),
@@ -129,7 +129,7 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
     blocks: list[Block] = [key]
     if result.scope:
         blocks.append(f"This covers less than the whole posterior ({result.scope}), and says nothing of the rest.")
-    if not isinstance(result.trial.reference, Reference):
+    if not isinstance(reference := result.trial.reference, Reference):
         return Section("The draws", [*blocks, *_draws_alone(result, run)])
     if names := _shown(result, run):
         off = [name for name in names if name in set(result.trial.agreement.off.quantity)]
@@ -144,7 +144,7 @@ def agreement_section(result: "Check", run: Run, key: str = "") -> Section:
             caption += f" These are {len(names)} of the {len(run.scalars):,} quantities tested."
         alt = f"Histograms of the draws of {listed(names, MOST_PANELS)}, with the reference's density on top"
         blocks.append(figure(plot_agreement(result), caption, alt))
-    return Section("Sampled against analytic", blocks)
+    return Section("Sampled against analytic" if reference.independent else "Draws against reference draws", blocks)
 
 
 def _draws_alone(result: "Check", run: Run) -> list[Block]:
@@ -181,7 +181,7 @@ def plot_errors(result: "Check", ax: Ax = None) -> Figure:
     ax.set_yticks(range(len(families)), [FAMILIES[family] for family in families])
     ax.set(xlim=(-reach, reach), xlabel="too low or too high, in Monte Carlo errors")
     ax.invert_yaxis()
-    legend(ax)
+    legend(ax, columns=3)
     return fig
 
 

@@ -11,7 +11,7 @@ from zoo.diagnostics.diagnosis import SEVERITY, Diagnosis, listed, worst
 from zoo.inference.fitting import Fit
 from zoo.models import Verdict
 from zoo.reporting.figures.curves import plot_thumbnail
-from zoo.reporting.html.blocks import Block, badge, bullets, check_badge, image, join, link
+from zoo.reporting.html.blocks import Block, badge, bullets, check_badge, image, join, link, paragraph
 from zoo.reporting.html.page import Page, Section, relative_path
 from zoo.runtime.results import Result
 from zoo.tables.names import counted
@@ -43,23 +43,28 @@ def index(entries: Sequence[Entry], path: str | Path, title: str = "Reports") ->
     groups: dict[str, list[Markup]] = {}
     for entry in entries:
         groups.setdefault(entry.group or "Pages", []).append(card(entry, path))
-    counts = Counter(entry.verdict for entry in entries if entry.verdict)
-    tally = listed([f"{counts[verdict]} {verdict}" for verdict in SEVERITY if counts[verdict]])
+    verdicts = [entry.verdict for entry in entries if entry.verdict]
     doubtful = [entry for entry in entries if entry.verdict not in (None, "pass")]
     return Page(
         kind="Index",
         title=title,
-        verdict=worst(counts) if counts else None,
-        headline=counted(len(entries), "page") + (f": {tally}" if counts else ""),
+        verdict=worst(verdicts) if verdicts else None,
+        headline=counted(len(entries), "page") + (f": {tally(verdicts)}" if verdicts else ""),
         advice=[
             join("Read why ", _link(entry, path), f" ({entry.group})" if entry.group else "", " did not pass.")
             for entry in doubtful
         ],
         sections=[
             *(Section(name, [grid(cards)]) for name, cards in groups.items()),
-            *([verdicts_section()] if counts else []),
+            *([verdicts_section()] if verdicts else []),
         ],
     ).write(path)
+
+
+def tally(verdicts: Iterable[Verdict]) -> str:
+    """Such as "3 pass and 1 fail"."""
+    counts = Counter(verdicts)
+    return listed([f"{counts[verdict]} {verdict}" for verdict in SEVERITY if counts[verdict]])
 
 
 def verdicts_section() -> Section:
@@ -73,6 +78,7 @@ def verdicts_section() -> Section:
     on_the_model = {
         "adequate": "Each row was predicted from the others, and the errors show no misfit that matters.",
         "doubtful": "The model misses something, such as a season. The page says what, and how to mend it.",
+        "unchecked": "The trace holds no observations or predictions to check.",
     }
     return Section(
         "Reading the verdicts",
@@ -99,9 +105,10 @@ def card(entry: Entry, index_path: str | Path) -> Markup:
     picture = image(plot_thumbnail(fit), f"The fit of {entry.title}") if isinstance(fit, Fit) else ""
     scope = getattr(entry.result, "scope", "")
     verdict = badge(entry.verdict, f"{entry.verdict}: {scope}" if scope else None) if entry.verdict else ""
-    verdict = join(verdict, " ", check_badge(fit.model_check)) if isinstance(fit, Fit) else verdict
-    template = Markup('<div class="card">{}<h3>{}</h3><p>{}</p><p class="caption">{}</p></div>')
-    return template.format(picture, _link(entry, index_path), verdict, entry.text)
+    check = check_badge(fit.model_check) if isinstance(fit, Fit) else ""
+    badges = join(*(paragraph(each) for each in (verdict, check) if each))
+    template = Markup('<div class="card">{}<h3>{}</h3>{}<p class="caption">{}</p></div>')
+    return template.format(picture, _link(entry, index_path), badges, entry.text)
 
 
 def _link(entry: Entry, index_path: str | Path) -> Markup:

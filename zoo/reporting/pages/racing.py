@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, notice
+from zoo.reporting.html.blocks import Block, badge, bullets, code, details, figure, notice
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import (
     BLUE,
@@ -23,6 +23,7 @@ from zoo.reporting.style import (
     styled,
     subplots,
 )
+from zoo.studies.problems import Problem
 
 from .calls import Call
 from .provenance import repeat_section
@@ -125,7 +126,9 @@ def ranking(race: "Race") -> Block:
     return headed(
         rows,
         {name: form for name, form in RANKING.items() if rows[name].notna().any()},
-        "The run that settled each entry, warm-up included. Right answers are ranked by sampling time, and ties share "
+        "Right: errors of 0.1 sd in a mean and 10% in an sd are ruled out. Wrong: an error is beyond chance. Unsettled: "
+        "the budget ran out first. Failed: it gave no draws. Error is the largest of any mean or sd, in posterior sds. "
+        "The figures are of the run that settled each entry, warm-up included. Right answers are ranked by sampling time, and ties share "
         "a rank. Gradients and densities count evaluations, which compare across machines. Compiling is left out of "
         "the ranking, since it depends on what earlier runs left in the cache.",
     )
@@ -166,6 +169,7 @@ def page(race: "Race") -> Page:
             ),
             Section("Error against time", [errors]),
             Section("Effective sample size", [_efficiency(race), headed(mixed, MIXING)] if len(mixed) else []),
+            Section("Model", [code(race.model.source)] if isinstance(race.model, Problem) else []),
             repeat_section(Call("race", race.data, race.options, [race.model])),
         ],
     )
@@ -176,7 +180,7 @@ def _times(race: "Race") -> str:
     if race.seeds > 1:
         caption += f"A dot is the geometric mean of {race.seeds} seeds (ticks), and its line is a 95% interval."
     else:
-        caption += "Each entry ran once: repeat it with more seeds for an interval."
+        caption += "Each entry had one seed, and times vary from run to run: more seeds give an interval."
     return figure(plot_times(race), caption, alt="Time and evaluations to a right answer, for each right entry.")
 
 

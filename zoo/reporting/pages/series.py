@@ -71,7 +71,10 @@ def page(series: "Series") -> Page:
         sections=[
             Section("Samplers by problems", [grid, as_text]),
             Section("Which sampler when", [bullets(_advice(name, race) for name, race in series.races.items())]),
-            Section("Each sampler's record", [table(record, "The number of problems with each outcome.")]),
+            Section(
+                "Each sampler's record",
+                [table(record, "The number of problems with each outcome. Failed means that it gave no draws.")],
+            ),
             Section("Each problem", [block for name, race in series.races.items() for block in _problem(name, race)]),
             repeat_section(Call("race", None, series.options)),
         ],
