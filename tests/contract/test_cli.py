@@ -95,7 +95,9 @@ def test_json_is_alone_on_standard_output_and_repeats_with_the_seed(run):
 def test_validating_several_models_writes_one_page(run, tmp_path):
     status, out, _ = run("validate sine.csv --target y --model ols --model bayes-linear --seed 1")
     assert (status, out.count("pass: whole posterior")) == (0, 2)
-    assert "2 of 2 pass" in (tmp_path / "reports/sine-validate.html").read_text()
+    page = (tmp_path / "reports/sine-validate.html").read_text()
+    assert "2 pass" in page and '<th scope="row"><a href="#ols">' in page and '<section id="ols">' in page
+    assert page.count("<code>zoo validate") == 1 and "--model ols --model bayes-linear --seed 1<" in page
 
 
 def test_the_status_follows_the_verdict(run, tmp_path):

@@ -16,7 +16,8 @@ from .exhibits import CO2, MORE, SINE, START, Exhibit
 ABOUT = (
     "bayes-zoo is a collection of Bayesian regression methods, from least squares to Gaussian processes and neural"
     " nets. Each is a PyMC model, and is checked against a closed form: the answer worked out by algebra. The same"
-    " tools check your own PyMC models, samplers and traces. The page of each fit or study ends with the command that repeats it."
+    " tools check your own PyMC models, samplers and traces."
+    " The page of each fit or study ends with the command that repeats it."
 )
 DATA_SETS = {
     SINE: "Simulated data: sin(2πx) with noise. Each method was validated on them, and its card leads to that test.",

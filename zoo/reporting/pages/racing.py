@@ -126,11 +126,11 @@ def ranking(race: "Race") -> Block:
     return headed(
         rows,
         {name: form for name, form in RANKING.items() if rows[name].notna().any()},
-        "Right: errors of 0.1 sd in a mean and 10% in an sd are ruled out. Wrong: an error is beyond chance. Unsettled: "
-        "the budget ran out first. Failed: it gave no draws. Error is the largest of any mean or sd, in posterior sds. "
-        "The figures are of the run that settled each entry, warm-up included. Right answers are ranked by sampling time, and ties share "
-        "a rank. Gradients and densities count evaluations, which compare across machines. Compiling is left out of "
-        "the ranking, since it depends on what earlier runs left in the cache.",
+        "Right: errors of 0.1 sd in a mean and 10% in an sd are ruled out. Wrong: an error is beyond chance. "
+        "Unsettled: the budget ran out first. Failed: it gave no answer. Error is the largest in any mean or sd. "
+        "The figures are of the run that settled each entry, warm-up included. Right answers are ranked by sampling "
+        "time, and ties share a rank. Gradients and densities count evaluations, which compare across machines. "
+        "Compiling is left out of the ranking, since it depends on what earlier runs left in the cache.",
     )
 
 

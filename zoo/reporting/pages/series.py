@@ -73,7 +73,7 @@ def page(series: "Series") -> Page:
             Section("Which sampler when", [bullets(_advice(name, race) for name, race in series.races.items())]),
             Section(
                 "Each sampler's record",
-                [table(record, "The number of problems with each outcome. Failed means that it gave no draws.")],
+                [table(record, "The number of problems with each outcome. Failed means that it gave no answer.")],
             ),
             Section("Each problem", [block for name, race in series.races.items() for block in _problem(name, race)]),
             repeat_section(Call("race", None, series.options)),
