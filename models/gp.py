@@ -28,7 +28,7 @@ from .parts.kernels.covariance import Covariance
 from .parts.kernels.defaults import filled
 from .parts.kernels.library import Matern52, MaternBlend
 from .parts.means import MeanSetting, mean_func, require_mean, resolved_mean
-from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper
+from .parts.priors import Flat, Hyper, LogNormal, prior, require_hyper, require_proper
 from .referees import latent_gp, marginal_gp
 from .referees.latent_gp import FamilyMethod
 from .referees.process import MOST_ROWS
@@ -37,12 +37,15 @@ NUTS_ROWS = 24  # of a family's model, that a validation samples
 
 
 class GP(FamilyMethod):
-    """Left out, the kernel is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
+    """Gaussian process regression, with priors on the hyperparameters.
 
-    With a date input it is chosen from trends, seasons and short-term terms, and `structure` says what was found.
-
-    `sigma` is the sd of the noise. `mean` is a number, a prior or a basis. Left out, `family` is bernoulli for a
-    yes/no target, binomial given trials, and otherwise gaussian.
+    Args:
+        kernel: Left out, it is `Matern52`; on a table of several inputs, `MaternBlend`, which learns its roughness.
+            With a date input it is chosen from trends, seasons and short-term terms; `structure` says what was found.
+        sigma: The sd of the noise: a number or a prior.
+        mean: A number, a prior or a basis.
+        solver: "dense", "state-space", "low-rank" or "neighbours". "auto" picks one to suit the data.
+        family, df, shape: As in `GLM`.
 
     >>> zoo.fit(GP(SE() + Periodic()), data)
     >>> zoo.fit(GP(family="poisson"), counts)
@@ -109,12 +112,13 @@ class GP(FamilyMethod):
         # The terms of a sum differ in size by orders of magnitude.
         single = LogNormal(float(size), 1.0 if linked else 1.5)
         amplitude = single if len(kernel.terms()) == 1 else LogNormal(float(size - 1), single.sd + 0.5)
-        weight = 0.0 if data.weights is None else np.log(data.weights).mean()  # σ is the noise at a weight of 1
+        sigma = self.sigma
+        if sigma is None and not linked:
+            weight = 0.0 if data.weights is None else np.log(data.weights).mean()  # σ is the noise at a weight of 1
+            sigma = LogNormal(float(np.log(sd / 5) + weight / 2), 1.5)
         return spec.replaced(
             kernel=filled(kernel, self.recoding(X), y, amplitude=amplitude),
-            sigma=LogNormal(float(np.log(sd / 5) + weight / 2), 1.5)
-            if self.sigma is None and not linked
-            else self.sigma,
+            sigma=sigma,
             mean=resolved_mean(self.mean, X, y, self.recoding),
         )
 
@@ -135,7 +139,7 @@ class GP(FamilyMethod):
         # The likelihood levels off as any of these grows or shrinks, so an improper prior stays improper.
         settings = [setting for leaf in (self.kernel or Matern52()).leaves for setting in leaf.settings()]
         for name, value in (*settings, ("sigma", self.sigma)):
-            require(getattr(value, "proper", True), f"a GP's {name}", value, "a number or a proper prior")
+            require_proper(f"a GP's {name}", value)
 
     @property
     def proper(self) -> bool:

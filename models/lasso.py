@@ -17,12 +17,18 @@ from .core.arrays import Array, Draws, as_arrays, count
 from .core.lazy import Model, pm
 from .core.spec import is_number, require
 from .parts.bases import Basis
-from .parts.priors import Flat, Hyper, LogFlat, LogNormal, Normal, OnSquare, Prior, prior, require_hyper
+from .parts.priors import Flat, Hyper, LogFlat, LogNormal, Normal, OnSquare, Prior, prior, require_hyper, require_proper
 from .referees.orthogonal import SparseLinear
 
 
 class Lasso(SparseLinear):
-    """A prior given as `rate` is on r², as Park and Casella's is. With neither given, r² gets a wide one.
+    """The lasso, whose estimate minimises ‖t − Φw‖²/N + λ‖w‖₁, and its posterior.
+
+    Args:
+        penalty: λ, a number.
+        rate: In its place, r in wⱼ ~ Laplace(0, σ/r). A prior given here is on r², as Park and Casella's is. With
+            neither given, r² gets a wide one.
+        basis, intercept, sigma: As in `LeastSquares`.
 
     >>> zoo.estimate(Lasso(penalty=0.6), data)["w"]
     """
@@ -66,9 +72,9 @@ class Lasso(SparseLinear):
 
     @property
     def hypers(self) -> Mapping[str, Hyper]:
-        rate = (
-            OnSquare(self.rate) if isinstance(self.rate, Prior) and not isinstance(self.rate, OnSquare) else self.rate
-        )
+        rate = self.rate
+        if isinstance(rate, Prior) and not isinstance(rate, OnSquare):
+            rate = OnSquare(rate)
         return {"sigma": self.sigma or LogFlat()} | ({} if rate is None else {"rate": rate})
 
     @property
@@ -80,7 +86,7 @@ class Lasso(SparseLinear):
         usable = self.penalty is None or (is_number(self.penalty) and 1e-150 < self.penalty < 1e150)
         require(usable, "penalty", self.penalty, "a positive number (for a prior, use rate; for none, LeastSquares)")
         require_hyper("rate", self.rate)
-        require(getattr(self.rate, "proper", True), "rate", self.rate, "a number or a proper prior")
+        require_proper("rate", self.rate)
         require_hyper("sigma", self.sigma)
         if self.penalty is not None and self.rate is not None:
             raise ValueError("give the lasso a penalty or a rate, not both")

@@ -20,11 +20,18 @@ except ModuleNotFoundError as error:
 
 
 class Regressor(RegressorMixin, BaseEstimator):
-    """`model` is a method, its short name or its text; the other arguments are those of `zoo.fit`.
+    """Any method as a scikit-learn estimator.
 
     The model's own fields can be searched as `model__penalty` or `model__basis__degree`. After `fit`, `fit_` is the
     `zoo.Fit`. As elsewhere in scikit-learn, the inputs are numbers with no gaps. A target of 0s and 1s is Gaussian
     like any other, unless the model names its family.
+
+    Args:
+        model: A method, its short name or its text.
+        sampler, form, draws, chains: As in `zoo.fit`.
+        random_state: The seed.
+
+    >>> mean, sd = zoo.Regressor("gp").fit(X, y).predict(X_new, return_std=True)
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": None}
@@ -37,7 +44,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         form: str = "auto",
         draws: int | None = None,
         chains: int = 4,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.model = model
         self.sampler = sampler
@@ -52,8 +59,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         It is not in the signature, by which scikit-learn would take it to repeat rows. In most families it does not.
         """
         weights, model = params.pop("sample_weight", None), as_method(self.model)
-        for name in params:
-            raise TypeError(f"fit takes no {name!r}")
+        if params:
+            raise TypeError(f"fit takes no {min(params)!r}")
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         model = as_gaussian(model) if np.isin(y, (0, 1)).all() else model
         data = Data(X, y, weights=None if weights is None else check_array(weights, ensure_2d=False))

@@ -23,6 +23,7 @@ from zoo.runtime.results import Result, seeded
 from zoo.storage import saving
 from zoo.tables import Data, Frames
 
+from .answers.equivalent_kernel import equivalent_kernel
 from .answers.questions import LEVEL, Questions, require_level, require_limit
 from .fitted import mean_given
 from .loo import HeldOut, leave_one_out
@@ -87,11 +88,17 @@ def load(path: str | Path) -> "Fit":
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Fit(Questions, Result):
-    """A posterior, and all that follows from it: summaries, predictions, scores, a file and a report."""
+    """A posterior, and all that follows from it: summaries, predictions, scores, a file and a report.
+
+    `zoo.fit` and `zoo.load` make one. Its `sampler`, `form` and `seed` say what ran.
+    """
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The fit as ArviZ and PyMC take it. Its posterior holds every free variable of `model.build(X, y)`."""
+        """The fit as ArviZ and PyMC take it. Its posterior holds every free variable of `model.build(X, y)`.
+
+        Past ten million draws × rows it has no pointwise groups: use `loo()`.
+        """
         return as_tree(self)
 
     def summary(self, level: float = LEVEL) -> pd.DataFrame:
@@ -100,7 +107,10 @@ class Fit(Questions, Result):
 
     @cached_property
     def model_check(self) -> ModelCheck:
-        """Whether the model suits the data: `.verdict`, "adequate" or "doubtful", with `.notes` and `.advice`."""
+        """Whether the model suits the data.
+
+        It has a `verdict`, "adequate" or "doubtful", with `notes`, `advice` and the `command` that fits a better one.
+        """
         return check_model(self)
 
     # Prediction
@@ -163,9 +173,21 @@ class Fit(Questions, Result):
         """Functions from the prior that this fit used."""
         return _from_prior(self.posterior, self.data.encode(X_new), size, self.seed if seed is None else seed)
 
+    def equivalent_kernel(self, X_new: object) -> Array:
+        """The weight of each training target in each predictive mean, for `bayes-linear` and `kernel-ridge`.
+
+        The predictive mean is m + k @ (y − m), where m is the prior's mean: 0 if there is no intercept.
+
+        Args:
+            X_new: The rows to predict. The result has a row for each, and a column for each training row.
+
+        >>> fit.equivalent_kernel([0.5]) @ fit.data.y
+        """
+        return equivalent_kernel(self, self.data.encode(X_new))
+
     @cached_property
     def held_out(self) -> HeldOut:
-        """What the fit would predict for each row, had it not seen that row."""
+        """What the fit would predict for each row, had it not seen that row. Its `table` has the scores by row."""
         return leave_one_out(self)
 
     def loo(self) -> "ELPDDataLOO":

@@ -71,7 +71,7 @@ class RobustPosterior(LinearPosterior[Robust]):
         columns = np.column_stack([np.full(len(self.y), design.intercept), self.terms.columns(self.X) @ to_theta])
         rows, targets = np.diag(np.append(not design.intercept, 1 / prior_sd)), np.zeros(design.size + 1)
         if stated := design.intercept_prior(self.model):
-            rows[0], targets[0] = np.append(1, stated[2] @ to_theta) / stated[1], stated[0] / stated[1]
+            rows[0], targets[0] = np.append(1, stated.at @ to_theta) / stated.sd, stated.mean / stated.sd
         return columns, rows, targets
 
     @cached_property
@@ -96,7 +96,8 @@ class RobustPosterior(LinearPosterior[Robust]):
     def _mode(self) -> Draws:
         with np.errstate(all="ignore"):
             mode = posterior_modes(self._solver.regression, tolerance=1e-14)[0][0]
-        return self.hypers.filled(found := self._named(mode.theta.at[None], mode.beta.at[None], []), 1) | found
+        found = self._named(mode.theta.at[None], mode.beta.at[None], [])
+        return self.hypers.filled(found, 1) | found
 
     def estimate(self) -> Estimates:
         noise = {name: float(self._mode[name][0]) for name in ("nu", "sigma")}
