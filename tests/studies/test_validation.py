@@ -129,6 +129,14 @@ def test_a_page_keeps_the_plotted_fit_apart_from_the_one_that_was_tested():
     assert "First define your own OnFourRows" in text["To repeat this run"]
 
 
+def test_a_page_says_when_it_plots_only_some_rows(monkeypatch):
+    monkeypatch.setattr("zoo.studies.validate.study.MOST_ROWS", 8)
+    page = zoo.validate(OnFourRows(), DATA, seed=1).page()
+    assert (
+        "the default fit to a subset of 8 rows" in page.summary[-1] and "table's 10 rows" in page.model_check.notes[-1]
+    )
+
+
 def test_without_a_closed_form_only_the_engine_leg_can_pass():
     result = zoo.validate(Level("no referee"), DATA, seed=1)
     assert [result.legs[leg].verdict for leg in ("model", "engine")] == ["inconclusive", "pass"]

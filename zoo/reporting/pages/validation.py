@@ -27,7 +27,8 @@ def page(result: "Validation") -> Page:
     own = sections(result.fit, "fit", "convergence", "prediction")
     model, engine = result.legs["model"], result.legs["engine"]
     options = {"model": repr(result.model), **result.options, "seed": result.seed}
-    shown = f"the default fit to all {counted(len(result.data), 'row')}"
+    fitted = len(result.fit.data)
+    shown = f"the default fit to {'all' if fitted == len(result.data) else 'a subset of'} {counted(fitted, 'row')}"
     return Page(
         kind="Validation",
         title=result.title,
@@ -35,7 +36,7 @@ def page(result: "Validation") -> Page:
         scope=result.scope,
         summary=[*(_answer(name, leg) for name, leg in result.legs.items()), _own_diagnosis(result, shown)],
         advice=[*model.advice(), *engine.advice()],
-        model_check=result.fit.model_check,
+        model_check=result.model_check,
         facts={
             "Model": repr(result.model),
             "Rows": len(result.data),

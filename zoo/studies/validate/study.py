@@ -241,7 +241,7 @@ class Validation(Result):
 
     @cached_property
     def fit(self) -> Fit:
-        """The default fit of the same model, which the page shows. If it was not tested, it is of 2,000 rows at most."""
+        """The default fit, which the page shows. If it was not tested, it is of 2,000 rows at most."""
         return self.tested_fit or fit(self.model, _some_rows(self.data), seed=self.seed)
 
     @cached_property
