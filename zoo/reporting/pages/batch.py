@@ -51,8 +51,8 @@ def page(batch: "Batch") -> Page:
 
 def _verdicts(batch: "Batch", sections: list[Section]) -> Block:
     links = {section.title: link(section.title, f"#{section.anchor}") for section in sections}
-    rows, formats = batch.table.loc[list(links)], {"model": links.get, "verdict": badge}
-    return table(rows, "A verdict says nothing of what lies outside its scope.", formats=formats)
+    rows, caption = batch.table.loc[list(links)], "A verdict says nothing of what lies outside its scope."
+    return table(rows, caption, formats={"model": links.get, "verdict": badge})
 
 
 def _model_checks(pages: dict[str, Page]) -> list[Block]:

@@ -46,8 +46,8 @@ class Call:
         if self.data is not None and self.data.source == "-":
             said.append(FROM_STDIN)
         if self.unrecorded:
-            names = listed(self.unrecorded, len(self.unrecorded))
-            said.append(f"This page does not record {names}: if the run was given any of those, add them.")
+            keywords = listed(self.unrecorded, len(self.unrecorded))
+            said.append(f"This page does not record {keywords}: if the run was given any of those, add them.")
         return said
 
     @property
