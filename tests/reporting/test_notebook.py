@@ -18,6 +18,7 @@ DATA = zoo.Data(FRAME, FRAME[NAME].to_numpy() + RNG.normal(size=40))
 TRACE = az.from_dict({"posterior": {"<b>mu": 1 + RNG.normal(size=(4, 500))}})
 QUICK = {
     "fit": lambda: zoo.fit("bayes-linear", DATA, seed=1),
+    "fit with no input": lambda: zoo.fit("bayes-linear", zoo.Data({"y": DATA.y}, formula="y ~ 1"), seed=1),
     "comparison": lambda: zoo.compare(["ols", "bayes-linear"], DATA, seed=1),
 }
 SLOW = {

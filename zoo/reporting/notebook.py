@@ -5,8 +5,10 @@ These are the report's own blocks. Beyond what printing the result would cost, t
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, singledispatch
 from importlib import resources
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
@@ -26,7 +28,7 @@ from zoo.studies.validate.study import Validation
 
 from .figures.chains import first_screen
 from .figures.curves import curve_figure, effects_figure
-from .figures.marginals import marginals_figure, posterior_table
+from .figures.marginals import plot_marginals, posterior_table
 from .figures.view import View
 from .html.blocks import (
     Block,
@@ -110,6 +112,15 @@ def _agreement(result: Check) -> list[Block]:
     return list(check.agreement_section(result, check.tested_run(result)).blocks) if result.trial.sample.draws else []
 
 
+def _main_figure(view: View) -> Block:
+    """The fitted function or, where there is none to draw, the parameters."""
+    with suppress(ValueError):  # there is no input, or a term such as log(a − b) has no value when one is varied
+        return curve_figure(view) if view.is_curve else effects_figure(view)
+    if not view.run.ranked:
+        return ""
+    return figure(plot_marginals(view.run), "The posterior of each parameter.", "Histograms of the draws")
+
+
 @singledispatch
 def _blocks(result: object) -> Iterator[Block]:
     return iter(())
@@ -140,10 +151,7 @@ def _fit(result: Fit) -> Iterator[Block]:
     yield facts(record)
     yield from map(notice, result.data.notes)
     yield posterior_table(view.run) if view.run.scalars else table(result.summary()[["mean"]], "The point estimate.")
-    if view.inputs:
-        yield curve_figure(view) if view.is_curve else effects_figure(view)
-    elif view.run.ranked:
-        yield marginals_figure(view.run)
+    yield _main_figure(view)
     yield _equations(result.model)
     yield from likelihood_blocks(result)
 
@@ -175,9 +183,10 @@ def _validation(result: Validation) -> Iterator[Block]:
 def _calibration(result: Calibration) -> Iterator[Block]:
     rows = result.table.sort_values("p_value", kind="stable").rename(columns={"p_value": "p-value", "off": "result"})
     marks = {"result": lambda off: badge("fail", "off") if off else badge("pass", "uniform")}
+    formats: dict[str, Any] = {"shift": ".2f", "spread": ".2f", "p-value": ".2g", **marks}
     yield _title(f"Calibration of {result.title}")
     yield _answer(result.summary(), result.verdict, result.scope, advice=result.advice())
-    yield table(rows, "The furthest from uniform first.", formats={"p-value": ".2g", **marks}, most=MOST_ROWS)
+    yield table(rows, "The furthest from uniform first.", formats=formats, most=MOST_ROWS)
     caption = "The share of truths at or below each rank, less the uniform share. Right fits stay inside the band."
     yield figure(calibration.plot_ranks(result), caption, "Rank ECDFs, within a band")
     yield _equations(result.model)

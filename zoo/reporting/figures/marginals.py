@@ -33,7 +33,7 @@ def posterior_section(run: Run) -> Section:
     """The table, the marginals and the pairs."""
     if not run.scalars:
         return Section("Posterior", [notice("There are no posterior draws to show.")])
-    blocks: list[Block] = [_table(run)]
+    blocks: list[Block] = [posterior_table(run)]
     if run.ranked:
         blocks.append(_marginals_figure(run))
     if pairs := _pairs(run):
@@ -41,7 +41,7 @@ def posterior_section(run: Run) -> Section:
     return Section("Posterior", blocks)
 
 
-def _table(run: Run) -> Markup:
+def posterior_table(run: Run) -> Markup:
     names = list(run.scalars) if len(run.scalars) <= MOST_ROWS else run.leading(MOST_ROWS)
     exact = _exact_summaries(run, names) if run.sample.sampler == "exact" else {}
     rows = {}
