@@ -223,7 +223,7 @@ def _kernels(seed: int) -> Iterator[Slide]:
     caption = "Each kernel as k(x, 0.5), then draws: local variation, repetition and straight lines."
     yield Slide("Kernels", "Three kernels", caption, shapes(SIMPLE))
     caption = "Each as k(x, 0.5), then draws: parabolas, a drifting season, and variation and a season that grow."
-    yield Slide("Kernels", "Their products", caption, shapes({n: a * b for n, (a, b) in PRODUCTS.items()}), 4)
+    yield Slide("Kernels", "Products of kernels", caption, shapes({n: a * b for n, (a, b) in PRODUCTS.items()}), 4)
 
 
 def _kernel_ridge(data: Data) -> Slide:
