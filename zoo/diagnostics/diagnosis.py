@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.models import ENSEMBLE, Array, Draws, Labels, Note, Sample, Verdict
+from zoo.runtime.results import Displayed
 
 from .convergence import LEAST_DRAWS, convergence, elements, still, suspects
 from .geometry import Funnel, Gathering, find_funnel, find_gathering, find_label_switching
@@ -37,7 +38,7 @@ type Finding = tuple[Note, str]
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Displayed):
     """Whether draws can be trusted as the posterior. The verdict is that of the worst note."""
 
     verdict: Verdict

@@ -1,6 +1,6 @@
 r"""Reports: one self-contained HTML file for each result. Nothing here runs a sampler.
 
-A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup.
+A page is a first screen and sections of blocks. Plain text is always escaped; the helpers return markup::
 
     from zoo.reporting import Page, Section, figure, maths, notice, table
     from zoo.reporting.style import BLUE, legend, styled, subplots
@@ -38,6 +38,7 @@ from .figures.chains import plot_energy, plot_ranks, plot_trace
 from .figures.curves import plot_effects, plot_fit, plot_parts
 from .figures.groups import plot_groups
 from .figures.interactions import plot_interactions
+from .figures.lecture import plot_equivalent_kernel, plot_slide
 from .figures.maps import plot_map
 from .figures.marginals import plot_marginals, plot_pairs
 from .figures.residuals import plot_relevance, plot_residuals
@@ -60,7 +61,9 @@ from .html.blocks import (
     table,
 )
 from .html.page import Page, Section, indexed_by
+from .pages.check import plot_agreement
 from .pages.index import Entry, index
+from .pages.racing import plot_error_against_time
 from .sources import (
     plot_calibration,
     plot_pareto_k,
@@ -91,9 +94,12 @@ __all__ = [
     "maths",
     "notice",
     "paragraph",
+    "plot_agreement",
     "plot_calibration",
     "plot_effects",
     "plot_energy",
+    "plot_equivalent_kernel",
+    "plot_error_against_time",
     "plot_fit",
     "plot_groups",
     "plot_interactions",
@@ -109,6 +115,7 @@ __all__ = [
     "plot_residuals",
     "plot_rootogram",
     "plot_sensitivity",
+    "plot_slide",
     "plot_smooths",
     "plot_surface",
     "plot_trace",

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from zoo.diagnostics.diagnosis import listed
-from zoo.reporting.html.blocks import Block, badge, bullets, details, figure, notice
+from zoo.reporting.html.blocks import Block, badge, bullets, code, details, figure, notice
 from zoo.reporting.html.page import Page, Section
 from zoo.reporting.style import (
     BLUE,
@@ -16,14 +16,18 @@ from zoo.reporting.style import (
     PALETTE,
     PURPLE,
     VERDICT_COLOURS,
+    Ax,
     few_ticks,
     legend,
     shortened,
     styled,
     subplots,
 )
+from zoo.studies.problems import Problem
 
-from .rankings import headed, repeating
+from .calls import Call
+from .provenance import repeat_section
+from .rankings import headed
 
 if TYPE_CHECKING:
     from zoo.studies.race.result import Race
@@ -52,7 +56,7 @@ MIXING = {
 
 
 @styled
-def plot_error_against_time(race: "Race") -> Figure:
+def plot_error_against_time(race: "Race", ax: Ax = None) -> Figure:
     """A panel for each form and a line for each sampler, through its ever longer runs."""
     entries = [entry for entry in race.entries if entry.shown.rounds]
     forms, samplers = (list(dict.fromkeys(getattr(entry, key) for entry in entries)) for key in ("form", "sampler"))
@@ -60,7 +64,7 @@ def plot_error_against_time(race: "Race") -> Figure:
         sampler: {"color": COLOURS[k % len(COLOURS)], "linestyle": STYLES[k // len(COLOURS) % len(STYLES)]}
         for k, sampler in enumerate(samplers)
     }
-    fig, axes = subplots(len(forms), height=4, sharex=True, sharey=True)
+    fig, axes = subplots(len(forms), height=4, ax=ax, sharex=True, sharey=True)
     for ax, form in zip(axes, forms, strict=True):
         ax.axhline(0.1, color=GREY, linewidth=0.8, linestyle=":")
         for entry in (entry for entry in entries if entry.form == form):
@@ -76,11 +80,11 @@ def plot_error_against_time(race: "Race") -> Figure:
 
 
 @styled
-def plot_times(race: "Race") -> Figure:
+def plot_times(race: "Race", ax: Ax = None) -> Figure:
     """Each right entry's time, with its interval and its seeds; and its evaluations, which need no clock."""
     rows = race.table[race.table.outcome == "right"]
     counted = rows[["gradients", "densities"]].where(lambda counts: counts > 0)
-    fig, axes = subplots(1 + bool(counted.notna().any(axis=None)), height=1.2 + 0.26 * len(rows), sharey=True)
+    fig, axes = subplots(1 + bool(counted.notna().any(axis=None)), height=1.2 + 0.26 * len(rows), ax=ax, sharey=True)
     place, colours = np.arange(len(rows)), [BLUE if rank == 1 else INK for rank in rows["rank"]]
     axes[0].hlines(place, rows.seconds_low, rows.seconds_high, colors=colours)
     axes[0].scatter(rows.seconds_to_right, place, s=30, c=colours, zorder=3)
@@ -100,10 +104,10 @@ def plot_times(race: "Race") -> Figure:
 
 
 @styled
-def plot_efficiency(race: "Race") -> Figure:
+def plot_efficiency(race: "Race", ax: Ax = None) -> Figure:
     """Effective draws a second, coloured by whether they were draws of the right posterior."""
     rows = race.table.dropna(subset="ess_bulk_per_second")
-    fig, (ax,) = subplots(height=1.1 + 0.24 * len(rows))
+    fig, (ax,) = subplots(height=1.1 + 0.24 * len(rows), ax=ax)
     place = np.arange(len(rows))
     for outcome, group in rows.assign(place=place).groupby("outcome", sort=False):
         colour = {str(name): x for name, x in VERDICT_COLOURS.items()}[VERDICTS[str(outcome)]]
@@ -122,9 +126,11 @@ def ranking(race: "Race") -> Block:
     return headed(
         rows,
         {name: form for name, form in RANKING.items() if rows[name].notna().any()},
-        "The run that settled each entry, warm-up included. Right answers are ranked by sampling time, and ties share "
-        "a rank. Gradients and densities count evaluations, which compare across machines. Compiling is left out of "
-        "the ranking, since it depends on what earlier runs left in the cache.",
+        "Right: errors of 0.1 sd in a mean and 10% in an sd are ruled out. Wrong: an error is beyond chance. "
+        "Unsettled: the budget ran out first. Failed: it gave no answer. Error is the largest in any mean or sd. "
+        "The figures are of the run that settled each entry, warm-up included. Right answers are ranked by sampling "
+        "time, and ties share a rank. Gradients and densities count evaluations, which compare across machines. "
+        "Compiling is left out of the ranking, since it depends on what earlier runs left in the cache.",
     )
 
 
@@ -163,7 +169,8 @@ def page(race: "Race") -> Page:
             ),
             Section("Error against time", [errors]),
             Section("Effective sample size", [_efficiency(race), headed(mixed, MIXING)] if len(mixed) else []),
-            repeating("race", race.data, race.options),
+            Section("Model", [code(race.model.source)] if isinstance(race.model, Problem) else []),
+            repeat_section(Call("race", race.data, race.options, [race.model])),
         ],
     )
 
@@ -173,7 +180,7 @@ def _times(race: "Race") -> str:
     if race.seeds > 1:
         caption += f"A dot is the geometric mean of {race.seeds} seeds (ticks), and its line is a 95% interval."
     else:
-        caption += "Each entry ran once: repeat it with more seeds for an interval."
+        caption += "Each entry had one seed, and times vary from run to run: more seeds give an interval."
     return figure(plot_times(race), caption, alt="Time and evaluations to a right answer, for each right entry.")
 
 

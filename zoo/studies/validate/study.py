@@ -74,6 +74,12 @@ def validate(
     >>> result.verdict, result.legs["model"].scope
     """
     require(isinstance(data, Data), "data", type(data), "zoo.Data(X, y) or zoo.read(file, target)")
+    options: dict[str, object] = {
+        "sampler": None if sampler == "nuts" else sampler,
+        "draws": draws,
+        "chains": None if chains == Settings.chains else chains,
+        "budget": budget,
+    }
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, given = time.perf_counter(), as_method(model)
     part, cut = subset(given, data, brief)
@@ -91,9 +97,8 @@ def validate(
         engine_check, first = _engine_leg(engine, audit, part.features, settings.seed, run)
         legs = {"model": _model_leg(referee, part.features, settings.seed, draws, budget, run), "engine": engine_check}
     default = Fit(given, data, posterior, first.sample, Settings(settings.seed), first.form, first.seconds)
-    return Validation(
-        given, data, part, legs, settings.seed, time.perf_counter() - start, None if problem.reductions else default
-    )
+    tested = None if problem.reductions else default
+    return Validation(given, data, part, legs, settings.seed, time.perf_counter() - start, tested, options)
 
 
 def _within_reach(given: Method, problem: Problem[Method]) -> Problem[Method]:
@@ -199,6 +204,7 @@ class Validation(Result):
     seed: int
     seconds: float
     tested_fit: Fit | None  # the default fit, if the engine leg ran on the whole problem
+    options: dict[str, object]  # the model leg's keywords, None where they were left alone
 
     @property
     def verdict(self) -> Verdict:
@@ -231,7 +237,7 @@ class Validation(Result):
 
     @cached_property
     def fit(self) -> Fit:
-        """The default fit of the same model, which the page shows. Unless it was tested, it is of part of a large table."""
+        """The default fit, which the page shows. Unless it was tested, it is of part of a large table."""
         return self.tested_fit or fit(self.model, some_rows(self.part), seed=self.seed)
 
     @cached_property
