@@ -32,5 +32,5 @@ def _some_inputs(data: Data, count: int) -> Data:
     strength = np.abs((data.y - data.y.mean()) @ data.X) / centre_and_scale(data.X)[1]
     kept = np.sort(np.argsort(-strength, kind="stable")[:count])
     inputs = pd.DataFrame(data.X[:, kept], columns=[data.features[d] for d in kept])
-    extras = {name: data.extras.get(name) for name in ("weights", "se", "trials")}
-    return Data(inputs, pd.Series(data.y, name=data.target), categories=(), **extras)
+    weights, se, trials = map(data.extras.get, ("weights", "se", "trials"))
+    return Data(inputs, pd.Series(data.y, name=data.target), weights=weights, se=se, trials=trials)
