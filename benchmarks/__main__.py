@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-UNTIMED = ("_*", "*_accuracy.py", "error_rates*", "*_peer.py")  # the last are run by the others
+# These measure accuracy or error rates, but for the peers, which the others run.
+UNTIMED = ("_*", "*_accuracy.py", "error_rates*", "forecasts.py", "model_check.py", "*_peer.py")
 
 
 def timed_scripts() -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import ONE_BLAS_THREAD, fresh, show, timed, timed_chains, well_posed
-from zoo.models import FullBayes, Polynomial
+from zoo.models import FullBayes, Polynomial, cores
 from zoo.runtime import jobs
 
 DEGREES = range(3, 6)
@@ -21,7 +21,8 @@ def stock(models: dict[str, Any], data: Any) -> Any:
 
     traces = {}
     for name, model in models.items():
-        traces[name] = pm.sample(chains=4, random_seed=1, quiet=True, model=well_posed(repr(model), data.X, data.y))
+        options = {"chains": 4, "cores": min(cores(), 4), "quiet": True, "compute_convergence_checks": False}
+        traces[name] = pm.sample(model=well_posed(repr(model), data.X, data.y), random_seed=1, **options)
         pm.compute_log_likelihood(traces[name], model=model.build(data.X, data.y), progressbar=False)
     return az.compare(traces, round_to="none")
 

@@ -1,9 +1,10 @@
-"""Every method × every job × Python and the command line × three sizes, with time, peak memory and a peer.
+"""Every method × every job × Python and the command line × two sizes, with time, peak memory and a peer.
 
     python -m benchmarks.everything [--method ols ...] [--size small ...] [--limit SECONDS]
 
-The tables are Old Faithful (272 rows), a tenth of the diamonds (5,394 rows, 23 columns once encoded) and all of them.
-A Python job of under 20 seconds is timed again, to leave out imports and cold caches on both sides. Command-line
+The tables are Old Faithful (272 rows) and the diamonds (53,940 rows, 23 columns once encoded). The kernel methods and
+the net take a tenth of the diamonds, since `gp_tables` and `net_stability` time them on more.
+A Python job of a few seconds is timed again, to leave out imports and cold caches on both sides. Command-line
 times are of the whole process.
 A job is stopped at the limit, and then neither it nor what needs it is tried on the command line.
 """
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +32,10 @@ from benchmarks.harness import SHARED, peak_bytes, show, timed, timed_chains
 from zoo.models import methods
 
 REAL = SHARED / "real"
-SIZES = {
-    "small": ("old_faithful.csv", "waiting", 1),
-    "usual": ("diamonds.csv", "price", 10),
-    "large": ("diamonds.csv", "price", 1),
-}
-JOBS = ("fit", "predict", "save", "load", "report", "validate", "loo")
-AGAIN = 20.0  # seconds
+SIZES = {"small": ("old_faithful.csv", "waiting"), "large": ("diamonds.csv", "price")}
+ON_A_TENTH = ("kernel-ridge", "nadaraya-watson", "gp", "neural-net")
+JOBS = ("fit", "predict", "effect", "importance", "save", "load", "report", "loo")
+AGAIN = 6.0  # seconds
 OVER, REFUSED = math.inf, math.nan
 type Times = dict[str, float]
 type Case = tuple[str, Path, str]  # the method, the file and its target
@@ -49,10 +48,11 @@ def ours(name: str, file: Path, target: str) -> Jobs:
     return {
         "fit": lambda: kept.update(fit=zoo.fit(name, data, seed=1)),
         "predict": lambda: kept["fit"].predict(table),
+        "effect": lambda: kept["fit"].effect(table.columns[0]),
+        "importance": lambda: kept["fit"].importance(),
         "save": lambda: kept["fit"].save(saved),
         "load": lambda: zoo.load(saved),
         "report": lambda: kept["fit"].report(file.with_suffix(".html")),
-        "validate": lambda: zoo.validate(name, data, seed=1),
         "loo": lambda: leave_one_out(kept["fit"]),
     }
 
@@ -107,8 +107,9 @@ def on_command_line(case: Case, known: Times) -> tuple[Times, int]:
     commands = {
         "fit": ["fit", *table, "--save", saved],
         "predict": ["predict", saved, str(file)],
+        "effect": ["effect", saved, pd.read_csv(file, nrows=0).columns[0]],
+        "importance": ["importance", saved],
         "report": ["report", saved, "--out", str(file.with_suffix(".html"))],
-        "validate": ["validate", *table, "--json"],
         "loo": ["compare", *table, "--json"],
     }
     times, peak = {job: known[job] for job in commands if job in known}, 0
@@ -150,13 +151,14 @@ def row(case: Case, limit: float) -> list[str]:
 @click.command()
 @click.option("--method", "names", multiple=True, default=list(methods()))
 @click.option("--size", "sizes", multiple=True, default=list(SIZES))
-@click.option("--limit", default=60.0, help="Seconds for one job.")
+@click.option("--limit", default=90.0, help="Seconds for one job.")
 def main(names: tuple[str, ...], sizes: tuple[str, ...], limit: float) -> None:
     def rows() -> Iterator[list[str]]:
-        for source, target, step in map(SIZES.__getitem__, sizes):
+        for size, name in product(sizes, names):
+            (source, target), step = SIZES[size], 10 if size == "large" and name in ON_A_TENTH else 1
             with tempfile.TemporaryDirectory() as folder:
                 pd.read_csv(REAL / source)[::step].to_csv(file := Path(folder, source), index=False)
-                yield from (row((name, file, target), limit) for name in names)
+                yield row((name, file, target), limit)
 
     show(["Seconds: Python / command", "Rows", *JOBS, "Peak MB", "The peer's time over ours, in Python"], rows())
 

@@ -84,8 +84,8 @@ def peer(name: str, file: Path, target: str) -> tuple[str, Callable[[], Jobs]]:
     y, X, saved = inputs.pop(target).to_numpy(float), encoded(inputs), file.with_suffix(".peer")
     if name == "ols":
         return "statsmodels", lambda: statsmodels(inputs, y)
-    if name == "bayes-linear":
+    if name in ("ridge", "bayes-linear"):
         return "scikit-learn", lambda: scikit_learn(inputs, y)
-    if name in ("full-bayes", "robust") and len(y) < 10_000:
+    if name in ("glm", "full-bayes", "robust") and len(y) < 10_000:
         return "Bambi", lambda: bambi(X, y, "t" if name == "robust" else "gaussian", saved)
     return ("nutpie", lambda: nutpie(X, y, name)) if len(y) < 1000 else ("", dict)

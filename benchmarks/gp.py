@@ -106,9 +106,9 @@ def kernel_ridge() -> Rows:
     X, y = waves(1000, 2)
     for name, kernel, gammas in (("penalty", SE(0.5), [2.0]), ("penalty and lengthscale", SE(), np.logspace(-1, 2, 5))):
         grid = {"alpha": np.logspace(-4, 1, 10), "gamma": gammas}
-        search = model_selection.GridSearchCV(kernel_ridge.KernelRidge(kernel="rbf"), grid, cv=5)
+        search = model_selection.GridSearchCV(kernel_ridge.KernelRidge(kernel="rbf"), grid, cv=5, n_jobs=-1)
         mine = timed(lambda kernel=kernel: zoo.estimate(KernelRidge(kernel), zoo.Data(X, y)).predict(X), 3)[0]
-        peer = timed(lambda search=search: search.fit(X, y).predict(X))[0]
+        peer = timed(lambda search=search: search.fit(X, y).predict(X), 3)[0]  # the first starts its workers
         work = f"Kernel ridge, N=1,000, tuning its {name}; scikit-learn, 5 folds of {10 * len(gammas)} settings"
         yield work, f"{mine:.2f} s", f"{peer:.2f} s", f"{peer / mine:.1f}×", "≥ 2×"
 
