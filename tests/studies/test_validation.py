@@ -129,12 +129,11 @@ def test_a_page_keeps_the_plotted_fit_apart_from_the_one_that_was_tested():
     assert "First define your own OnFourRows" in text["To repeat this run"]
 
 
-def test_a_page_says_when_it_plots_only_some_rows(monkeypatch):
-    monkeypatch.setattr("zoo.studies.validate.study.MOST_ROWS", 8)
-    page = zoo.validate(OnFourRows(), DATA, seed=1).page()
-    assert (
-        "the default fit to a subset of 8 rows" in page.summary[-1] and "table's 10 rows" in page.model_check.notes[-1]
-    )
+def test_a_page_says_when_it_plots_only_some_rows():
+    data = zoo.Data(np.arange(2500.0), np.random.default_rng(0).normal(size=2500))
+    page = zoo.validate(OnFourRows(), data, seed=1).page()
+    assert "the default fit to a subset of 2,000 rows" in page.summary[-1]
+    assert "the table's 2,500 rows" in page.model_check.notes[-1]
 
 
 def test_without_a_closed_form_only_the_engine_leg_can_pass():
