@@ -97,7 +97,7 @@ def test_wrong_algebra_fails(fault, quantity):
 
 def test_the_scope_stands_beside_the_verdict(tmp_path):
     result = zoo.validate(Level("reduced"), DATA, seed=1)
-    assert "pass: model checked on a part" in str(result)
+    assert "pass: model leg checked on a part" in str(result)
     page = result.report(tmp_path / "page.html").read_text()
     said = result.to_dict()["model_check"]["verdict"]
     assert f"model check: {said}" in page.partition("</header>")[0] and f"Model check: {said}" in str(result)

@@ -52,5 +52,5 @@ def written(folder: Path) -> DataSets:
     return DataSets(
         through_file("sine.csv", sine.inputs().assign(y=sine.y), target="y"),
         through_file("mauna_loa.csv", co2.inputs().assign(co2=co2.y), target="co2"),
-        through_file("pupils.csv", _pupils(), formula="score ~ week + (week | pupil)"),
+        through_file("simulated_pupils.csv", _pupils(), formula="score ~ week + (week | pupil)"),
     )

@@ -59,7 +59,7 @@ def _model_checks(pages: dict[str, Page]) -> list[Block]:
     """A line for each verdict on whether the models suit the data."""
     checks = {name: each.model_check for name, each in pages.items() if each.model_check}
     return [
-        join(check_badge(check), " ", ", ".join(name for name, other in checks.items() if other.verdict == verdict))
+        paragraph(check_badge(check), " ", ", ".join(name for name in checks if checks[name].verdict == verdict))
         for verdict, check in {check.verdict: check for check in checks.values()}.items()
     ]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from zoo.reporting.figures.chains import convergence_section, first_screen
-from zoo.reporting.html.blocks import Block, badge, bullets, details, heading, join, notice, table
+from zoo.reporting.html.blocks import Block, badge, bullets, details, heading, notice, paragraph, table
 from zoo.reporting.html.page import Page, Section
 from zoo.tables.names import counted
 
@@ -57,7 +57,7 @@ def page(result: "Validation") -> Page:
 
 
 def _answer(name: str, leg: "Outcome") -> Block:
-    return join(f"{name.capitalize()} leg. {QUESTIONS[name]} ", badge(leg.verdict), f" {leg.summary()[0]}")
+    return paragraph(f"{name.capitalize()} leg. {QUESTIONS[name]} ", badge(leg.verdict), f" {leg.summary()[0]}")
 
 
 def _own_diagnosis(result: "Validation", shown: str) -> Block:
@@ -66,7 +66,7 @@ def _own_diagnosis(result: "Validation", shown: str) -> Block:
     if result.tested_fit and diagnosis.verdict == "pass":
         return ""
     headline = first_screen(diagnosis, result.fit.sampler)["headline"]
-    return join(f"Plotted is {shown}, with its own diagnosis: ", badge(diagnosis.verdict), f" {headline}.")
+    return paragraph(f"Plotted is {shown}, with its own diagnosis: ", badge(diagnosis.verdict), f" {headline}.")
 
 
 def _which_fit(result: "Validation", shown: str) -> Block:

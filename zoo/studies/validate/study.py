@@ -217,7 +217,7 @@ class Validation(Result):
     @property
     def scope(self) -> str:
         """What either leg left out; empty if both took the whole problem."""
-        return "; ".join(f"{name} {leg.scope}" for name, leg in self.legs.items() if leg.scope)
+        return "; ".join(f"{name} leg {leg.scope}" for name, leg in self.legs.items() if leg.scope)
 
     @property
     def sampler(self) -> str:
