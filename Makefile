@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14; do \
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
-.PHONY: demo install test test-slow lint docs benchmarks
+.PHONY: demo install test test-slow test-mutations lint docs benchmarks
 
 demo: install
 	$(BIN)/zoo demo
@@ -15,7 +15,10 @@ test: .venv/testable
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile --maxprocesses 4
 
 test-slow: .venv/testable
-	$(BIN)/pytest -m slow
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 -m 'slow and not mutations'
+
+test-mutations: .venv/testable
+	$(BIN)/pytest -m mutations
 
 lint: .venv/testable
 	$(BIN)/ruff check

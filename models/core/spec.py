@@ -80,10 +80,10 @@ def require_count(name: str, value: object, least: int, most: int) -> None:
     require(usable, name, value, f"a whole number from {least} to {most:,}")
 
 
-def suggestion(word: str, choices: list[str]) -> str:
+def suggestion(word: str, choices: list[str], otherwise: str = "") -> str:
     """The end of a message about an unknown word."""
     close = difflib.get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+    return f"did you mean {close[0]}?" if close else otherwise or f"choose from {', '.join(choices)}"
 
 
 def parse(text: str) -> Any:
@@ -127,5 +127,6 @@ def _value(node: ast.expr, depth: int) -> Any:
 
 def _class(name: str) -> type[Spec]:
     if name not in Spec.known:
-        raise ValueError(f"unknown name {name!r:.80} in the model; {suggestion(name, sorted(Spec.known))}")
+        hint = suggestion(name, sorted(Spec.known), otherwise="`zoo list` shows the names")
+        raise ValueError(f"unknown name {name!r:.80} in the model; {hint}")
     return Spec.known[name]

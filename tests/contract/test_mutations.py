@@ -220,6 +220,7 @@ def bugs_for(case):
 
 
 @pytest.mark.slow
+@pytest.mark.mutations
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", CASES)
 def test_no_bug_that_moves_the_fit_passes(case):

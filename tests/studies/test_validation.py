@@ -257,3 +257,13 @@ def test_every_method_passes_on_the_motorcycle_data(name, mcycle):
 @pytest.mark.parametrize("name", [name for name, method in methods().items() if method().proper])
 def test_every_proper_method_is_calibrated(name, sine):
     assert zoo.calibrate(name, zoo.Data(*sine), seed=0, simulations=100).verdict == "pass"
+
+
+def test_a_brief_validation_takes_the_inputs_that_matter_and_says_so():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 70))
+    data = zoo.Data(X, 5 * X[:, -1] + rng.normal(size=200))
+    result = zoo.validate("bayes-linear", data, seed=1, brief=True)
+    assert all("60 of the 70 inputs" in leg.scope for leg in result.legs.values())
+    assert len(result.fit.data.features) == 60 and data.features[-1] in result.fit.data.features
+    assert "taken from 200 by 70" in result.model_check.notes[-1]

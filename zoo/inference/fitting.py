@@ -18,6 +18,7 @@ from zoo.models import (
     as_inputs,
     as_method,
     count,
+    require_count,
 )
 from zoo.runtime.results import Result, seeded
 from zoo.storage import saving
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
     from zoo.reporting import Page
+
+MOST_FUNCTIONS = 10_000_000
 
 
 def fit(
@@ -162,7 +165,8 @@ class Fit(Questions, Result):
         """Functions from the posterior, jointly over the inputs: the mean of y at each, in a row for each draw."""
         if not self.sample.draws:
             raise ValueError("this fit has no draws")
-        rng, draws = np.random.default_rng(self.seed if seed is None else seed), self.sample.flat
+        require_count("size", size, 1, MOST_FUNCTIONS)
+        rng, draws = np.random.default_rng(self.seed if seed is None else seeded(seed)), self.sample.flat
         available = count(draws)
         chosen = rng.choice(available, size, replace=size > available)
         new = self.data.encode_rows(X_new)
@@ -251,7 +255,8 @@ def _log_density(mixture: Mixture, y: Array) -> Array:
 
 
 def _from_prior(posterior: Posterior[Method], X: Array, size: int, seed: int) -> Array:
-    drawn = posterior.model.prior_functions(X, size, np.random.default_rng(seed), posterior.data)
+    require_count("size", size, 1, MOST_FUNCTIONS)
+    drawn = posterior.model.prior_functions(X, size, np.random.default_rng(seeded(seed)), posterior.data)
     if drawn is None:
         raise ValueError(f"{type(posterior.model).__name__} has no proper prior on functions to draw from")
     return drawn[0]

@@ -37,8 +37,8 @@ def batch(
     # A validation is one job, and a calibration many: on a cluster it spreads them itself.
     spreads = study is not validate and options.get("scheduler") is not None
     where = {name: options.pop(name, None) for name in ("scheduler", "resume") if study is validate}
-    if study is validate:
-        options["brief"] = not models
+    if study is validate and not models:
+        options["brief"] = True
     arguments = [(study, model, family, data, options, not models) for model in chosen]
     with task(f"Running {study.__name__} on {len(chosen)} models") as progress:
         if spreads:

@@ -116,7 +116,7 @@ def _neighbours(system: System, modes: list[Mode]) -> tuple[Neighbours, float, l
         assert isinstance(solver, Vecchia)
         return solver, Process(sketch(solver, GROWTH_TERMS), system.mean)
 
-    for _ in range(4 * bool(modes)):
+    for _ in range(4 if modes else 0):
         posterior, start = LogPosterior(on(covariance.at(modes[0].centre))[1]), modes[0].centre
         climbed = (climb(posterior, mode.centre, mode.root, [], 30, 0.3) or mode for mode in modes[:3])
         modes = sorted(climbed, key=lambda mode: -mode.height)

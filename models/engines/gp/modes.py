@@ -160,7 +160,7 @@ def _restarts(posterior: LogPosterior, modes: list[Mode]) -> Iterator[Array]:
             spans[slots["lengthscale"]] = np.ptp(X[:, columns], axis=0)
     spans = np.log(np.where(spans > 0, spans, np.inf))[covariance.free]
     untried = np.ones(len(spans), dtype=bool)
-    for _ in range(MOST_RESTARTS * bool(modes)):
+    for _ in range(MOST_RESTARTS if modes else 0):
         u = max(modes, key=lambda mode: mode.height).centre.copy()
         excess = np.where(untried, u - spans, -np.inf)
         if excess.max() < 1.5:

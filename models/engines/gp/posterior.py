@@ -57,8 +57,9 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
 
     @cached_property
     def _part_names(self) -> list[str]:
-        terms, leaves = self.covariance.terms, self.covariance.leaves
-        names = [" × ".join(f"{type(leaves[k]).__name__} (k{k})" for k in term) for term in terms]
+        assert self.model.kernel
+        leaves = self.model.kernel.leaf_names
+        names = [" × ".join(leaves[k] for k in term) for term in self.covariance.terms]
         if self.mean.size or self.mean.offset:
             names[0] += " + mean"
         return names if len(names) > 1 else []

@@ -157,9 +157,9 @@ def _chains(
         U, lp, log_weight = np.vstack([U, batch.U]), np.append(lp, batch.lp), np.append(log_weight, batch.log_weight)
         batches.append(batch)
         offered = np.append(offered, batch.log_weight + batch.log_constant)
-        luck = rng.exponential(size=total)  # −log of a uniform
+        slack = rng.exponential(size=total)  # −log of a uniform
         for new in np.arange(first, total).reshape(step, -1):
-            states.append(np.where(log_weight[new] + luck[new] > log_weight[states[-1]], new, states[-1]))
+            states.append(np.where(log_weight[new] + slack[new] > log_weight[states[-1]], new, states[-1]))
         visited = np.array(states[1:]).T
         worth, k = efficiency(offered), smoothed(offered.clip(offered.max() - 700)[:, None])[1][0]
         if len(offered) >= 200 and (worth < LEAST_EFFICIENCY or (k > MOST_PARETO_K and worth < EVEN)):

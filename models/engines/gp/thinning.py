@@ -34,7 +34,8 @@ def _by_scale(rows: int) -> Array:
     return size / size.sum()
 
 
-def _luck(rows: int) -> Array:
+def _uniforms(rows: int) -> Array:
+    """The same each time, so that a larger sample holds most of a smaller one."""
     return np.random.default_rng(1).random(rows)
 
 
@@ -43,7 +44,7 @@ def sketch(solver: Vecchia, total: int) -> Vecchia:
     if len(solver.X) <= 1.3 * total:
         return solver
     chance = _chances(_by_scale(len(solver.X)), total)
-    kept = _luck(len(chance)) < chance
+    kept = _uniforms(len(chance)) < chance
     return solver.weighted(solver.order[kept], total / len(chance) / chance[kept])
 
 
@@ -108,7 +109,7 @@ def _calibrated(features: Array, total: int) -> tuple[Array, Array]:
     whiten = vectors / np.sqrt(values.clip(0) + 0.01 * total / rows + 1e-12 * values.max())
     leverage = np.concatenate([np.square(features[at] @ whiten).sum(axis=1) for at in parts]) + 1e-300
     chance = _chances(leverage / leverage.sum() + _by_scale(rows), total)
-    kept = np.flatnonzero(_luck(rows) < chance)
+    kept = np.flatnonzero(_uniforms(rows) < chance)
     F, wanted = features[kept] @ whiten, features.sum(axis=0, dtype=float) @ whiten
     weights, doubt = 1 / chance[kept], (1 - chance[kept]) / chance[kept] ** 2
     for _ in range(6):  # a negative weight would reward a bad fit, so it is held at zero and the rest adjust again

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from ...core.arrays import Array, Draws
 from ...core.observations import Observations
+from ...core.threads import one_blas_thread
 from .gradient import Target, log_density
 from .layout import Layout
 
@@ -28,7 +28,7 @@ def least_squares(net: Layout, data: Observations) -> Draws:
         return -log_density(target, theta, gradient), -gradient[free]
 
     start = np.random.default_rng(0).normal(size=len(free))
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS, "ftol": 0})
     theta[free] = found.x
     return net.named(np.zeros((1, net.prior.shape[1]))) | plain.named(theta[None])

@@ -84,6 +84,11 @@ class Kernel(InputSpec, ABC):
     def names(self) -> list[str]:
         return [self.prefix(k) + name for k, leaf in enumerate(self.leaves) for name in leaf.hyperparameters]
 
+    @property
+    def leaf_names(self) -> list[str]:
+        """Such as "SE (k0)", with the prefix of the leaf's variables."""
+        return [f"{type(leaf).__name__} (k{k})" for k, leaf in enumerate(self.leaves)]
+
     def _axis(self, k: int) -> str:
         return self.prefix(k) + "input" if self.leaves[k].inputs else "input"
 

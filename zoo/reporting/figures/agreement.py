@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from zoo.diagnostics.outcomes import is_whole
 from zoo.models import Array, Draws
 from zoo.reporting.style import BLUE, GREY, INK, RED, SKY, few_ticks, legend, styled, subplots
 
@@ -15,11 +16,6 @@ from .run import Run
 
 BINS = 40
 HIDDEN = 0.03  # of the reference's mass, beyond the draws' own share, that may lie off a panel
-
-
-def is_whole(x: Array) -> bool:
-    """Whether draws are of whole numbers, however they are stored."""
-    return bool((x == x.round()).all() and np.abs(x).max() < 1e12)
 
 
 @styled

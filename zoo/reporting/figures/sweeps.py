@@ -33,7 +33,7 @@ class Sweeper:
     """
 
     def __init__(self, data: Data, rows: Array) -> None:
-        self.encoding, raw = data.encoding, (data.X if data.raw is None else data.raw)[rows]
+        self.encoding, raw = data.encoding, data.column_values[rows]
         self.values = dict(zip(self.encoding.names, raw.T, strict=False))
         medians = np.sort(raw, axis=0)[len(raw) // 2]
         self.typical = {

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.diagnostics.adequacy.residuals import counted_rows
+from zoo.diagnostics.scores import pit_uniforms
 from zoo.inference.fitting import Fit
 from zoo.inference.loo import HeldOut, held_out_mixtures, leave_one_out
 from zoo.models import (
@@ -156,8 +157,8 @@ class View:
 
     @cached_property
     def uniform(self) -> Array:
-        """For a randomised PIT, from a stream that data simulated with the fit's seed do not share."""
-        return np.random.default_rng(self.fit.seed).spawn(1)[0].random(len(self.rows))
+        """For a randomised PIT."""
+        return pit_uniforms(self.fit.seed, len(self.rows))
 
     @cached_property
     def held_out(self) -> HeldOut | str:

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from zoo.diagnostics.convergence import elements
 from zoo.diagnostics.diagnosis import diagnose, listed
-from zoo.reporting.figures.agreement import is_whole, plot_against, plot_evidence
+from zoo.diagnostics.outcomes import is_whole
+from zoo.reporting.figures.agreement import plot_against, plot_evidence
 from zoo.reporting.figures.chains import convergence_section
 from zoo.reporting.figures.marginals import MOST_PANELS, plot_marginals
 from zoo.reporting.figures.run import Run

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from zoo.inference.fitting import Fit
 from zoo.inference.routes import Settings
-from zoo.models import AdditiveModel, Prior, Spec
+from zoo.models import AdditiveModel, Kernel, Prior, Spec
 from zoo.reporting.html.blocks import Block, code, details, facts, heading, inline_maths, maths, table
 from zoo.reporting.html.page import Page, Section
 from zoo.tables import Data
@@ -133,6 +133,10 @@ def _hyperparameters(spec: Spec, path: str = "") -> Iterator[tuple[str, Markup |
             shown = [_latex(item) for item in (items[:1] if len(set(items)) == 1 else items[:MOST_SHOWN])]
             shown += [r"\dots"] if len(shown) == MOST_SHOWN < len(items) else []
             yield name, Markup(", ").join(map(inline_maths, shown))
+            continue
+        if isinstance(value, Kernel) and len(value.leaves) > 1:
+            for name, leaf in zip(value.leaf_names, value.leaves, strict=True):
+                yield from _hyperparameters(leaf, f"{path}{name} · ")
             continue
         for index, item in enumerate(items):
             if isinstance(item, Spec) and not isinstance(item, Prior):

@@ -98,6 +98,8 @@ def plot_times(race: "Race", ax: Ax = None) -> Figure:
         ax.set(xscale="log", xlabel="Evaluations")
         legend(ax)
     for ax in axes:
+        low, high = ax.get_xlim()
+        ax.set_xlim(low / 2, high * 2)  # a lone entry would leave no room for a tick
         ax.grid(axis="y", color="#eeeeee")
         few_ticks(ax.xaxis)
     return fig

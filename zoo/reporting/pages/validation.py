@@ -29,6 +29,8 @@ def page(result: "Validation") -> Page:
     options = {"model": repr(result.model), **result.options, "seed": result.seed}
     fitted = len(result.fit.data)
     shown = f"the default fit to {'all' if fitted == len(result.data) else 'a subset of'} {counted(fitted, 'row')}"
+    if (inputs := len(result.fit.data.features)) < len(result.data.features):
+        shown += f", with {inputs} of the {len(result.data.features):,} inputs"
     return Page(
         kind="Validation",
         title=result.title,

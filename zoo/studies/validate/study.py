@@ -79,6 +79,7 @@ def validate(
         "draws": draws,
         "chains": None if chains == Settings.chains else chains,
         "budget": budget,
+        "brief": brief or None,
     }
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, given = time.perf_counter(), as_method(model)
@@ -204,7 +205,7 @@ class Validation(Result):
     seed: int
     seconds: float
     tested_fit: Fit | None  # the default fit, if the engine leg ran on the whole problem
-    options: dict[str, object]  # the model leg's keywords, None where they were left alone
+    options: dict[str, object]  # its keywords, None where they were left alone
 
     @property
     def verdict(self) -> Verdict:

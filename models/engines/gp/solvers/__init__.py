@@ -1,1 +1,1 @@
-"""Three routes to the same algebra: dense, state-space and low-rank."""
+"""Routes to the same algebra: dense, lagged and state-space, which are exact; low-rank and neighbours, which are not."""
