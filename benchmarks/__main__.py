@@ -8,8 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-# These measure accuracy or error rates, but for the peers, which the others run.
-UNTIMED = ("_*", "*_accuracy.py", "error_rates*", "forecasts.py", "model_check.py", "*_peer.py")
+# These measure accuracy, error rates or memory, but for the peers, which the others run.
+UNTIMED = ("_*", "*_accuracy.py", "*_memory.py", "error_rates*", "forecasts.py", "model_check.py", "*_peer.py")
 
 
 def timed_scripts() -> list[str]:

@@ -24,7 +24,7 @@ def rate(run: Callable[[int], object], simulations: int, warm_up: int) -> float:
     return simulations / timed_chains(partial(run, simulations))[0]
 
 
-def main(ours: int = 200, theirs: int = 20) -> None:
+def main(ours: int = 200, theirs: int = 8) -> None:
     rng = np.random.default_rng(0)
     x = rng.random(50)
     data, model = zoo.Data(x, np.sin(2 * np.pi * x) + 0.2 * rng.normal(size=50)), FullBayes(basis=Polynomial(3))

@@ -3,7 +3,7 @@
     python -m benchmarks.everything [--method ols ...] [--size small ...] [--limit SECONDS]
 
 The tables are Old Faithful (272 rows) and the diamonds (53,940 rows, 23 columns once encoded). The kernel methods and
-the net take a tenth of the diamonds, since `gp_tables` and `net_stability` time them on more.
+the net take a twentieth of the diamonds, since `gp_tables` and `net_stability` time them on more.
 A Python job of a few seconds is timed again, to leave out imports and cold caches on both sides. Command-line
 times are of the whole process.
 A job is stopped at the limit, and then neither it nor what needs it is tried on the command line.
@@ -33,9 +33,9 @@ from zoo.models import methods
 
 REAL = SHARED / "real"
 SIZES = {"small": ("old_faithful.csv", "waiting"), "large": ("diamonds.csv", "price")}
-ON_A_TENTH = ("kernel-ridge", "nadaraya-watson", "gp", "neural-net")
+ON_FEWER_ROWS = ("kernel-ridge", "nadaraya-watson", "gp", "neural-net")
 JOBS = ("fit", "predict", "effect", "importance", "save", "load", "report", "loo")
-AGAIN = 6.0  # seconds
+AGAIN = 8.0  # seconds
 OVER, REFUSED = math.inf, math.nan
 type Times = dict[str, float]
 type Case = tuple[str, Path, str]  # the method, the file and its target
@@ -151,11 +151,11 @@ def row(case: Case, limit: float) -> list[str]:
 @click.command()
 @click.option("--method", "names", multiple=True, default=list(methods()))
 @click.option("--size", "sizes", multiple=True, default=list(SIZES))
-@click.option("--limit", default=90.0, help="Seconds for one job.")
+@click.option("--limit", default=60.0, help="Seconds for one job.")
 def main(names: tuple[str, ...], sizes: tuple[str, ...], limit: float) -> None:
     def rows() -> Iterator[list[str]]:
         for size, name in product(sizes, names):
-            (source, target), step = SIZES[size], 10 if size == "large" and name in ON_A_TENTH else 1
+            (source, target), step = SIZES[size], 20 if size == "large" and name in ON_FEWER_ROWS else 1
             with tempfile.TemporaryDirectory() as folder:
                 pd.read_csv(REAL / source)[::step].to_csv(file := Path(folder, source), index=False)
                 yield row((name, file, target), limit)

@@ -25,7 +25,7 @@ from benchmarks.net_accuracy import UCI
 from zoo.models import Array, Draws, Mixture, NeuralNet, centre_and_scale
 
 DEPTHS = (5, 7, 9)
-GRADIENTS = (2**14, 2**17)  # in each of a peer's chains, warm-up included
+GRADIENTS = (2**14, 2**16)  # in each of a peer's chains, warm-up included
 CHAINS = 4
 
 

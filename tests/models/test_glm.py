@@ -277,7 +277,7 @@ def test_a_target_outside_the_family_is_refused_by_its_row(family, value, words)
     column = family.replace("-", "_")
     frame = table().astype({column: float})
     frame.loc[17, column] = value
-    with pytest.raises(ValueError, match=rf"{column}.*17.*{words}"):
+    with pytest.raises(ValueError, match=rf"{column}.*row 18.*{words}"):
         zoo.fit(GLM(family), data_of(family, "x", frame))
 
 

@@ -233,7 +233,8 @@ def test_figures_are_public_and_leave_nothing_behind(fit):
         "plot_reliability": "yes/no",
         "plot_rootogram": "needs counts",
     }
-    for name in (name for name in reporting.__all__ if name.startswith("plot_")):
+    of_other_results = {"plot_agreement", "plot_error_against_time", "plot_slide"}
+    for name in sorted({name for name in reporting.__all__ if name.startswith("plot_")} - of_other_results):
         if name in refused:
             with pytest.raises(ValueError, match=refused[name]):
                 getattr(reporting, name)(fit)

@@ -133,7 +133,7 @@ def test_a_page_says_when_it_plots_only_some_rows():
     data = zoo.Data(np.arange(2500.0), np.random.default_rng(0).normal(size=2500))
     page = zoo.validate(OnFourRows(), data, seed=1).page()
     assert "the default fit to a subset of 2,000 rows" in page.summary[-1]
-    assert "the table's 2,500 rows" in page.model_check.notes[-1]
+    assert "2,000 of the table's 2,500 rows" in page.model_check.notes[-1]
 
 
 def test_without_a_closed_form_only_the_engine_leg_can_pass():
@@ -266,4 +266,4 @@ def test_a_brief_validation_takes_the_inputs_that_matter_and_says_so():
     result = zoo.validate("bayes-linear", data, seed=1, brief=True)
     assert all("60 of the 70 inputs" in leg.scope for leg in result.legs.values())
     assert len(result.fit.data.features) == 60 and data.features[-1] in result.fit.data.features
-    assert "taken from 200 by 70" in result.model_check.notes[-1]
+    assert "60 of the table's 70 inputs" in result.model_check.notes[-1]

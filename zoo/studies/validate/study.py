@@ -245,16 +245,14 @@ class Validation(Result):
     def model_check(self) -> ModelCheck:
         """That of `fit`."""
         found = self.fit.model_check
-        return dataclasses.replace(found, notes=(*found.notes, self.fit_scope)) if self.fit_scope else found
+        return dataclasses.replace(found, notes=(*found.notes, self._fit_scope)) if self._fit_scope else found
 
     @property
-    def fit_scope(self) -> str:
+    def _fit_scope(self) -> str:
         """A sentence on what `fit` leaves out; empty if it is of the whole table."""
-        (rows, inputs), (all_rows, all_inputs) = self.fit.data.X.shape, self.data.X.shape
-        if rows == all_rows and inputs == all_inputs:
-            return ""
-        size = f"{rows:,} rows by {inputs:,} inputs, taken from {all_rows:,} by {all_inputs:,}"
-        return f"To save time, the model was fitted to {size}. `zoo fit` takes the whole table."
+        sizes = zip(self.fit.data.X.shape, self.data.X.shape, ("rows", "inputs"), strict=True)
+        parts = [f"{some:,} of the table's {every:,} {what}" for some, every, what in sizes if some < every]
+        return f"To save time, the model was fitted to {' and '.join(parts)}. `zoo fit` takes all." if parts else ""
 
     def page(self) -> "Page":
         from zoo.reporting.pages.validation import page

@@ -1,1 +1,1 @@
-"""Routes to the same algebra: dense, lagged and state-space, which are exact; low-rank and neighbours, which are not."""
+"""Routes to the same algebra. Dense, lagged and state-space are exact; low-rank and neighbours approximate."""
