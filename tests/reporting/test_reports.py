@@ -222,6 +222,7 @@ def test_figures_are_public_and_leave_nothing_behind(fit):
     before = alive()
     refused = {
         "plot_energy": "no energy",
+        "plot_equivalent_kernel": "no equivalent kernel",
         "plot_pareto_k": "no Pareto",
         "plot_parts": "parts",
         "plot_relevance": "no rel",
