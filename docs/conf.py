@@ -1,10 +1,12 @@
 """How Sphinx builds the manual. `make docs` runs it, and any warning is an error."""
 
+import logging
 import sys
 from importlib.metadata import version as installed
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent / "_sphinx"))
+logging.basicConfig(level=logging.WARNING)  # or a package of the theme's has every library log at INFO
 
 project = html_title = "bayes-zoo"
 release = installed(project)
