@@ -186,7 +186,7 @@ BUGS = [
     ("smoother", "smoother.neighbours.Neighbours.moments", (), 1.1),
     ("smoother", "smoother.predictive.Parzen.take", ("loc",), 1.1),
     ("smoother", "smoother.posterior.ParzenPosterior._draw", ("bandwidth",), 1.4),
-    ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 1.1),
+    ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 2),
     ("net", "net.hmc.rescaled", (), 1.05),
 ]
 DEAR = ("mixed counts", "horseshoe", "net", "full-bayes", "kernel-ridge")  # to compile

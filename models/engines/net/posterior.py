@@ -85,6 +85,8 @@ class NetPosterior(Posterior[NeuralNet]):
     def _stability(self, theta: Array) -> tuple[Note, ...]:
         """The verdict on an ensemble, and its scope."""
         shifts, runs = self._shifts(theta), theta.shape[0] * theta.shape[1]
+        if not np.isfinite(shifts).all():
+            return (Note("The predictions are not finite in some runs, so they cannot be stable.", "fail"),)
         typical, high = np.quantile(shifts, [0.5, 0.9])
         moves = (
             f"another seed would move the predictive mean by about {typical:.2f} of its sd on a typical row (the "
