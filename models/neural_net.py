@@ -171,6 +171,9 @@ class NeuralNet(HasFamily):
         noise = net.family if self.alpha else "varying" if self.family == "gaussian" else "varying-student"
         return net.replaced(floor=floor, noise=self.noise or noise)
 
+    def in_family(self, family: str) -> Self:
+        return self.replaced(family=family, noise=None, floor=None, df=None, shape=None)
+
     def usable(self, recoding: Recoding) -> Recoding:
         return recoding if self.centre is None and self.scale is None and self.alpha is None else Recoding()
 

@@ -192,3 +192,9 @@ def test_the_command_line_shows_it_and_its_advice_runs(tmp_path, monkeypatch, ca
     assert "model check: doubtful" in header and "&lt;b&gt;it" in header and "<b>" not in header
     again = json.loads(run(*shlex.split(text.partition("the new check: ")[2])[1:], "--json"))
     assert "s(" in " ".join(again["summary"]) and again["model_check"]["verdict"] in ("adequate", "doubtful")
+
+
+@pytest.mark.parametrize("family", ["student", "poisson", "gamma"])
+@pytest.mark.parametrize("given", ["GLM(sigma=1.0)", "GP(sigma=1.0)", "Horseshoe()", "NeuralNet(noise='gaussian')"])
+def test_advice_can_put_any_method_with_families_in_another(given, family):
+    assert zoo.models.as_method(given).in_family(family).family_name == family

@@ -151,7 +151,7 @@ def _able(fit: Fitted, rows: Residuals, plan: Plan) -> Method:
         if plan.family == model.family_name or (plan.family == fit.model.family_name and model == fit.given):
             return model
         if isinstance(model, HasFamily):
-            return model.replaced(family=plan.family, **dict.fromkeys(model.dispersion))
+            return model.in_family(plan.family)
     if plan.model == fit.given and _bends(rows):
         smooth = [in_formula(each.name) for each in rows.variables if each.is_quantity and each.levels >= 10]
         plan.terms = [f"s({term})" if term in smooth[:MOST_SMOOTHS] else term for term in plan.terms]

@@ -88,6 +88,10 @@ class HasFamily(Method):
         filled = {name: getattr(self, name) or DEFAULTS[name] for name in family.parameters if name in DEFAULTS}
         return self.replaced(family=family.name, **filled)
 
+    def in_family(self, family: str) -> Self:
+        """In another family, without what was given for this one's dispersion."""
+        return self.replaced(family=family, **dict.fromkeys(self.dispersion))
+
     @property
     def dispersion(self) -> Mapping[str, Hyper]:
         """The setting of each of the family's parameters."""
