@@ -10,6 +10,7 @@ from zoo.models.engines.smoother import posterior
 
 import zoo
 from zoo.models import LogNormal, NadarayaWatson
+from zoo.studies.validate import subsets
 
 PRIORS = NadarayaWatson(bandwidth=LogNormal(-2.5, 1), sigma=LogNormal(-2, 1))
 
@@ -90,6 +91,16 @@ def test_a_table_that_starts_far_from_the_posterior_still_finds_it(monkeypatch):
     monkeypatch.setattr(posterior.ParzenPosterior, "best_sigma", 1e3)
     monkeypatch.setattr(posterior, "MOST_TABLES", 1)
     assert np.abs((NadarayaWatson().condition(X, y).grid.moments[0] - mean) / sd).max() < 0.05
+
+
+def test_a_table_invents_no_second_mode(shared, monkeypatch):
+    """Neighbouring diamonds have nearly the same price, which misleads a table far from its centre."""
+    monkeypatch.setattr(subsets, "BRIEF_ROWS", 2000)
+    part, _ = subsets.subset(NadarayaWatson(), zoo.read(shared / "real" / "diamonds.csv", "price"), brief=True)
+    model, rows = NadarayaWatson().resolve(part.X, part.y), zoo.models.spread_rows(part.X, 600)
+    tabulated = model.condition(part.X[rows], part.y[rows]).grid.moments
+    monkeypatch.setattr(posterior, "EXACT_ROWS", 1000)
+    np.testing.assert_allclose(tabulated, model.condition(part.X[rows], part.y[rows]).grid.moments, rtol=0.03)
 
 
 def test_repeated_rows_leave_the_bandwidth_alone(sine):

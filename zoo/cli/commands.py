@@ -109,7 +109,7 @@ def fit(file: str, model: str, save: Path | None, out: Path | None, as_json: boo
 @cli.command()
 @several(TABLE, MODELS, FAMILY, SAMPLER, CHAINS, MOST_DRAWS, STUDY)
 @click.option(
-    "--brief", is_flag=True, default=None, help="Take only some of a wide table's inputs, as with no --model."
+    "--brief", is_flag=True, default=None, help="Take fewer of a large table's rows and inputs, as with no --model."
 )
 def validate(models: tuple[str, ...], **options: Any) -> int:
     """Test the PyMC model against its closed form, and the default fit against that model."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from zoo.models import GLM, HasFamily, Method, methods, name_of
+from zoo.models import GLM, Array, HasFamily, Method, methods, name_of
 from zoo.tables import Data
 
 from .terminal import reason
@@ -37,8 +37,14 @@ def suitable_families(data: Data) -> list[str]:
         if y.min() >= 0 and not (y % 1).any():
             found += ["negative-binomial", "poisson"]
         if y.min() > 0:
+            if y.max() >= 1 and abs(_skewness(np.log(y))) > abs(_skewness(y)):  # a logarithm would only skew it
+                return [*found, "gaussian", "student", "gamma"]
             found.append("beta" if y.max() < 1 else "gamma")
     return [*found, "gaussian", "student"]
+
+
+def _skewness(x: Array) -> float:
+    return float(np.mean((x - x.mean()) ** 3) / (x.std() ** 3 or 1))
 
 
 def lineup(data: Data) -> tuple[list[Method], dict[str, str]]:

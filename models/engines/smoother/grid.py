@@ -36,6 +36,12 @@ class Grid:
     def centre(self) -> Array:
         return np.concatenate(list(self.hypers.at(self.moments[0][None]).values()))
 
+    def mass_beyond(self, factor: float) -> float:
+        """The probability that the bandwidth or σ is further than this factor from the centre."""
+        h, sigma, weights = self.rule(1e-9, stride=1)
+        far = np.abs(np.log(np.column_stack([h, sigma]) / self.centre)).max(axis=1) > np.log(factor)
+        return float(weights[far].sum())
+
     def checked(self, exact: Surface) -> "Grid":
         return dataclasses.replace(self, error=float(np.ptp(self._shortfall(exact)[1])) / 2)
 

@@ -24,6 +24,7 @@ from .tuning import cross_validated
 
 EXACT_ROWS = 400  # past this many, the likelihood comes from a table of distances
 MOST_TABLES, MOST_ERROR = 12, 0.3  # past this error in a table's log density, the likelihood is summed exactly
+REACH = 4  # a table holds within this factor of its centre
 AVERAGED_ROWS = 5000  # past this many, predictions use the posterior's centre alone
 MOST_ERRORS = 20_000_000  # draws × training rows, in a joint draw
 
@@ -103,11 +104,13 @@ class ParzenPosterior(Posterior[NadarayaWatson]):
         for _ in range(MOST_TABLES):  # a table holds only near its centre, so step towards where it puts the posterior
             grid = Grid.over(Table.around(self.others, self.y[self.scored], *centre), self.hypers, centre)
             move = np.log(grid.centre / centre)
-            centre = centre * np.exp(move.clip(-np.log(4), np.log(4)))
+            centre = centre * np.exp(move.clip(-np.log(REACH), np.log(REACH)))
             if np.abs(move).max() < np.log(2.5):
                 break
         grid = grid.corrected(summed)
-        return grid if grid.error <= MOST_ERROR else Grid.over(summed, self.hypers, centre).checked(summed)
+        if grid.error <= MOST_ERROR and grid.mass_beyond(REACH) < 1e-5:  # further out, a table can invent a mode
+            return grid
+        return Grid.over(summed, self.hypers, centre).checked(summed)
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
         if not self.hypers:

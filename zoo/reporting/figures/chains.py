@@ -56,7 +56,7 @@ def convergence_section(run: Run) -> Section:
     if names:
         blocks += [_trace_figure(run, names), _rank_figure(run, names)]
     if "diverging" not in run.sample.stats:
-        blocks.append(notice("No divergences are recorded: only Hamiltonian samplers such as NUTS have them."))
+        blocks.append(notice("No divergences are recorded: NUTS reports them, and this sampler does not."))
     blocks.append(_energy_figure(run))
     return Section("Convergence", blocks)
 
@@ -182,7 +182,7 @@ def plot_energy(source: Source, *, ax: Ax = None) -> Figure:
 
     stats = as_run(source).sample.stats
     if bfmi(stats) is None:
-        raise ValueError("the sampler recorded no energy: only Hamiltonian samplers such as NUTS have one")
+        raise ValueError("the sampler recorded no energy, as NUTS would")
     fig, (panel,) = subplots(height=2.4, ax=ax)
     # These are the names that ArviZ gives the two densities.
     curves = dataset({"Energy": np.zeros(2)}, ["energy"]).assign_coords(energy=["marginal", "transition"])
@@ -233,7 +233,7 @@ def _rank_figure(run: Run, names: list[str]) -> Markup:
 def _energy_figure(run: Run) -> Markup:
     fractions = bfmi(run.sample.stats)
     if fractions is None:
-        return notice("There is no energy plot: only Hamiltonian samplers such as NUTS record an energy that varies.")
+        return notice("There is no energy plot: NUTS records an energy that varies, and this sampler does not.")
     caption = f"The lowest BFMI of any chain is {rounded(fractions.min(), 0.1)}, "
     if fractions.min() < LEAST_BFMI:
         caption += f"under {LEAST_BFMI}: the steps in energy are too small to reach its tails often."

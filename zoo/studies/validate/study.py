@@ -68,7 +68,7 @@ def validate(
         budget: The most draws that each chain may have in all; by default 20 times `draws`.
         scheduler: A Dask address or client, or an `Executor`, to send each run to.
         resume: A folder that keeps finished runs.
-        brief: Take only some of a wide table's inputs, as `zoo validate` does when no model is named.
+        brief: Take fewer of a large table's rows and inputs, as `zoo validate` does when no model is named.
 
     >>> result = zoo.validate("lasso", data)
     >>> result.verdict, result.legs["model"].scope
@@ -239,7 +239,7 @@ class Validation(Result):
     @cached_property
     def fit(self) -> Fit:
         """The default fit, which the page shows. Unless it was tested, it is of part of a large table."""
-        return self.tested_fit or fit(self.model, some_rows(self.part), seed=self.seed)
+        return self.tested_fit or fit(self.model, some_rows(self.part, bool(self.options["brief"])), seed=self.seed)
 
     @cached_property
     def model_check(self) -> ModelCheck:

@@ -8,17 +8,19 @@ from zoo.models import Method, centre_and_scale
 from zoo.tables import Data
 
 MOST_ROWS = 2000  # on which a kernel method tunes itself, and of a fit that is made only to be shown
+BRIEF_ROWS = 600
 
 
-def some_rows(data: Data) -> Data:
-    """At most `MOST_ROWS`, in runs of neighbours, so that the model check still sees serial correlation."""
-    return data if len(data) <= MOST_ROWS else data.take(runs_of_rows(len(data), MOST_ROWS))
+def some_rows(data: Data, brief: bool) -> Data:
+    """They come in runs of neighbours, so that the model check still sees serial correlation."""
+    most = BRIEF_ROWS if brief else MOST_ROWS
+    return data if len(data) <= most else data.take(runs_of_rows(len(data), most))
 
 
 def subset(method: Method, data: Data, brief: bool) -> tuple[Data, tuple[str, ...]]:
     """The part of the table that the method is resolved on, and the words for how it falls short of the whole."""
     # Tuning a kernel on a large table takes minutes, and the legs would then test it on a few hundred rows.
-    part = data if method.parametric else some_rows(data)
+    part = data if method.parametric else some_rows(data, brief)
     words = [f"on a subset of {len(part):,} rows"] if len(part) < len(data) else []
     plain = not (data.encoding.groupings or data.encoding.smooths or "offset" in data.extras)
     if brief and plain and len(data.features) > method.brief_inputs:
