@@ -273,11 +273,12 @@ def test_draws_do_not_depend_on_the_cores(sine, monkeypatch):
     np.testing.assert_array_equal(*found)
 
 
-def test_an_interruption_stops_every_chain(sine):
+@pytest.mark.parametrize("when", range(4))  # so that it strikes in different chains
+def test_an_interruption_stops_every_chain(sine, when):
     calls = itertools.count()
 
     def interrupt(fraction):
-        if next(calls) == 0:
+        if next(calls) == when:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

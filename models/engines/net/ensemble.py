@@ -67,12 +67,16 @@ def sample(
 
     def run(c: int, own: np.random.Generator) -> list[tuple[Array, Stats]]:
         states = []
-        for state in islice(chain(net, targets[c], own, plan.warmup, plan.steps), length):
-            if stop.is_set():
-                break
-            states.append(state)
-            done[c] += 1
-            progress(done.mean() / length / max(plan.rounds, len(rounds) + 1))
+        try:
+            for state in islice(chain(net, targets[c], own, plan.warmup, plan.steps), length):
+                if stop.is_set():
+                    break
+                states.append(state)
+                done[c] += 1
+                progress(done.mean() / length / max(plan.rounds, len(rounds) + 1))
+        except BaseException:
+            stop.set()  # or the error would wait for every earlier chain to finish
+            raise
         return states[plan.warmup :]
 
     def gathered(part: Callable[[Array, Stats], object]) -> Array:
