@@ -152,7 +152,9 @@ class Fitted:
     def extrapolated(self, X: Array) -> Array:
         """Which of these encoded rows are far outside the training rows, in some term."""
         low, high = self._reach
-        return ((low > X) | (high < X)).any(axis=1)
+        bounded = np.isfinite(high)
+        terms = X.T[bounded]
+        return ((terms < low[bounded, None]) | (terms > high[bounded, None])).any(axis=0)
 
     @cached_property
     def labels(self) -> Labels:

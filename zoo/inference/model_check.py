@@ -30,7 +30,8 @@ def check_model(fit: Fitted) -> ModelCheck:
         return _uncheckable("some draws are not finite")
     data, posterior = fit.data, fit.posterior
     # A check needs fewer draws than a prediction does.
-    draws = None if posterior.closed_form else thin(fit.sample.flat, max(posterior.components // 5, 20))
+    # Among the draws that predictions use, since a process has already factorised for those.
+    draws = None if posterior.closed_form else thin(fit.components or {}, max(posterior.components // 5, 20))
     copies = data.extras.get("weights") if FAMILIES[fit.model.family_name].weights_count else None
     sample = _sample(data, copies)
     if len(sample) < LEAST_ROWS or len(data) < 2:

@@ -191,7 +191,8 @@ class Encoding:
                 raise ValueError(f"{self.features[d]} has no finite value in {where}, where {given}")
             X[rows] = block
 
-        list(in_threads(fill, list(chunks(*X.shape, max(100_000, 500 * X.shape[1])))))  # cache-sized pieces
+        pieces = list(chunks(*X.shape, max(100_000, 500 * X.shape[1])))  # each fits in the cache
+        list(in_threads(fill, pieces, most=X.size / 2e6))  # with fewer cells, a thread costs more than it saves
         X[unusable] = np.nan
         return X
 
