@@ -53,7 +53,7 @@ def notice(*parts: object) -> Markup:
 
 
 def bullets(items: Iterable[Block]) -> Markup:
-    return Markup("<ul>{}</ul>").format(join(*(Markup("<li>{}</li>").format(item) for item in items)))
+    return Markup("<ul>{}</ul>").format(join(*(Markup("<li>{}</li>").format(item) for item in items if item)))
 
 
 def code(text: str) -> Markup:
