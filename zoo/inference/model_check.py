@@ -29,8 +29,7 @@ def check_model(fit: Fitted) -> ModelCheck:
     if not all(np.isfinite(x).all() for x in fit.monitored.values()):
         return _uncheckable("some draws are not finite")
     data, posterior = fit.data, fit.posterior
-    # A check needs fewer draws than a prediction does.
-    # Among the draws that predictions use, since a process has already factorised for those.
+    # A check needs fewer draws than a prediction. It takes some of the same, so a GP's factorisations serve both.
     draws = None if posterior.closed_form else thin(fit.components or {}, max(posterior.components // 5, 20))
     copies = data.extras.get("weights") if FAMILIES[fit.model.family_name].weights_count else None
     sample = _sample(data, copies)
