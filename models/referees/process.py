@@ -24,7 +24,7 @@ from ..core.observations import Observations
 from ..core.spec import require
 from ..parts.inducing import Frozen
 from ..parts.kernels.composition import Kernel, Leaf
-from ..parts.kernels.covariance import Covariance, resolution
+from ..parts.kernels.covariance import Covariance, resolution, smooth_maximum
 from ..parts.kernels.library import Linear, Periodic
 from ..parts.means import Mean, MeanSetting, Trend
 from ..parts.noise import RowNoise
@@ -39,7 +39,7 @@ class KernelMethod(Method):
     """t ~ N(mean + f, σ²I), with a Gaussian process prior on f. A subclass has the fields `kernel` and `mean`."""
 
     parametric = False
-    brief_inputs = 6
+    brief_inputs, brief_rows = 6, 80
     flat_mean: ClassVar[bool] = False  # whether a mean that is a basis has flat weights
 
     if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class KernelMethod(Method):
     @staticmethod
     def above_rounding(variance: Tensor, cov: "pm.gp.cov.Covariance", X: Tensor) -> Tensor:
         """A noise variance, kept above the least that double precision can tell from none beside this kernel."""
-        return pt.sqrt(variance**2 + (resolution(len(X.get_value())) * cov(X, diag=True).max()) ** 2)
+        return smooth_maximum(variance, resolution(len(X.get_value())) * cov(X, diag=True).max())
 
     # The closed form
 

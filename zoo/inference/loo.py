@@ -160,10 +160,11 @@ def reweighted(posterior: Posterior[Method], rows: Array, draws: Draws | None) -
 
 def _weights(mixture: Mixture, y: Array, nodes: bool) -> tuple[Array, Array, Array]:
     """The components' weights without each row, k̂, and whether the row needs a refit instead."""
-    log_ratio, k = -np.minimum(mixture.copies, 1) * mixture.component_logpdf(y), np.full(len(y), np.nan)
-    bad = np.isnan(log_ratio).any(axis=0) | np.isnan(mixture.loc).any(axis=0)
-    if len(log_ratio) == 1:
-        return np.ones_like(log_ratio), k, bad
+    k, bad = np.full(len(y), np.nan), np.isnan(mixture.loc).any(axis=0)
+    if len(mixture.loc) == 1:
+        return np.ones(mixture.loc.shape), k, bad | np.isnan(mixture.average(mixture.scale))
+    log_ratio = -np.minimum(mixture.copies, 1) * mixture.component_logpdf(y)
+    bad |= np.isnan(log_ratio).any(axis=0)
     log_ratio = np.nan_to_num(log_ratio, posinf=1e300, neginf=-1e300)
     if nodes:
         assert mixture.weight is not None

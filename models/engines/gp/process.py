@@ -11,6 +11,7 @@ from ...core.arrays import LOG_2PI, Array
 from ...core.sample import Note, Progress
 from ...parts.means import Mean
 from .parallel import each
+from .solvers.neighbours import Vecchia
 from .solvers.solver import Gram, Solver
 
 MEMO_CELLS = 10_000_000
@@ -29,17 +30,22 @@ class Process:
         if len(self._memo) * (width**2 + 50) > MEMO_CELLS:
             self._memo = {}
 
-        def gram(key: bytes) -> Gram:
+        def gram(theta: Array) -> Gram:
             try:
                 with np.errstate(all="ignore"):
-                    log_det, G = self.solver.gram(np.frombuffer(key))
+                    return solver.gram(theta)
             except np.linalg.LinAlgError:
-                return np.inf, np.eye(width)
-            return (log_det, G) if np.isfinite(log_det + G.sum()) else (np.inf, np.eye(width))
+                return failed
 
-        new = [key for key in dict.fromkeys(keys) if key not in self._memo]
-        self.solver.prepare(lambda done: None)
-        self._memo |= zip(new, each(gram, new, self.solver, progress=progress), strict=True)
+        solver, failed = self.solver, (np.inf, np.eye(width))
+        new = [np.frombuffer(key) for key in dict.fromkeys(keys) if key not in self._memo]
+        solver.prepare(lambda done: None)
+        if new and isinstance(solver, Vecchia) and not solver.keeps_cliques:
+            found = solver.grams(new, progress or (lambda done: None))
+        else:
+            found = each(gram, new, solver, progress=progress)
+        for theta, (log_det, G) in zip(new, found, strict=True):
+            self._memo[theta.tobytes()] = (log_det, G) if np.isfinite(log_det + G.sum()) else failed
         log_dets, Gs = zip(*(self._memo[key] for key in keys), strict=True)
         return np.array(log_dets), np.array(Gs)
 

@@ -2,7 +2,7 @@
 
 Rows go through the net in blocks that fit the cache. A block is laid out units × rows, so that every loop runs
 along rows in SIMD. Numba caches what is compiled here, and does not notice a change in another file: after editing
-`simd.py`, `likelihood.py` or a constant imported below, touch this one.
+`likelihood.py` or a constant imported below, delete `__pycache__`.
 """
 
 import math
@@ -13,10 +13,11 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.compiling import jit
 from ...core.observations import Observations
+from ...core.simd import SINGLES as LANES
+from ...core.simd import exceeds, least, load, most, splat, store, total
 from ...neural_net import ACTIVATIONS, LARGEST_LOG_NOISE
 from .layout import Layout
 from .likelihood import DISPERSION, SLOPE, F, G, call, compiled_likelihood
-from .simd import LANES, exceeds, least, load, most, splat, store, total
 
 BLOCK = 13 * LANES
 TANH, RELU, SIGMOID = range(len(ACTIVATIONS))
@@ -124,7 +125,7 @@ def _product(
     for i in range(0, m, 4):
         i1, i2, i3 = min(i + 1, m - 1), min(i + 2, m - 1), min(i + 3, m - 1)  # a short tile repeats its last row
         for n in range(0, rows, LANES):
-            a = b = c = d = splat(0)
+            a = b = c = d = splat(np.float32(0))
             for j in range(k):
                 unit, column = load(h, source + j * rows + n), at + j * along
                 a = a + w[np.uintp(column + i * across)] * unit
@@ -144,7 +145,7 @@ def _outer(dw: Array, at: int, m: int, k: int, errors: Array, above: int, h: Arr
         i1 = min(i + 1, m - 1)
         for j in range(0, k, 3):
             j1, j2 = min(j + 1, k - 1), min(j + 2, k - 1)
-            a = b = c = d = e = f = splat(0)
+            a = b = c = d = e = f = splat(np.float32(0))
             for n in range(0, rows, LANES):
                 first, second = load(errors, above + i * rows + n), load(errors, above + i1 * rows + n)
                 unit = load(h, below + j * rows + n)

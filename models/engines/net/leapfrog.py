@@ -1,7 +1,8 @@
 """Leapfrog steps under a mass matrix with a block for each unit.
 
 A unit's inputs are strongly correlated, and so are its weights. A diagonal mass would take steps as small as their
-narrowest combination. Numba does not notice a change in another file: after editing `gradient.py`, touch this one.
+narrowest combination.
+Numba does not notice a change in another file: after editing `gradient.py`, delete `__pycache__`.
 """
 
 import math
@@ -10,8 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.simd import SINGLES as LANES
+from ...core.simd import load, splat, store
 from .gradient import Target, aligned, compiled, log_density
-from .simd import LANES, load, splat, store
 
 DIVERGENT = 1000.0  # the energy error at which a trajectory is abandoned, as in Stan
 EVERY = 4  # steps between the gradients that are kept; neighbours say much the same
@@ -49,7 +51,7 @@ def _velocity(mass: Mass, momentum: Array, velocity: Array) -> None:
     for b in range(len(root)):
         first, count = edges[b], edges[b + 1] - edges[b]
         for i in range(0, count, LANES):
-            total = splat(0)
+            total = splat(np.float32(0))
             for j in range(count):
                 total = total + momentum[np.uintp(first + j)] * load(inverse, (b * size + j) * stride + i)
             store(velocity, first + i, total)

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
 from ...core.arrays import LOG_2PI, Array, chunks
 from ...core.threads import in_threads
+from ...parts.kernels.profiles import DEEPEST, at_each, decay
 
 DEPTH = 30.0  # a row is skipped when it weighs under exp(−DEPTH) of the nearest
 MANY_ROWS, SHALLOW = 5000, 17.0  # among so many, the depth is this, which costs a third as much in many inputs
-FLOOR = -300.0  # exponents stop here, so that no product of two weights is subnormal, which is slow
-BLOCK, FEW = 64, 8  # queries that share a search for their rows, and that share the rows themselves
+FLOOR = -DEEPEST  # exponents stop here, so that no product of two weights is subnormal, which is slow
+BLOCK = 64  # queries that share a search for their rows
 WORTH_A_THREAD = 500_000  # pairs of rows
 
 
@@ -27,7 +30,7 @@ class Block:
     def weights(self, h: Array) -> Array:
         """κ, as queries × bandwidths × rows."""
         kappa = _decay(self.excess, h)
-        return np.divide(kappa, kappa.sum(axis=2, keepdims=True), out=kappa)
+        return np.multiply(kappa, 1 / kappa.sum(axis=2, keepdims=True), out=kappa)
 
     def log_density(self, miss: Array, h: Array, sigma: Array) -> Array:
         """log Σₙ κₙ N(missₙ | 0, σ²), as queries × bandwidths × sigmas. The terms factorise, so it is one product."""
@@ -35,15 +38,31 @@ class Block:
         near = _decay(self.excess, h)
         sums = np.log(near @ _decay(square, sigma).transpose(0, 2, 1))
         lost = np.argwhere(sums < FLOOR + DEPTH + 10)  # only the floor is left of these: add them up as logarithms
-        for part in chunks(len(lost), len(self.rows)):
+        excess = self.excess
+        if len(lost) and len(self.rows) > MANY_ROWS:
+            widest_h, widest_sigma = h[lost[:, 1]].max(), sigma[lost[:, 2]].max()
+            kept = (_not_outdone(excess, square, widest_sigma) & _not_outdone(square, excess, widest_h)).any(axis=0)
+            excess, square = excess[:, kept], square[:, kept]
+        for part in chunks(len(lost), excess.shape[1]):
             q, a, b = lost[part].T
-            exponents = self.excess[q] / h[a, None] ** 2 + square[q] / sigma[b, None] ** 2
+            exponents = excess[q] / h[a, None] ** 2 + square[q] / sigma[b, None] ** 2
             least = exponents.min(axis=1, keepdims=True)
             sums[q, a, b] = np.log(_decay(exponents - least, np.ones(1)).sum(axis=(1, 2))) - least[:, 0] / 2
         return sums - np.log(near.sum(axis=2, keepdims=True)) - np.log(sigma) - LOG_2PI / 2
 
 
+def _not_outdone(first: Array, second: Array, width: float) -> Array:
+    """Whether no other row is as near in the `first` squares, and so much nearer in the `second` as to swamp it."""
+    order, found = np.argsort(first, axis=1), np.empty(first.shape, bool)
+    ranked = np.take_along_axis(np.where(first < np.inf, second, np.inf), order, axis=1)
+    np.put_along_axis(found, order, ranked <= np.minimum.accumulate(ranked, axis=1) + 2 * DEPTH * width**2, axis=1)
+    return found
+
+
 def _decay(squares: Array, widths: Array) -> Array:
+    if squares.shape[1] > MANY_ROWS:
+        exponent = squares[:, None, :] * (0.5 / widths[:, None] ** 2)
+        return at_each(decay, exponent.ravel(), 1).reshape(exponent.shape)
     exponent = squares[:, None, :] * (-0.5 / widths[:, None] ** 2)
     return np.exp(np.maximum(exponent, FLOOR, out=exponent), out=exponent)
 
@@ -78,11 +97,17 @@ class Neighbours:
 
     @cached_property
     def _groups(self) -> list[Array]:
-        """Within each, too, queries that are near each other come together."""
-        groups = _clusters(self.queries, np.arange(len(self.queries)), BLOCK)
-        if len(self.t) <= MANY_ROWS:
-            return list(groups)
-        return [np.concatenate(list(_clusters(self.queries, group, FEW))) for group in groups]
+        size = self._search.QUERIES if self._search else BLOCK
+        return list(_clusters(self.queries, np.arange(len(self.queries)), size))
+
+    @property
+    def _search(self) -> ModuleType | None:
+        """In many inputs a box holds far more rows than any query's ball, and sifting them is worth importing Numba."""
+        return import_module(".search", __package__) if len(self.t) > MANY_ROWS and self.Z.shape[1] > 3 else None
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.ascontiguousarray(self.Z)
 
     @cached_property
     def _columns(self) -> Array:
@@ -96,6 +121,14 @@ class Neighbours:
         from scipy.spatial import distance
 
         reach, queries = 2 * self._depth * h * h, self.queries[group]
+        if self._search:
+            full = np.resize(group, self._search.QUERIES)
+            labels = np.zeros(len(self.t), int) if self.labels is None else self.labels
+            blind_to = np.full(len(full), -1) if self.blind_to is None else self.blind_to[full]
+            rows, excess = self._search.in_reach(self._rows, labels, self.queries[full].T.copy(), blind_to, reach)
+            for part in chunks(len(group), len(rows) * layers, 2_000_000):
+                yield Block(group[part], rows, excess[: len(group)][part])
+            return
         low, high = queries.min(axis=0), queries.max(axis=0)
         to_box, gap = np.zeros((2, len(self.t)))
         for z, a, b in zip(self._columns, low, high, strict=True):
@@ -105,21 +138,11 @@ class Neighbours:
         some = rows[:: len(rows) // (8 * BLOCK) + 1]
         bound = self._blinded(distance.cdist(queries, self.Z[some], "sqeuclidean"), group, some)
         rows = np.flatnonzero(to_box <= bound.min(axis=1).max() * (1 + 1e-9) + reach)
-        near, many = self.Z[rows], len(self.t) > MANY_ROWS and len(low) > 3
-        if many:  # ‖z‖² − 2q·z by one matrix product, from an origin that is close by. ‖q‖² drops out of the excess.
-            near -= (middle := np.median(queries, axis=0))
-            near = np.column_stack([near, np.vecdot(near, near)])
-            queries = np.column_stack([-2 * (queries - middle), np.ones(len(queries))])
+        near = self.Z[rows]
         for part in chunks(len(group), len(rows) * layers, 500_000):
-            squares = queries[part] @ near.T if many else distance.cdist(queries[part], near, "sqeuclidean")
-            squares = self._blinded(squares, group[part], rows)
+            squares = self._blinded(distance.cdist(queries[part], near, "sqeuclidean"), group[part], rows)
             squares -= squares.min(axis=1, keepdims=True)
-            if not many or reach == np.inf:
-                yield Block(group[part], rows, squares)
-                continue
-            for few in chunks(len(squares), 1, FEW):  # in many inputs a box holds far more than any query's ball
-                kept = np.flatnonzero(squares[few].min(axis=0) <= reach)
-                yield Block(group[part][few], rows[kept], squares[few].take(kept, axis=1))
+            yield Block(group[part], rows, squares)
 
     def _blinded(self, squares: Array, queries: Array, rows: Array) -> Array:
         if self.labels is not None and self.blind_to is not None:
@@ -133,7 +156,7 @@ class Neighbours:
         def fill(block: Block) -> None:
             origin = self.t[block.rows[block.excess.argmin(axis=1)], None]  # a local one keeps small variances exact
             kappa, t = block.weights(h), self.t[block.rows] - origin
-            first, second = np.moveaxis(kappa @ np.stack([t, t * t], axis=2), 2, 0)
+            first, second = np.matvec(kappa, t), np.matvec(kappa, np.square(t, out=t))
             found[:, block.queries] = origin + first, np.maximum(second - first**2, 0), np.vecdot(kappa, kappa)
 
         self.each(fill, h.max(), len(h))
@@ -159,7 +182,7 @@ def _clusters(points: Array, index: Array, size: int) -> Iterator[Array]:
     """The leaves of a k-d tree, of at most this `size`."""
     if len(index) > size:
         own = points[index]
-        half = len(index) // 2
+        half = size * -(-len(index) // (2 * size))  # so that all but one of the leaves are full
         order = np.argpartition(own[:, np.ptp(own, axis=0).argmax()], half)
         yield from _clusters(points, index[order[:half]], size)
         yield from _clusters(points, index[order[half:]], size)

@@ -1,14 +1,15 @@
 """The predictive distribution of Nadaraya–Watson."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ...core.arrays import Array
+from ...core.arrays import LOG_2PI, Array
 from ...core.mixture import Mixture
-from .neighbours import Neighbours
+from .neighbours import Block, Neighbours
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,23 +37,38 @@ class Parzen(Mixture):
 
     def component_cdf(self, y: Array) -> Array:
         y, found = self._each(y), np.empty(self.loc.shape)
-        for block in self.neighbours.blocks(self.h.max(), len(self.h) + len(self.sigma)):
+
+        def fill(block: Block) -> None:
             miss = y[block.queries, None] - self.neighbours.t[block.rows]
             below = block.weights(self.h) @ special.ndtr(miss[:, :, None] / self.sigma)
             found[:, block.queries] = below[:, *self.pairs].T
+
+        self.neighbours.each(fill, self.h.max(), len(self.h) + len(self.sigma))
         return found.clip(0, 1)
 
     def component_ppf(self, q: float) -> Array:
         return np.stack([self.reweighted(one[:, None]).ppf(q) for one in np.eye(len(self.loc))])
 
     def ppf(self, q: float) -> Array:
-        found = np.empty(self.loc.shape[1])
+        return self._quantiles([q])[0]
+
+    def summary(self, quantiles: Sequence[float]) -> Array:
+        return np.column_stack([self.mean(), self.std(), self.f_std(), *self._quantiles(quantiles)])
+
+    def _quantiles(self, levels: Sequence[float]) -> Array:
+        """They share one search for the neighbours."""
+        found = np.empty((len(levels), self.loc.shape[1]))
         weight = np.broadcast_to(1 / len(self.loc) if self.weight is None else self.weight, self.loc.shape)
-        for block in self.neighbours.blocks(self.h.max(), len(self.h) + len(self.sigma)):
+
+        def fill(block: Block) -> None:
             grid = np.zeros((len(self.sigma), len(self.h), len(block.queries)))
             np.add.at(grid, self.pairs[::-1], weight[:, block.queries])
             mass = grid.transpose(2, 0, 1) @ block.weights(self.h)
-            found[block.queries] = _gaussians(mass, self.neighbours.t[block.rows], self.sigma).ppf(q)
+            mixture = _gaussians(mass, self.neighbours.t[block.rows], self.sigma)
+            for q, row in zip(levels, found, strict=True):
+                row[block.queries] = mixture.ppf(q)
+
+        self.neighbours.each(fill, self.h.max(), len(self.h) + len(self.sigma))
         return found
 
     def component_draw(self, rng: np.random.Generator, index: Array) -> Array:
@@ -84,9 +100,10 @@ def _gaussians(mass: Array, t: Array, sigma: Array) -> Mixture:
     lattice, weight = np.arange(-margin, span + margin, step), 0.0
     for k, spread in enumerate(np.sqrt(sigma**2 - 2 * step**2)):
         offsets = np.arange(int(14 * spread / step) + 1)
-        cells = ((t - origin + margin - 7 * spread) / step + 1e-9).astype(int)[:, None] + offsets
-        cells = cells.clip(max=len(lattice) - 1)
-        shares = special.softmax(-np.square((lattice[cells] - (t - origin)[:, None]) / spread) / 2, axis=1)
+        first = ((t - origin + margin - 7 * spread) / step + 1e-9).astype(int)
+        cells, shares = (first[:, None] + offsets).clip(max=len(lattice) - 1), (lattice[first] - (t - origin))[:, None]
+        shares = np.square((shares + step * offsets) / spread)
+        shares = np.exp(shares * -0.5 + np.log(step / spread) - LOG_2PI / 2, out=shares)
         weight = weight + _scatter(shares, cells, len(lattice)) @ mass[:, k].T
     loc = np.broadcast_to(origin + lattice[:, None], np.shape(weight))
     return Mixture(loc, np.sqrt(2) * step, weight=np.asarray(weight))

@@ -13,6 +13,14 @@ from .composition import Kernel, Values, packed
 from .library import Linear, Periodic
 from .pairs import Pairs
 
+# Many rows fix the noise to a part in a thousand. A floor that moved it even so much would bend the posterior.
+SHARPNESS = 8
+
+
+def smooth_maximum(a: Any, b: Any) -> Any:
+    """(a⁸ + b⁸)^⅛, of numbers, arrays or tensors."""
+    return (a + b) * ((a / (a + b)) ** SHARPNESS + (b / (a + b)) ** SHARPNESS) ** (1 / SHARPNESS)
+
 
 def resolution(rows: int) -> float:
     """The least noise variance that double precision can tell from none, as a share of the kernel's variance."""
@@ -133,15 +141,16 @@ class Covariance:
 
     def noise(self, theta: Array) -> Any:
         """σ², at θ or at each column of θ. It stays above the floor, which unlike a jitter leaves a larger σ alone."""
-        return (theta[-1] ** 4 + self.floor(theta) ** 2) ** 0.5
+        return smooth_maximum(theta[-1] ** 2, self.floor(theta))
 
     def noise_slopes(self, theta: Array) -> Array:
         """∂noise/∂log θ"""
-        slopes = np.zeros(len(theta))
-        slopes[-1] = theta[-1] ** 4
+        slopes, noise = np.zeros(len(theta)), self.noise(theta)
+        slopes[-1] = noise * (theta[-1] ** 2 / noise) ** SHARPNESS
         for term, floor in zip(self.terms, self._floors(theta), strict=True):
-            slopes[[self.slots[k]["amplitude"].start for k in term]] += floor * self.floor(theta)
-        return 2 * slopes / self.noise(theta)
+            amplitudes = [self.slots[k]["amplitude"].start for k in term]
+            slopes[amplitudes] += floor * (self.floor(theta) / noise) ** (SHARPNESS - 1)
+        return 2 * slopes
 
     # θ in its other guises
 

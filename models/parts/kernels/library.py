@@ -15,18 +15,10 @@ from ...core.arrays import Array
 from ...core.lazy import Tensor, pm
 from ...core.spec import is_number, require, require_count
 from ..priors import Hyper, Prior
+from . import profiles
 from .composition import Covariance, Leaf, Length, Values
 from .pairs import Pairs
-
-
-def _decay(x: Array, rate: float = 1.0) -> Array:
-    """exp(−rate·x) in place. It stops at 1e-87, since subnormal numbers would slow a factorisation tenfold."""
-    if len(x) < 10_000:  # too few to be worth importing Numba
-        return np.exp(np.maximum(-rate * x, -200.0, out=x), out=x)
-    from .exponential import decay
-
-    decay(x, rate, -200.0)
-    return x
+from .profiles import at_each
 
 
 class Radial(Leaf):
@@ -38,13 +30,16 @@ class Radial(Leaf):
 
     @abstractmethod
     def falloff(self, r2: Array, values: Values) -> Array | float:
-        """−2 ∂log(profile)/∂r²"""
+        """−2 ∂log(profile)/∂r². It too may overwrite r²."""
 
     def form(self, values: Values, pairs: Pairs) -> Array:
         return self.profile(self._r2(values, pairs), values)
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
-        pull = weight * self.falloff(self._r2(values, pairs), values)
+        return self._by_lengthscale(self._r2(values, pairs), values, pairs, weight)
+
+    def _by_lengthscale(self, r2: Array, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
+        pull = np.multiply(weight, self.falloff(r2, values), out=r2)
         return {"lengthscale": pairs.moments(pull)[self.columns(pairs.X.shape[1])] / values["lengthscale"] ** 2}
 
     def embedded(self, values: Values, X: Array) -> Array:
@@ -59,7 +54,7 @@ class SE(Radial):
     """exp(−r²/2): infinitely smooth."""
 
     def profile(self, r2: Array, values: Values) -> Array:
-        return _decay(r2, 0.5)
+        return at_each(profiles.decay, r2, 0.5)
 
     def falloff(self, r2: Array, values: Values) -> float:
         return 1.0
@@ -68,49 +63,51 @@ class SE(Radial):
         return self._stationary(pm.gp.cov.ExpQuad, origin, ls=values["lengthscale"])
 
 
-class Exponential(Radial):
-    """exp(−r): continuous but nowhere smooth."""
+class Matern(Radial):
+    """(a + bs + cs²) exp(−s), with s = √(2ν)·r."""
+
+    @abstractmethod
+    def numbers(self, values: Values) -> tuple[float, float, float, float]:
+        """2ν, a, b and c."""
 
     def profile(self, r2: Array, values: Values) -> Array:
-        return _decay(np.sqrt(r2))
+        return at_each(profiles.matern, r2, *self.numbers(values))
 
     def falloff(self, r2: Array, values: Values) -> Array:
-        return 1 / np.sqrt(np.maximum(r2, 1e-100))
+        return at_each(profiles.matern_falloff, r2, *self.numbers(values))
+
+
+class Exponential(Matern):
+    """exp(−r): continuous but nowhere smooth."""
+
+    def numbers(self, values: Values) -> tuple[float, float, float, float]:
+        return 1, 1, 0, 0
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Matern12, origin, ls=values["lengthscale"])  # PyMC's Exponential is exp(−r/2)
 
 
-class Matern32(Radial):
+class Matern32(Matern):
     """(1 + s) exp(−s), with s = √3·r: once differentiable."""
 
-    def profile(self, r2: Array, values: Values) -> Array:
-        s = np.sqrt(3 * r2, out=r2)
-        return (1 + s) * _decay(s)
-
-    def falloff(self, r2: Array, values: Values) -> Array:
-        return 3 / (1 + np.sqrt(3 * r2))
+    def numbers(self, values: Values) -> tuple[float, float, float, float]:
+        return 3, 1, 1, 0
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Matern32, origin, ls=values["lengthscale"])
 
 
-class Matern52(Radial):
+class Matern52(Matern):
     """(1 + s + s²/3) exp(−s), with s = √5·r: twice differentiable."""
 
-    def profile(self, r2: Array, values: Values) -> Array:
-        s = np.sqrt(5 * r2)
-        return (r2 * (5 / 3) + s + 1) * _decay(s)
-
-    def falloff(self, r2: Array, values: Values) -> Array:
-        line = 1 + np.sqrt(5 * r2)
-        return line / (0.6 * line + r2)
+    def numbers(self, values: Values) -> tuple[float, float, float, float]:
+        return 5, 1, 1, 1 / 3
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Matern52, origin, ls=values["lengthscale"])
 
 
-class MaternBlend(Radial):
+class MaternBlend(Matern):
     """((1 + ρ)(1 + s) + s²/3) exp(−s), with s = √5·r: Matérn 5/2, plus `roughness` ρ times Matérn 3/2.
 
     Dividing by 1 + ρ would keep the variance at amplitude², but bend the posterior's narrowest ridge.
@@ -119,18 +116,14 @@ class MaternBlend(Radial):
     hyperparameters = ("lengthscale", "amplitude", "roughness")
     roughness: Hyper = None
 
-    def profile(self, r2: Array, values: Values) -> Array:
-        s = np.sqrt(5 * r2)
-        return ((1 + values["roughness"]) * (1 + s) + r2 * (5 / 3)) * _decay(s)
-
-    def falloff(self, r2: Array, values: Values) -> Array:
-        line, rho = 1 + np.sqrt(5 * r2), values["roughness"]
-        return (line + 3 * rho) / (0.6 * (1 + rho) * line + r2)
+    def numbers(self, values: Values) -> tuple[float, float, float, float]:
+        rho = values["roughness"][0]
+        return 5, 1 + rho, 1 + rho, 1 / 3
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
-        r2, rho = self._r2(values, pairs), values["roughness"]
-        rough = rho * (weight @ (1 / (1 + rho + r2 / (0.6 + np.sqrt(1.8 * r2)))))
-        return super().slopes(values, pairs, weight) | {"roughness": rough}
+        r2 = self._r2(values, pairs)
+        rough = values["roughness"] * (weight @ at_each(profiles.matern_line_share, r2.copy(), *self.numbers(values)))
+        return self._by_lengthscale(r2, values, pairs, weight) | {"roughness": rough}
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         ls, rho = values["lengthscale"], values["roughness"]
@@ -146,7 +139,7 @@ class RationalQuadratic(Radial):
     alpha: Hyper = None
 
     def profile(self, r2: Array, values: Values) -> Array:
-        return _decay(values["alpha"] * np.log1p(r2 / (2 * values["alpha"])))
+        return at_each(profiles.decay, np.log1p(r2 / (2 * values["alpha"])), values["alpha"][0])
 
     def falloff(self, r2: Array, values: Values) -> Array:
         return 1 / (1 + r2 / (2 * values["alpha"]))
@@ -173,22 +166,22 @@ class Periodic(Leaf):
         require(not timed, "Periodic's lengthscale", self.lengthscale, "without a unit")
 
     def form(self, values: Values, pairs: Pairs) -> Array:
-        return _decay(np.dot(2 / values["lengthscale"] ** 2, self._squared_sines(values, pairs)))
+        chords = self._on_circles(values, pairs).distances(np.tile(values["lengthscale"] ** -2.0, 2))
+        return at_each(profiles.decay, chords, 0.5)
 
     def slopes(self, values: Values, pairs: Pairs, weight: Array) -> dict[str, Array]:
-        scales = 2 / values["lengthscale"] ** 2
-        slopes = {"lengthscale": 2 * scales * (self._squared_sines(values, pairs) @ weight)}
+        scales = values["lengthscale"] ** -2.0
+        slopes = {"lengthscale": scales * self._on_circles(values, pairs).moments(weight).reshape(2, -1).sum(axis=0)}
         if self._learns_period:
             angles = self._angles(values, pairs)
-            slopes["period"] = scales * ((angles * np.sin(2 * angles)) @ weight)
+            slopes["period"] = 2 * scales * ((angles * np.sin(2 * angles)) @ weight)
         return slopes
 
     def pymc(self, values: Mapping[str, Tensor], origin: Array) -> Covariance:
         return self._stationary(pm.gp.cov.Periodic, origin, ls=values["lengthscale"] / 2, period=values["period"])
 
     def embedded(self, values: Values, X: Array) -> Array:
-        angles = 2 * np.pi * (X - X[:1])[:, self.columns(X.shape[1])] / values["period"]
-        return np.hstack([np.cos(angles) / values["lengthscale"], np.sin(angles) / values["lengthscale"]])
+        return self._circles(values, X, X[:1]) / np.tile(values["lengthscale"], 2)
 
     def average(self, values: Values) -> float:
         """Of the form, over a period."""
@@ -198,15 +191,15 @@ class Periodic(Leaf):
     def _learns_period(self) -> bool:
         return any(name == "period" and isinstance(value, Prior) for name, value in self.settings())
 
-    def _squared_sines(self, values: Values, pairs: Pairs) -> Array:
-        """Most of this kernel's cost, so they are kept if the period is fixed."""
-        key = self.inputs, values["period"].tobytes()
-        if key in pairs.kept:
-            return pairs.kept[key]
-        found = np.sin(self._angles(values, pairs)) ** 2
-        if not self._learns_period:
-            pairs.kept[key] = found
-        return found
+    def _circles(self, values: Values, X: Array, origin: Array) -> Array:
+        """The cosines of the inputs' phases, and then their sines."""
+        angles = 2 * np.pi * (X - origin)[:, self.columns(X.shape[1])] / values["period"]
+        return np.hstack([np.cos(angles), np.sin(angles)])
+
+    def _on_circles(self, values: Values, pairs: Pairs) -> Pairs:
+        """This kernel is SE between points on circles. That takes a sine for each point, and not for each pair."""
+        key = None if self._learns_period else (self.inputs, values["period"].tobytes())
+        return pairs.mapped(lambda X: self._circles(values, X, pairs.Z[:1]), key)
 
     def _angles(self, values: Values, pairs: Pairs) -> Array:
         squares = pairs.squares[self.columns(pairs.X.shape[1])] if self.inputs else pairs.squares

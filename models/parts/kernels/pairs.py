@@ -1,6 +1,6 @@
 """Pairs of inputs at which a kernel is wanted. What does not depend on its hyperparameters is computed once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -18,8 +18,7 @@ class Pairs:
     Z: Array
     i: Array
     j: Array
-    kept: dict[Hashable, Array] = field(default_factory=dict, init=False)  # whatever a kernel will want again
-    _recoded: dict[Recoding, "Pairs"] = field(default_factory=dict, init=False)
+    _kept: dict[Hashable, "Pairs"] = field(default_factory=dict, init=False)
 
     @classmethod
     def grid(cls, X: Array, Z: Array) -> "Pairs":
@@ -29,12 +28,16 @@ class Pairs:
     def diagonal(cls, X: Array) -> "Pairs":
         return cls(X, X, np.arange(len(X)), np.arange(len(X)))
 
+    def mapped(self, function: Callable[[Array], Array], key: Hashable = None) -> "Pairs":
+        """The same pairs in other coordinates. With a `key` they are kept for the next call."""
+        if key in self._kept:
+            return self._kept[key]
+        X = function(self.X)
+        found = replace(self, X=X, Z=X if self.Z is self.X else function(self.Z))
+        return found if key is None else self._kept.setdefault(key, found)
+
     def recoded(self, recoding: Recoding) -> "Pairs":
-        if not recoding:
-            return self
-        if recoding not in self._recoded:
-            self._recoded[recoding] = replace(self, X=recoding(self.X), Z=recoding(self.Z))
-        return self._recoded[recoding]
+        return self.mapped(recoding, recoding) if recoding else self
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -45,7 +48,7 @@ class Pairs:
         """(x − z)², a row for each input. Subtracting first keeps it exact at any offset."""
         squares = np.empty((self.X.shape[1], *self.shape))
         for x, z, row in zip(self.X.T, self.Z.T, squares, strict=True):
-            np.square(x[self.i] - z[self.j], out=row)
+            np.square(np.subtract(x.take(self.i), z.take(self.j), out=row), out=row)
         return squares.reshape(len(squares), -1)
 
     def distances(self, scales: Array) -> Array:

@@ -89,6 +89,8 @@ def validate(
     with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
         unresolved = given.for_inputs(part.described())
         problem = _within_reach(unresolved, Problem(posterior.model, posterior.data, cut))
+        if brief and given.brief_rows:
+            problem = problem.on_at_most(given.brief_rows)
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
         audit = []

@@ -127,7 +127,10 @@ class Dense(Solver):
     def precision(self, rows: Array) -> Conditional:
         def invert(theta: Array) -> tuple[Array, Array]:
             factor = self._factor(theta)
-            columns = packed.whitener(self.n, factor).T[rows]
+            if len(rows) < self.n / 10:  # these columns of L⁻¹ cost less than all of it
+                columns = packed.solve(factor, 1.0 * (np.arange(self.n)[:, None] == rows)).T
+            else:
+                columns = packed.whitener(self.n, factor).T[rows]
             return columns @ packed.solve(factor, self.R), np.vecdot(columns, columns)
 
         return invert

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from .cliques import Cliques
 
-LANES = 64  # cliques at a time
+PAIRS = 60_000  # at a time, so that they stay in the processor's cache
 KEPT_CELLS = 5_000_000  # up to this many of the neighbours' inputs are kept between draws
 SLACK = 0.3  # a neighbour may be this much farther than the true one, which makes the search in many inputs quick
 WHOLE_ROWS = 3000  # up to here the error is measured against the exact GP on every row
@@ -46,8 +46,9 @@ class Vecchia(Solver):
         self.size, self.reach = min(spec.size, len(X) - 1), min(spec.reach, len(X))
         self.order = np.random.default_rng(0).permutation(len(X))
         self._embedded = covariance.embedded(self.reference, X)
+        self.recoded = covariance.recoding(X)
         self.rows, self.weights, self.constant = self.order, np.ones(len(X)), 0.0
-        self.memory = 40.0 * LANES * self.reach**2
+        self.memory = 40.0 * max(PAIRS, 4 * self.reach**2)
 
     @property
     def seconds(self) -> float:  # type: ignore[override]
@@ -90,33 +91,53 @@ class Vecchia(Solver):
         self._members  # noqa: B018
 
     def _cliques(self, members: Array, X_new: Array | None = None) -> "Cliques":
-        return import_module(".cliques", __package__).Cliques(self, members, X_new)  # Numba is slow to import
+        # Numba is slow to import.
+        return import_module(".cliques", __package__).Cliques(
+            self.covariance, self.recoded, self.R, self.noise, members, X_new
+        )
 
     @property
     def _blocks(self) -> list[slice]:
-        return list(chunks(len(self.rows), 1, self._lanes(self.size)))
+        return _blocks(len(self.rows), self.size + 1)
 
-    @staticmethod
-    def _lanes(size: int) -> int:
-        return LANES * 2 if size < 28 else LANES if size < 100 else LANES // 2
+    @property
+    def keeps_cliques(self) -> bool:
+        return len(self.rows) * (self.size + 1) * (self.X.shape[1] + self.R.shape[1]) < KEPT_CELLS
 
     @cached_property
     def _kept(self) -> "dict[int, Cliques]":
-        small = self._members.size * (self.X.shape[1] + self.R.shape[1]) < KEPT_CELLS
-        return {at.start: self._cliques(self._members[at]) for at in self._blocks if small}
+        return {at.start: self._cliques(self._members[at]) for at in self._blocks if self.keeps_cliques}
 
     def _block(self, at: slice) -> "Cliques":
         return self._kept.get(at.start) or self._cliques(self._members[at])
 
+    def _sums(self, conditionals: Array, at: slice) -> Gram:
+        """These rows' part in the Gram pair."""
+        left, variance, weights = conditionals[:, :-1], conditionals[:, -1], self.weights[at]
+        with np.errstate(all="ignore"):
+            return float(weights @ np.log(variance)), (left.T * (weights / variance)) @ left
+
     def _gram(self, conditionals: Sequence[Array]) -> Gram:
-        found = np.concatenate(conditionals)
-        left, variance = found[:, :-1], found[:, -1]
-        if not variance.min() > 0:
+        log_det, G = self._sums(np.concatenate(conditionals), slice(None))
+        if not np.isfinite(log_det):
             raise np.linalg.LinAlgError("the covariance is not positive definite")
-        return float(self.weights @ np.log(variance)) - 2 * self.constant, (left.T * (self.weights / variance)) @ left
+        return log_det - 2 * self.constant, G
 
     def gram(self, theta: Array) -> Gram:
         return self._gram([self._block(at).conditionals(theta) for at in self._blocks])
+
+    def grams(self, thetas: Sequence[Array], progress: Progress) -> list[Gram]:
+        """For cliques that are too many to keep: each block is gathered once for all θ. A failure is not finite."""
+
+        def of(at: slice) -> tuple[Array, ...]:
+            block = self._block(at)
+            return tuple(map(np.array, zip(*(self._sums(block.conditionals(t), at) for t in thetas), strict=True)))
+
+        log_dets, Gs = np.full(len(thetas), -2 * self.constant), np.zeros((len(thetas), *[self.R.shape[1]] * 2))
+        for at, (log_det, G) in zip(self._blocks, in_threads(of, self._blocks), strict=True):
+            log_dets, Gs = log_dets + log_det, Gs + G
+            progress(at.stop / len(self.rows))
+        return list(zip(log_dets, Gs, strict=True))
 
     def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:
         blocks, threads = self._blocks, self.seconds / 0.02
@@ -166,7 +187,7 @@ class Vecchia(Solver):
 
     def _given(self, members: Array, X_new: Array | None = None) -> Callable[[Array, int | None], Array]:
         """The `conditionals` of any number of cliques, as a function of θ and a term."""
-        blocks = list(chunks(len(members), 1, self._lanes(members.shape[1])))
+        blocks = _blocks(*members.shape)
 
         def at(theta: Array, term: int | None) -> Array:
             def block(part: slice) -> Array:
@@ -261,6 +282,11 @@ class Vecchia(Solver):
             f"data their predictions diverge from those of {exact} by {many:.2g} and {few:.2g} nats a row."
         )
         return judged(text, many)
+
+
+def _blocks(cliques: int, size: int) -> list[slice]:
+    """Each has a multiple of eight cliques, which is what a vector register holds."""
+    return list(chunks(cliques, 1, 8 * max(PAIRS // (4 * size**2), 1)))
 
 
 def _nearest(tree: "KDTree", points: Array, count: int) -> Array:
