@@ -1,5 +1,6 @@
 """Run every timed benchmark, or those named, each in a process of its own. Keep the machine quiet meanwhile.
 
+With FULL=1 in the environment they add their largest cases.
 One that fails does not stop the others: the failures are named at the end.
 """
 
@@ -8,13 +9,16 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.harness import FULL
+
 # These measure accuracy, error rates or memory, but for the peers, which the others run.
 UNTIMED = ("_*", "*_accuracy.py", "*_memory.py", "error_rates*", "forecasts.py", "model_check.py", "*_peer.py")
+LEFT_OUT = UNTIMED if FULL else (*UNTIMED, "net_stability.py")  # all of whose cases are large
 
 
 def timed_scripts() -> list[str]:
     """With `everything` last, as it is the longest."""
-    paths = (path for path in Path(__file__).parent.glob("*.py") if not any(map(path.match, UNTIMED)))
+    paths = (path for path in Path(__file__).parent.glob("*.py") if not any(map(path.match, LEFT_OUT)))
     names = [path.stem for path in paths if 'if __name__ == "__main__":' in path.read_text(encoding="utf-8")]
     return sorted(names, key=lambda name: (name == "everything", name))
 

@@ -7,7 +7,7 @@ import loky
 import numpy as np
 
 import zoo
-from benchmarks.harness import ONE_BLAS_THREAD, fresh, show, timed, timed_chains, well_posed
+from benchmarks.harness import ONE_BLAS_THREAD, fresh, in_full, show, timed, timed_chains, well_posed
 from zoo.models import FullBayes, Polynomial, cores
 from zoo.runtime import jobs
 
@@ -63,7 +63,7 @@ def rows() -> Iterator[list[str]]:
     yield row(job, ours, "`pm.sample`, `az.compare`", theirs, "20×")
 
     scored("ols", 50)  # a notebook has already imported all that a job needs; a command has not
-    for count, model, size in ((10, "full-bayes", 100), (10, "lasso", 100), (40, "gp", 100)):
+    for count, model, size in ((10, "full-bayes", 100), (10, "lasso", 100), *in_full((40, "gp", 100))):
         arguments = [(model, size)] * count
         theirs = in_loky(arguments)
         for where, ours in (("a notebook", in_our_pool(arguments)), ("a new process", fresh(in_our_pool, arguments))):

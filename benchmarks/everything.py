@@ -2,8 +2,8 @@
 
     python -m benchmarks.everything [--method ols ...] [--size small ...] [--limit SECONDS]
 
-The tables are Old Faithful (272 rows) and the diamonds (53,940 rows, 23 columns once encoded). The kernel methods and
-the net take a twentieth of the diamonds, since `gp_tables` and `net_stability` time them on more.
+The tables are Old Faithful (272 rows) and, with FULL=1, the diamonds (53,940 rows, 23 columns once encoded).
+The kernel methods and the net take a twentieth of the diamonds, since other scripts time them on more.
 A Python job of a few seconds is timed again, to leave out imports and cold caches on both sides. Command-line
 times are of the whole process.
 A job is stopped at the limit, and then neither it nor what needs it is tried on the command line.
@@ -28,7 +28,7 @@ import pandas as pd
 
 import zoo
 from benchmarks.everything_peers import SAMPLING, Jobs, peer
-from benchmarks.harness import SHARED, peak_bytes, show, timed, timed_chains
+from benchmarks.harness import SHARED, in_full, peak_bytes, show, timed, timed_chains
 from zoo.models import methods
 
 REAL = SHARED / "real"
@@ -150,7 +150,7 @@ def row(case: Case, limit: float) -> list[str]:
 
 @click.command()
 @click.option("--method", "names", multiple=True, default=list(methods()))
-@click.option("--size", "sizes", multiple=True, default=list(SIZES))
+@click.option("--size", "sizes", multiple=True, default=["small", *in_full("large")])
 @click.option("--limit", default=60.0, help="Seconds for one job.")
 def main(names: tuple[str, ...], sizes: tuple[str, ...], limit: float) -> None:
     def rows() -> Iterator[list[str]]:

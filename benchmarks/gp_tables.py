@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import SHARED, fresh, peak_bytes, show, timed
+from benchmarks.harness import SHARED, fresh, in_full, peak_bytes, show, timed
 
 SEASONS = (
     'GP(Matern32(inputs=["time"]) + Periodic(period="1 day", inputs=["time"])'
@@ -149,6 +149,6 @@ def power(splits: int = 5) -> Rows:
 
 
 if __name__ == "__main__":
-    works = (small, power, seasons, family, diamonds, smoothers, million)
-    chosen = [work for work in works if work.__name__ in sys.argv[1:] or not sys.argv[1:]]
+    usual, large = (small, power, seasons, smoothers), (family, diamonds, million)
+    chosen = [work for work in usual + large if work.__name__ in sys.argv[1:]] or usual + in_full(*large)
     show(["Work", "Whole command", "Result", "Target"], (row for work in chosen for row in work()))

@@ -1,6 +1,7 @@
 """What the benchmarks share: clocks, fresh processes, the smallest ESS, and Markdown tables."""
 
 import multiprocessing
+import os
 import resource
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +16,13 @@ from zoo.models import one_blas_thread
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 """The same limit as `timed_chains` sets, for the environment of a peer that is a whole script."""
+FULL = bool(os.environ.get("FULL"))
+"""Whether to add the largest cases and the slowest peers, which take several times as long as all the rest."""
+
+
+def in_full[T](*cases: T) -> tuple[T, ...]:
+    """These cases in a full run, and otherwise none."""
+    return cases if FULL else ()
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:

@@ -15,7 +15,17 @@ from typing import Any
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, least_ess, load_libraries, peak_bytes, show, timed, timed_chains, well_posed
+from benchmarks.harness import (
+    fresh,
+    in_full,
+    least_ess,
+    load_libraries,
+    peak_bytes,
+    show,
+    timed,
+    timed_chains,
+    well_posed,
+)
 from zoo.models import Array, FullBayes, LogNormal, chunks
 
 PEERS = ("nutpie", "nutpie, low-rank", "PyMC NUTS", "NumPyro")
@@ -97,7 +107,7 @@ def best_peer(N: int, M: int) -> tuple[float, str]:
 
 
 def sampling() -> Iterator[list[str]]:
-    for N, M, target in ((500, 10, 30), (20_000, 30, 50)):
+    for N, M, target in ((500, 10, 30), *in_full((20_000, 30, 50))):
         theirs, name = best_peer(N, M)
         rows = [("default", fresh(ours, "auto", N, M)[0], target)]
         if N > 500:
@@ -168,7 +178,8 @@ def wide(folder: Path) -> Iterator[list[str]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         fresh(write_parquet, file := Path(folder, "million.parquet"))
-        sizes = [fresh(growth, 100_000), fresh(growth, 1_000_000), fresh(streamed, file, 50)]
+        sizes = [fresh(growth, 100_000), fresh(growth, 1_000_000)]
+        sizes += [fresh(streamed, file, copies) for copies in in_full(50)]
         show(["300 × 5,000, fit and report", "Seconds", "Target"], wide(Path(folder)))
     show(["`full-bayes`", "Seconds", "Peak MB, whole process", "Data, MB"], sizes)
     show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())

@@ -2,8 +2,8 @@
 
     python -m benchmarks.net [yacht|energy|concrete|wine_red]
 
-Every fourth row is held out. Each peer runs four chains on all cores at each tree depth, in a short run and in
-one eight times as long. Their compiling is left out of the times, as is ours, which is cached on disk.
+Every fourth row is held out. Each peer runs four chains on all cores at each tree depth, in a short run and, with
+FULL=1, in one four times as long. Their compiling is left out of the times, as is ours, which is cached on disk.
 `sklearn-contrib-bde`, which has a model of its own, is shown if it is installed; its time includes compiling.
 """
 
@@ -20,12 +20,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, show, timed_chains, well_posed
+from benchmarks.harness import fresh, in_full, show, timed_chains, well_posed
 from benchmarks.net_accuracy import UCI
 from zoo.models import Array, Draws, Mixture, NeuralNet, centre_and_scale
 
 DEPTHS = (5, 7, 9)
-GRADIENTS = (2**14, 2**16)  # in each of a peer's chains, warm-up included
+GRADIENTS = (2**14, *in_full(2**16))  # in each of a peer's chains, warm-up included
 CHAINS = 4
 
 

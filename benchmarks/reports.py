@@ -12,7 +12,7 @@ import numpy as np
 
 import zoo
 
-from .harness import ONE_BLAS_THREAD, SHARED, show, timed
+from .harness import ONE_BLAS_THREAD, SHARED, in_full, show, timed
 
 DIABETES = SHARED / "real/diabetes.csv"
 
@@ -40,9 +40,9 @@ def whole_process(page: Path) -> Iterator[list[str]]:
 
 def against_rows(page: Path) -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
-    for model, columns in (("FullBayes(basis=Polynomial(5))", 1), ("FullBayes()", 10)):
+    for model, columns in (*in_full(("FullBayes(basis=Polynomial(5))", 1)), ("FullBayes()", 10)):
         first = 0.0
-        for rows in (1000, 30_000, 1_000_000):
+        for rows in (1000, *in_full(30_000), 1_000_000):
             X = rng.random((rows, columns))
             data = zoo.Data(X, np.sin(2 * np.pi * X[:, 0]) + 0.2 * rng.normal(size=rows))
             if not first:

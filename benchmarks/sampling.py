@@ -1,4 +1,4 @@
-"""The zoo's NUTS against `pm.sample` and nutpie, on every problem that has a gradient. Name problems to run only those.
+"""The zoo's NUTS against `pm.sample` and nutpie, on the named problems; with FULL=1, on all that have a gradient.
 
 From definition to draws, each side runs in a fresh process, with imports left out and disk caches warm, and the zoo
 makes its usual retries. For sampling alone both have compiled already, neither retries, and they take turns over
@@ -11,12 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 import zoo
-from benchmarks.harness import fresh, load_libraries, show, timed_chains
+from benchmarks.harness import FULL, fresh, load_libraries, show, timed_chains
 from zoo.inference import samplers
 from zoo.models import cores
 
 SIZE = {"chains": 4, "draws": 1000}
 SEEDS = 7
+USUAL = [*zoo.problems] if FULL else ["ill-conditioned", "eight-schools-noncentred"]
 
 
 def whole(name: str, ours: bool) -> float:
@@ -70,7 +71,7 @@ def rows(names: list[str]) -> Iterator[list[str]]:
 
 def main() -> None:
     whole_run = ["Definition to draws, s", "`pm.sample`, s", "Ratio", "Target"]
-    show(["Problem", *whole_run, "Sampling, s", "nutpie, s", "Ratio", "Target"], rows(sys.argv[1:] or [*zoo.problems]))
+    show(["Problem", *whole_run, "Sampling, s", "nutpie, s", "Ratio", "Target"], rows(sys.argv[1:] or USUAL))
 
 
 if __name__ == "__main__":

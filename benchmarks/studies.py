@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.gp_tables import all_diamonds, friedman
-from benchmarks.harness import show, timed
+from benchmarks.harness import in_full, show, timed
 
 RUNS = (
-    ("compare", "8,000 × 6", partial(friedman, 8000, 6), 180),
+    *in_full(("compare", "8,000 × 6", partial(friedman, 8000, 6), 180)),
     ("validate", "All the diamonds", all_diamonds, 300),
     ("validate", "300 × 5,000", partial(friedman, 300, 5000), 300),
 )

@@ -53,7 +53,7 @@ class NadarayaWatson(Method):
     name = "nadaraya-watson"
     title = "Kernel smoother, with a posterior for its bandwidths"
     parametric = False
-    brief_inputs = 6
+    brief_inputs, brief_rows = 6, 120
     refereed_by = "weighted mean, Parzen variance, quadrature"
     equations = (
         r"\kappa_n(x) \propto \exp(-\|x - x_n\|^2 / 2h^2)",

@@ -85,7 +85,7 @@ class NeuralNet(HasFamily):
     title = "A neural network with Gaussian priors on all its weights"
     refereed_by = "the output layer given the rest"
     identified = False
-    brief_inputs = 6
+    brief_inputs, brief_rows = 6, 40
 
     @property
     def equations(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -80,8 +80,9 @@ class Method(InputSpec):
     equations: ClassVar[tuple[str, ...]] = ()  # LaTeX, a line each
     identified: ClassVar[bool] = True  # False if many values of the variables give the same predictions
     parametric: ClassVar[bool] = True  # False if a draw of the variables leaves the function itself still to be drawn
-    brief_inputs: ClassVar[int] = 60  # the most that are taken when every method is validated at once
-    brief_rows: ClassVar[int | None] = None  # the same, for a method whose model costs the square of the rows or more
+    # When every method is validated at once: the most inputs that are taken, and rows on which the legs run.
+    brief_inputs: ClassVar[int] = 60
+    brief_rows: ClassVar[int | None] = None  # None leaves it to `affordable`
     # The `Observations.extras` that it takes, as keywords after X and y; and "groups" and "smooths", if it takes those.
     accepts: ClassVar[tuple[str, ...]] = ()
 

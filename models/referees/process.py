@@ -24,7 +24,7 @@ from ..core.observations import Observations
 from ..core.spec import require
 from ..parts.inducing import Frozen
 from ..parts.kernels.composition import Kernel, Leaf
-from ..parts.kernels.covariance import Covariance, resolution, smooth_maximum
+from ..parts.kernels.covariance import Covariance, resolution
 from ..parts.kernels.library import Linear, Periodic
 from ..parts.means import Mean, MeanSetting, Trend
 from ..parts.noise import RowNoise
@@ -129,7 +129,7 @@ class KernelMethod(Method):
     @staticmethod
     def above_rounding(variance: Tensor, cov: "pm.gp.cov.Covariance", X: Tensor) -> Tensor:
         """A noise variance, kept above the least that double precision can tell from none beside this kernel."""
-        return smooth_maximum(variance, resolution(len(X.get_value())) * cov(X, diag=True).max())
+        return pt.sqrt(variance**2 + (resolution(len(X.get_value())) * cov(X, diag=True).max()) ** 2)
 
     # The closed form
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from scipy import stats
+from scipy import special, stats
 from zoo.models.engines.gp import hamiltonian, sampler, thinning
 from zoo.models.engines.smoother import neighbours
 from zoo.models.parts.inducing import Neighbours
@@ -129,6 +129,26 @@ def test_the_smoother_prunes_only_what_does_not_count(monkeypatch):
     assert max(len(block.rows) for block in ours.neighbours.blocks(1.0)) < 400
     for found, expected in (ours.mean(), plain.mean()), (ours.logpdf(y), plain.logpdf(y)), (ours.cdf(y), plain.cdf(y)):
         np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_the_smoothers_density_at_a_far_target_is_the_sum_over_every_row(monkeypatch):
+    monkeypatch.setattr(neighbours, "MANY_ROWS", 100)
+    (X, y), targets = rough(400, inputs=5), np.array([4.0, -6.0, 9.0])
+    h, sigma = np.array([0.02, 0.05]), np.array([0.01, 0.1])
+    found = neighbours.Neighbours(X[3:], y[3:], X[:3]).log_density(targets, h, sigma)
+    log_kappa = special.log_softmax(-np.square(X[:3, None] - X[3:]).sum(axis=2)[:, None] / 2 / h[:, None] ** 2, axis=2)
+    alike = stats.norm.logpdf(targets[:, None, None], y[3:], sigma[:, None])
+    np.testing.assert_allclose(found, special.logsumexp(log_kappa[:, :, None] + alike[:, None], axis=3), rtol=1e-9)
+
+
+def test_cliques_that_are_not_kept_give_the_exact_likelihood(monkeypatch):
+    monkeypatch.setattr("zoo.models.engines.gp.solvers.neighbours.KEPT_CELLS", 0)
+    (X, y), model = rough(45), GP(Matern32())
+    thetas = np.array([[0.3, 0.4, 1, 0.1], [0.5, 0.2, 2, 0.3], [np.nan, 1, 1, 1]])
+    ours = model.replaced(solver=Neighbours([(0.3, 0.4, 1, 0.1)], 44, 45)).condition(X, y).process
+    assert not ours.solver.keeps_cliques
+    expected = [*model.condition(X, y).process.log_likelihood(thetas[:2]), -np.inf]
+    np.testing.assert_allclose(ours.log_likelihood(thetas), expected, rtol=1e-9)
 
 
 def test_the_model_takes_weights_known_errors_and_offsets():

@@ -13,14 +13,6 @@ from .composition import Kernel, Values, packed
 from .library import Linear, Periodic
 from .pairs import Pairs
 
-# Many rows fix the noise to a part in a thousand. A floor that moved it even so much would bend the posterior.
-SHARPNESS = 8
-
-
-def smooth_maximum(a: Any, b: Any) -> Any:
-    """(a⁸ + b⁸)^⅛, of numbers, arrays or tensors."""
-    return (a + b) * ((a / (a + b)) ** SHARPNESS + (b / (a + b)) ** SHARPNESS) ** (1 / SHARPNESS)
-
 
 def resolution(rows: int) -> float:
     """The least noise variance that double precision can tell from none, as a share of the kernel's variance."""
@@ -56,6 +48,8 @@ class Covariance:
         itself = Pairs.diagonal(X).recoded(recoding)
         self._peaks = [float(leaf.form({}, itself).max()) if isinstance(leaf, Linear) else 1.0 for leaf in self.leaves]
         self._resolution = resolution(len(X))
+        # Many rows fix the noise to a part in a thousand, and a floor that moved it so much would bend the posterior.
+        self._sharpness = 2 if len(X) <= 10_000 else 8
 
     def _place(self, name: str, settings: list[Hyper]) -> slice:
         self.names[name] = slice(len(self.settings), len(self.settings) + len(settings))
@@ -141,15 +135,17 @@ class Covariance:
 
     def noise(self, theta: Array) -> Any:
         """σ², at θ or at each column of θ. It stays above the floor, which unlike a jitter leaves a larger σ alone."""
-        return smooth_maximum(theta[-1] ** 2, self.floor(theta))
+        own, floor, p = theta[-1] ** 2, self.floor(theta), self._sharpness
+        larger = np.maximum(np.maximum(own, floor), 1e-300)  # taken out, or the powers would overflow
+        return larger * ((own / larger) ** p + (floor / larger) ** p) ** (1 / p)
 
     def noise_slopes(self, theta: Array) -> Array:
         """∂noise/∂log θ"""
         slopes, noise = np.zeros(len(theta)), self.noise(theta)
-        slopes[-1] = noise * (theta[-1] ** 2 / noise) ** SHARPNESS
+        slopes[-1] = noise * (theta[-1] ** 2 / noise) ** self._sharpness
         for term, floor in zip(self.terms, self._floors(theta), strict=True):
             amplitudes = [self.slots[k]["amplitude"].start for k in term]
-            slopes[amplitudes] += floor * (self.floor(theta) / noise) ** (SHARPNESS - 1)
+            slopes[amplitudes] += floor * (self.floor(theta) / noise) ** (self._sharpness - 1)
         return 2 * slopes
 
     # θ in its other guises

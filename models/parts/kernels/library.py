@@ -63,7 +63,7 @@ class SE(Radial):
         return self._stationary(pm.gp.cov.ExpQuad, origin, ls=values["lengthscale"])
 
 
-class Matern(Radial):
+class HalfIntegerMatern(Radial):
     """(a + bs + cs²) exp(−s), with s = √(2ν)·r."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Matern(Radial):
         return at_each(profiles.matern_falloff, r2, *self.numbers(values))
 
 
-class Exponential(Matern):
+class Exponential(HalfIntegerMatern):
     """exp(−r): continuous but nowhere smooth."""
 
     def numbers(self, values: Values) -> tuple[float, float, float, float]:
@@ -87,7 +87,7 @@ class Exponential(Matern):
         return self._stationary(pm.gp.cov.Matern12, origin, ls=values["lengthscale"])  # PyMC's Exponential is exp(−r/2)
 
 
-class Matern32(Matern):
+class Matern32(HalfIntegerMatern):
     """(1 + s) exp(−s), with s = √3·r: once differentiable."""
 
     def numbers(self, values: Values) -> tuple[float, float, float, float]:
@@ -97,7 +97,7 @@ class Matern32(Matern):
         return self._stationary(pm.gp.cov.Matern32, origin, ls=values["lengthscale"])
 
 
-class Matern52(Matern):
+class Matern52(HalfIntegerMatern):
     """(1 + s + s²/3) exp(−s), with s = √5·r: twice differentiable."""
 
     def numbers(self, values: Values) -> tuple[float, float, float, float]:
@@ -107,7 +107,7 @@ class Matern52(Matern):
         return self._stationary(pm.gp.cov.Matern52, origin, ls=values["lengthscale"])
 
 
-class MaternBlend(Matern):
+class MaternBlend(HalfIntegerMatern):
     """((1 + ρ)(1 + s) + s²/3) exp(−s), with s = √5·r: Matérn 5/2, plus `roughness` ρ times Matérn 3/2.
 
     Dividing by 1 + ρ would keep the variance at amplitude², but bend the posterior's narrowest ridge.

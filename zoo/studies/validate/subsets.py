@@ -8,7 +8,7 @@ from zoo.models import Method, centre_and_scale
 from zoo.tables import Data
 
 MOST_ROWS = 2000  # on which a kernel method tunes itself, and of a fit that is made only to be shown
-BRIEF_ROWS = 600
+BRIEF_ROWS = 300
 
 
 def some_rows(data: Data, brief: bool) -> Data:
