@@ -99,9 +99,9 @@ def hilbert_size(fit: Any) -> int:
 
 
 def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
-    """Scaled up from one short chain. Compiling is left out, and warm-up steps are priced like later ones.
+    """As in `scaled_rate`, with every twentieth row as the stand-in.
 
-    JAX's reverse mode is thirty times as dear as the density here, so its four parameters get forward mode.
+    JAX's gradient costs 15 to 30 densities here, so each is priced as finite differences would be: at five.
     """
     import jax
     import numpyro
@@ -111,23 +111,21 @@ def tinygp_rate(spec: Any, X: Array, y: Array) -> float:
     from numpyro.infer.util import potential_energy
 
     jax.config.update("jax_enable_x64", True)
-    order, short = np.argsort(X[:, 0]), 150
+    order = np.argsort(X[:, 0])
 
-    def model() -> None:
+    def model(rows: Array) -> None:
         given = {"lengthscale": spec.kernel.lengthscale, "amplitude": spec.kernel.amplitude, "sigma": spec.sigma}
         scale, amplitude, sigma = (numpyro.sample(k, distributions.LogNormal(p.mu, p.sd)) for k, p in given.items())
         mean = numpyro.sample("intercept", distributions.Normal(spec.mean.mu, spec.mean.sd))
         kernel = tinygp.kernels.quasisep.Matern32(scale, amplitude)
-        gp = tinygp.GaussianProcess(kernel, X[order, 0], diag=sigma**2, mean=mean, assume_sorted=True)
-        numpyro.factor("y", gp.log_probability(y[order]))
+        gp = tinygp.GaussianProcess(kernel, X[rows, 0], diag=sigma**2, mean=mean, assume_sorted=True)
+        numpyro.factor("y", gp.log_probability(y[rows]))
 
-    sampler = NUTS(
-        model, dense_mass=True, max_tree_depth=6, init_strategy=init_to_median, forward_mode_differentiation=True
-    )
-    chain = MCMC(sampler, num_warmup=short, num_samples=short, progress_bar=False)
-    chain.run(jax.random.key(1), extra_fields=("num_steps",))
-    gradient, state = jax.jit(jax.jacfwd(lambda z: potential_energy(model, (), {}, z))), chain.last_state.z
-    seconds = timed(lambda: jax.block_until_ready(gradient(state)), repeats=21)[0]
+    sampler = NUTS(model, dense_mass=True, init_strategy=init_to_median)
+    chain = MCMC(sampler, num_warmup=TUNE, num_samples=DRAWS, progress_bar=False)
+    chain.run(jax.random.key(1), order[::20], extra_fields=("num_steps",))
+    density, state = jax.jit(lambda z: potential_energy(model, (order,), {}, z)), chain.last_state.z
+    seconds = (len(state) + 1) * timed(lambda: jax.block_until_ready(density(state)), repeats=21)[0]
     gradients = float(chain.get_extra_fields()["num_steps"].sum()) * (TUNE + DRAWS) / DRAWS
     return CORES * least_ess(chain.get_samples(group_by_chain=True)) / (gradients * seconds)
 

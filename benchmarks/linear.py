@@ -1,7 +1,7 @@
 """Full Bayes against NUTS on its PyMC model, ridge against scikit-learn, and growth with rows and terms.
 
 ESS per second runs from arrays to draws, each in a fresh process, with imports left out and disk caches warm.
-`--warm` skips the runs that warm them.
+`--warm` skips the runs that warm them. That comparison needs FULL=1.
 """
 
 import subprocess
@@ -16,6 +16,7 @@ import numpy as np
 
 import zoo
 from benchmarks.harness import (
+    FULL,
     fresh,
     in_full,
     least_ess,
@@ -107,7 +108,7 @@ def best_peer(N: int, M: int) -> tuple[float, str]:
 
 
 def sampling() -> Iterator[list[str]]:
-    for N, M, target in ((500, 10, 30), *in_full((20_000, 30, 50))):
+    for N, M, target in ((500, 10, 30), (20_000, 30, 50)):
         theirs, name = best_peer(N, M)
         rows = [("default", fresh(ours, "auto", N, M)[0], target)]
         if N > 500:
@@ -182,7 +183,8 @@ def main() -> None:
         sizes += [fresh(streamed, file, copies) for copies in in_full(50)]
         show(["300 × 5,000, fit and report", "Seconds", "Target"], wide(Path(folder)))
     show(["`full-bayes`", "Seconds", "Peak MB, whole process", "Data, MB"], sizes)
-    show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())
+    if FULL:
+        show(["`full-bayes`", "ESS/s", "Fastest peer's ESS/s", "Ratio", "Target"], sampling())
     show(["`ridge`, tuned", "ms", "RidgeCV, 50 penalties, ms", "Ratio", "Target"], ridge())
 
 

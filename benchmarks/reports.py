@@ -12,7 +12,7 @@ import numpy as np
 
 import zoo
 
-from .harness import ONE_BLAS_THREAD, SHARED, in_full, show, timed
+from .harness import FULL, ONE_BLAS_THREAD, SHARED, in_full, show, timed
 
 DIABETES = SHARED / "real/diabetes.csv"
 
@@ -27,7 +27,7 @@ def whole_process(page: Path) -> Iterator[list[str]]:
         words = [sys.executable, "-m", *map(str, command)]
         run = partial(subprocess.run, words, env=os.environ | limit, check=True, capture_output=True)
         run()  # warms the disk caches
-        seconds.append(timed(run, repeats=3)[0])
+        seconds.append(timed(run, repeats=3 if FULL else 1)[0])
     ours, peer = seconds
     yield [
         "`full-bayes` on `diabetes.csv`, CSV to report",

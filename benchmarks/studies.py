@@ -12,7 +12,7 @@ from benchmarks.harness import in_full, show, timed
 
 RUNS = (
     *in_full(("compare", "8,000 × 6", partial(friedman, 8000, 6), 180)),
-    ("validate", "All the diamonds", all_diamonds, 300),
+    *in_full(("validate", "All the diamonds", all_diamonds, 300)),
     ("validate", "300 × 5,000", partial(friedman, 300, 5000), 300),
 )
 

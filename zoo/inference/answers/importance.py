@@ -10,6 +10,7 @@ that the data cannot tell apart, such as two that both say "no garage", whose we
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ import pandas as pd
 from scipy import special
 
 from zoo.inference.fitted import Fitted
-from zoo.models import Array, centre_and_scale, spaced, thin
+from zoo.models import Array, at_rows, centre_and_scale, spaced, thin
+from zoo.tables import Encoded
 
 from .changes import Pair, Rows, drawn, expected, joint_pairs
 from .joint import predictives
@@ -25,6 +27,7 @@ from .joint import predictives
 MOST_MEASURED, SHORTLIST = 300, 100  # inputs: measuring them all costs their square
 POOL = 20_000  # pairs of rows, from which each column's sample is taken
 DRAWS = 1_000
+ENCODED_ROWS = 1_000  # at a time
 MOST_CELLS = 30_000_000  # of all the changed rows together, which on a very wide table are then fewer
 
 type Means = Callable[[Iterable[Pair]], Iterator[tuple[Array, Array]]]
@@ -68,10 +71,22 @@ class Swaps:
         chosen = self._in_proportion(share, size)
         return Swap(self.rows[chosen], other[chosen], share.mean() / share[chosen] / size)
 
+    def _pairs(self, swaps: dict[str, Swap]) -> Iterator[Pair]:
+        """Several columns' swaps are encoded together, since each call has a cost for every column of the table."""
+        rows = np.concatenate([swap.rows for swap in swaps.values()])
+        owner = np.repeat(np.arange(len(swaps)), [len(swap.rows) for swap in swaps.values()])
+        changed = {name: self.table.values[name][rows] for name in swaps}
+        for k, (name, swap) in enumerate(swaps.items()):
+            changed[name][owner == k] = swap.values
+        sides = self.table.encoded(rows, {}), self.table.encoded(rows, changed)
+        for k in range(len(swaps)):
+            yield Pair(*(Encoded(side.values[owner == k], at_rows(side.extras, owner == k)) for side in sides))
+
     def changes(self, size: int, means: Means) -> Iterator[tuple[Array, Array]]:
         """For each column, the change in each of `size` rows (draws × rows), and half of each row's weight."""
-        swaps, encoded = {name: self._swap(name, size) for name in self.names}, self.table.encoded
-        pairs = (Pair(encoded(x.rows, {}), encoded(x.rows, {name: x.values})) for name, x in swaps.items())
+        swaps = {name: self._swap(name, size) for name in self.names}
+        groups = batched(swaps.items(), max(ENCODED_ROWS // size, 1))
+        pairs = (pair for group in groups for pair in self._pairs(dict(group)))
         for swap, (before, after) in zip(swaps.values(), means(pairs), strict=True):
             yield after - before, swap.weights / 2
 
