@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import well_posed
+from benchmarks.harness import FULL, well_posed
 from zoo.models import Array
 
 DRAWS = 4000
@@ -79,13 +79,15 @@ def nutpie(X: Array, y: Array, name: str) -> Jobs:
 
 
 def peer(name: str, file: Path, target: str) -> tuple[str, Callable[[], Jobs]]:
-    """Its name, and how to set up its jobs. A sampler is left out where it would take hours."""
+    """Its name, and how to set up its jobs. A sampler needs FULL=1, and is left out where it would take hours."""
     inputs = pd.read_csv(file)
     y, X, saved = inputs.pop(target).to_numpy(float), encoded(inputs), file.with_suffix(".peer")
     if name == "ols":
         return "statsmodels", lambda: statsmodels(inputs, y)
     if name in ("ridge", "bayes-linear"):
         return "scikit-learn", lambda: scikit_learn(inputs, y)
+    if not FULL:
+        return "", dict
     if name in ("glm", "full-bayes", "robust") and len(y) < 10_000:
         return "Bambi", lambda: bambi(X, y, "t" if name == "robust" else "gaussian", saved)
     return ("nutpie", lambda: nutpie(X, y, name)) if len(y) < 1000 else ("", dict)
