@@ -184,7 +184,7 @@ BUGS = [
     ("kernel-ridge", "gp.dual.DualPosterior.misfit", (), 1.5),
     ("gp", "gp.solvers.packed.solve", (), 1.2),
     ("smoother", "smoother.neighbours.Neighbours.moments", (), 1.1),
-    ("smoother", "smoother.predictive.Parzen.take", ("loc",), 1.1),
+    ("smoother", "smoother.predictive.Parzen.of", ("loc",), 1.1),
     ("smoother", "smoother.posterior.ParzenPosterior._draw", ("bandwidth",), 1.4),
     ("horseshoe", "linear.gibbs.GibbsPosterior.weights", (1,), 2),
     ("net", "net.hmc.rescaled", (), 1.05),
