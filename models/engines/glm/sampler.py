@@ -7,7 +7,7 @@ all else, or if those stick      Metropolis within Gibbs
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -18,7 +18,7 @@ from ...core.arrays import Array, Draws, chunks
 from ...core.sample import Progress
 from ...core.threads import in_threads
 from ...referees.quadrature import LogDensity
-from ..convergence import mixing
+from ..convergence import shortfall
 from . import independence
 from .approximation import Approximation, batches, exact_quadratic, marginal, starting_points
 from .newton import Mode, Peak, find_peak, joint_peak
@@ -31,7 +31,6 @@ INDEPENDENCE, GIBBS = "independence", "gibbs"
 MOST_KEPT = 80_000_000  # draws × effects, by default: 640 MB
 MOST_THINNING = 16
 THREADED_CELLS = 120_000  # that a sweep of one chain works through
-ENOUGH_ESS, ENOUGH_R_HAT = 500, 1.009  # a margin inside the usual 400 and 1.01
 NUTS_ROWS = 100_000  # past this NUTS would take hours, so chains that mix slowly are left for the diagnosis to judge
 
 
@@ -218,9 +217,9 @@ def _gibbs(
     while True:
         for part in chunks(draws - filled, 1, 50):
             advance_all(part.stop - part.start, thinning, filled + part.start)
-        shortfall = _shortfall(watched(run), chains, draws)
-        hopeless = thinning * max(shortfall, 2) > MOST_THINNING
-        if shortfall <= 1 or (hopeless and len(regression.data) > NUTS_ROWS):
+        longer = shortfall(watched(run), chains, draws)
+        hopeless = thinning * max(longer, 2) > MOST_THINNING
+        if longer <= 1 or (hopeless and len(regression.data) > NUTS_ROWS):
             thinned = f" One sweep in {thinning} was kept." if thinning > 1 else ""
             return run.by(GIBBS, f"Blocks of effects were sampled in turn, by Metropolis within Gibbs.{thinned}")
         if hopeless:
@@ -229,25 +228,3 @@ def _gibbs(
         for kept in (run.theta, run.x, *run.u):
             for chain in kept:
                 chain[:filled] = chain[draws % 2 + 1 :: 2]
-
-
-def _shortfall(watched: Draws, chains: int, draws: int) -> float:
-    """Roughly how many times longer the chains need to be. Only the quantities that look worst are judged."""
-    if draws < 50:
-        return 1.0
-    x = np.hstack([each.reshape(chains * draws, -1) for each in watched.values()]).T.reshape(-1, chains, draws)
-    x = x[np.ptp(x, axis=(1, 2)) > 0]
-    worst = np.unique(np.concatenate([np.argsort(-each)[:3] for each in _mixing_statistics(x)]))
-    ess, r_hat = mixing(x[worst])
-    short = min(ENOUGH_ESS, chains * draws / 4) / ess if ess > 0 else np.inf
-    return max(short, 1.5) if chains * draws >= 1000 and not r_hat < ENOUGH_R_HAT else short
-
-
-def _mixing_statistics(x: Array) -> Iterator[Array]:
-    """For each quantity, its spread and its tails: how alike neighbouring draws are, and how unlike half-chains."""
-    low, middle, high = np.quantile(x, [0.05, 0.5, 0.95], axis=(1, 2), keepdims=True)
-    for values in (x, np.abs(x - middle), x < low, x > high):
-        z = values - values.mean(axis=(1, 2), keepdims=True)
-        z /= z.std(axis=(1, 2), keepdims=True) + 1e-300
-        yield (z[..., 1:] * z[..., :-1]).mean(axis=(1, 2))
-        yield np.square([half.mean(axis=2) for half in np.array_split(z, 2, axis=2)]).mean(axis=(0, 2))

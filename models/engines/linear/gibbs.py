@@ -17,11 +17,13 @@ from ...core.threads import in_threads
 from ...parts.priors import is_proper
 from ...referees.orthogonal import SparseLinear
 from ...referees.quadrature import choose
+from ..convergence import shortfall
 from .conditional import ByRows, ByTerms, Conditional
 from .shrinkage import ShrinkagePosterior
 
 MAX_SAMPLED_TERMS = 2000
 WARMUP = 300
+DRAWS, MORE_DRAWS, MOST_DRAWS = 1000, 500, 3000  # in each chain, by default: more while they have not mixed
 
 type Scales = tuple[Array, Array | float]
 """At some hyperparameters: the prior sd of each u, and the log density of whatever else is held meanwhile."""
@@ -118,7 +120,7 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
                 yield {name: np.concatenate([state[name] for state in pair]) for name in pair[0]}
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample:
-        design, draws = self.design, draws or 1000
+        design = self.design
         limit = f"within the sampler's limit of {MAX_SAMPLED_TERMS:,}"
         require(design.size <= MAX_SAMPLED_TERMS, "the number of terms", design.size, limit)
         if design.rows < 2 and not is_proper(self.hypers.settings["sigma"]):
@@ -133,13 +135,20 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
                 progress(start + share * (k + 1) / count)
             return {name: np.stack([state[name] for state in kept], axis=1) for name in kept[0] if name not in fixed}
 
+        def watched(made: Draws) -> Draws:
+            return {name: made[name] for name in ("theta", *self.hypers.priors)}
+
         # The warm-up's second half shows how slowly the chains move, and so how many sweeps each draw should get.
         warm = run(WARMUP, 1, 0, 0.1)
         tail = np.dstack([warm["theta"], *(np.log(warm[name]) for name in self.hypers.priors)])[:, WARMUP // 3 :]
-        affordable = np.clip(3e7 / self._factoriser.cost, 1, 12)
+        affordable = np.clip(2e7 / self._factoriser.cost, 1, 12)
         every = int(np.clip(np.ceil(_autocorrelation_time(tail) / 2.5), 1, affordable))
         run(WARMUP // 3, every, 0.1, 0.1)
-        made = run(draws, every, 0.2, 0.8)
+        made = run(length := draws or DRAWS, every, 0.2, 0.8)
+        while not draws and length < MOST_DRAWS and shortfall(watched(made), chains, length) > 1:
+            length += MORE_DRAWS
+            more = run(MORE_DRAWS, every, 1 - MORE_DRAWS / length, MORE_DRAWS / length)
+            made = {name: np.concatenate([x, more[name]], axis=1) for name, x in made.items()}
         return Sample(self.terms.in_units(made["theta"]) | made, "gibbs")
 
 

@@ -14,6 +14,7 @@ from ...core.compiling import jit
 
 NEIGHBOURS = 32  # a term is traded with those most like it
 TRADED, TRADES = 24, 16  # how many of the largest weights are offered a trade and how often
+PASSES = 4  # in a scan: together they cost less than one draw of all the weights, and triple the slowest one's ESS
 STRIDE = 3.0  # of a proposal in log λ: wide, to reach from the spike to the slab
 
 compiled = jit(nogil=True, error_model="numpy")
@@ -103,7 +104,8 @@ def scan(
 ) -> None:
     """Moves one chain's `u` and `local` in place."""
     residual = columns.b - u @ columns.A
-    noise = np.concatenate([rng.standard_normal((2, len(u))), rng.random((1, len(u)))])
-    switch(columns, residual, u, local, tau, slab, sigma, noise)
-    largest = np.argsort(-np.abs(u))[:TRADED]
-    trade(columns, residual, u, local, largest, sigma, rng.random((2, len(largest), TRADES)))
+    for _ in range(PASSES):
+        noise = np.concatenate([rng.standard_normal((2, len(u))), rng.random((1, len(u)))])
+        switch(columns, residual, u, local, tau, slab, sigma, noise)
+        largest = np.argsort(-np.abs(u))[:TRADED]
+        trade(columns, residual, u, local, largest, sigma, rng.random((2, len(largest), TRADES)))
