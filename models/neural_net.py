@@ -138,13 +138,12 @@ class NeuralNet(HasFamily):
 
     def resolve(self, X: Array, y: Array, **extras: Array) -> Self:
         if self.hidden is None:
-            return self.replaced(hidden=16 if len(y) <= FEW_ROWS else (20, 20)).resolve(X, y, **extras)
+            return self.replaced(hidden=default_hidden(len(y))).resolve(X, y, **extras)
         columns = X.shape[1] + 1
         require(columns > 1, "the number of inputs to a neural net", 0, "at least 1")
         for name, values in ("centre", self.centre), ("scale", self.scale):
             require(values is None or len(values) == columns, name, values, "one number for each input and the target")
-        widths = np.array([columns - 1, *self.layers, 1])
-        weights = int((widths[:-1] + 1) @ widths[1:])
+        weights = weight_count((columns - 1, *self.layers, 1))
         if weights > MAX_WEIGHTS or weights * len(y) > MAX_WORK:
             raise ValueError(
                 f"neural-net is limited to {MAX_WEIGHTS:,} weights and {MAX_WORK:,} rows × weights, "
@@ -389,10 +388,18 @@ class NeuralNet(HasFamily):
         }
 
 
+def default_hidden(rows: int) -> int | tuple[int, ...]:
+    return 16 if rows <= FEW_ROWS else (20, 20)
+
+
+def weight_count(widths: Sequence[int]) -> int:
+    """The weights and biases between layers of these widths."""
+    return sum((fan_in + 1) * units for fan_in, units in pairwise(widths))
+
+
 def mixing_rows(widths: Sequence[int]) -> int:
     """Up to this many rows, a net of these widths can afford chains that are long enough to converge."""
-    weights = sum((fan_in + 1) * units for fan_in, units in pairwise(widths))
-    return min(FEW_ROWS, 70_000 // (weights + 150))
+    return min(FEW_ROWS, 70_000 // (weight_count(widths) + 150))
 
 
 def _rounding(y: Array) -> float:

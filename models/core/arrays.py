@@ -78,9 +78,11 @@ def groups(rows: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def gaussian_draws(K: Array, size: int, rng: np.random.Generator) -> Array:
-    """Draws from N(0, K). Eigenvalues cope with a dense grid, where K is singular and Cholesky fails."""
-    values, vectors = np.linalg.eigh(K)
-    return (rng.standard_normal((size, len(K))) * np.sqrt(values.clip(0))) @ vectors.T
+    """Draws from N(0, K). On a dense grid K is singular, which Cholesky's factorisation copes with if it pivots."""
+    from scipy.linalg import lapack
+
+    L, order, rank, _ = lapack.dpstrf(K, lower=1)
+    return rng.standard_normal((size, rank)) @ np.tril(L[:, :rank])[np.argsort(order)].T
 
 
 def spaced(size: int, most: int) -> Array:

@@ -211,6 +211,11 @@ class Method(InputSpec):
             raise ValueError(f"{self.name} needs all its rows in memory; only the Gaussian linear methods fit a stream")
         return engine.absorb(self, blocks, Observations(X, y))
 
+    def expected_seconds(self, rows: int, inputs: int, draws: int | None = None) -> float:
+        """Roughly how long the engine's own route takes for so many `draws` in all, on two cores of a 2 GHz Xeon."""
+        engine = self._own_engine()
+        return engine.seconds(self, rows, inputs, draws) if engine else 0.0
+
     def resolved_by_engine(self, X: Array, y: Array, **extras: Array) -> Self:
         """For `resolve` to call where filling in takes tuning or heavy algebra."""
         for cls in type(self).__mro__:
@@ -301,10 +306,14 @@ class Posterior[M: Method]:
 
 @dataclass(frozen=True)
 class Engine:
-    """Each function resolves a method, tuning included, and gives its posterior. `absorb` takes a stream of rows."""
+    """`condition` resolves a method, tuning included, and gives its posterior. `absorb` does so on a stream of rows.
+
+    `seconds` is for `Method.expected_seconds`. Where the sizes do not tell, it errs on the short side.
+    """
 
     condition: Callable[[Any, Observations], Posterior[Any]]
     absorb: Callable[[Any, Blocks, Observations], Posterior[Any]] | None = None
+    seconds: Callable[[Any, int, int, int | None], float] = lambda model, rows, inputs, draws: 0.0
 
 
 ENGINES: dict[type[Method], Engine] = {}

@@ -146,7 +146,7 @@ def test_cliques_that_are_not_kept_give_the_exact_likelihood(monkeypatch):
     (X, y), model = rough(45), GP(Matern32())
     thetas = np.array([[0.3, 0.4, 1, 0.1], [0.5, 0.2, 2, 0.3], [np.nan, 1, 1, 1]])
     ours = model.replaced(solver=Neighbours([(0.3, 0.4, 1, 0.1)], 44, 45)).condition(X, y).process
-    assert not ours.solver.keeps_cliques
+    assert not ours.solver._keeps_cliques
     expected = [*model.condition(X, y).process.log_likelihood(thetas[:2]), -np.inf]
     np.testing.assert_allclose(ours.log_likelihood(thetas), expected, rtol=1e-9)
 

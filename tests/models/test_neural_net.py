@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from zoo.models.engines.net import ensemble, hmc
+from zoo.models.engines.net import ensemble, hmc, plan
 from zoo.models.engines.net.gradient import Target, log_density
 from zoo.models.engines.net.layout import Layout
 from zoo.models.engines.net.leapfrog import Mass
@@ -355,7 +355,7 @@ def test_leave_one_out_refits_cost_at_most_two_fits(monkeypatch):
     def counted(net, target, rng, warmup, steps):
         """The function jumps by more than the noise, so that importance sampling fails on every row."""
         runs.append(len(target.t))
-        theta = np.zeros((ensemble.WARMUP + ensemble.DRAWS, net.prior.shape[1]))
+        theta = np.zeros((plan.WARMUP + plan.DRAWS, net.prior.shape[1]))
         theta[:, net.index["output_bias"]] = 3 * np.resize([-1, 1], len(theta) // 5).repeat(5)
         theta[:, net.index["output_bias"]] += 0.01 * rng.normal(size=len(theta))
         return ((x, hmc.Stats(0.0, 0.0, False, 1.0, 0.1, 1)) for x in theta)

@@ -14,7 +14,9 @@ from scipy import stats
 
 import zoo
 from zoo import reporting
-from zoo.reporting.figures import discrete, predictive
+from zoo.reporting.figures import discrete
+from zoo.reporting.figures.checks import Checks
+from zoo.reporting.figures.replicates import draw_replicates, replicate_blocks
 from zoo.reporting.figures.run import as_run
 from zoo.reporting.pages import trace
 
@@ -250,16 +252,16 @@ def test_what_is_not_a_trace_is_refused_and_nothing_is_written(tmp_path):
 def test_the_predictive_caption_says_on_which_side_the_simulations_miss(y, words):
     # Of 400 standard normals, the least is under −1.9 but for 1 in 100,000, and is never near −6.
     replicates = np.random.default_rng(0).normal(size=(2000, 400))
-    checks = predictive.Checks("y", 400, "the rows", ["a row"] * 400, y, "none", replicates, "none")
-    assert words in predictive.prediction_blocks(checks)[0]
+    checks = Checks("y", 400, "the rows", ["a row"] * 400, y, "none", replicates, "none")
+    assert words in replicate_blocks(checks)[0]
 
 
 @pytest.mark.parametrize("wild", [1.0, 1e9])
 def test_the_distributions_drawn_are_the_data_s_own_beside_wild_values(wild):
     y = np.exp(scores(500))
     replicates = np.where(np.arange(500) < 490, y, y * wild)[None]
-    checks = predictive.Checks("y", 500, "the rows", [], y, replicates, "none", "none")
-    (ax,) = predictive.draw_replicates(checks).axes
+    checks = Checks("y", 500, "the rows", [], y, replicates, "none", "none")
+    (ax,) = draw_replicates(checks).axes
     assert ax.get_xscale() == ("linear" if wild == 1 else "symlog")
     for line in ax.lines[:2]:
         x, share = line.get_data()

@@ -202,3 +202,9 @@ def test_killing_a_dask_worker_loses_nothing(cluster, tmp_path):
     threading.Thread(target=kill).start()
     results = jobs.run(job, [(seed,) for seed in range(6)], scheduler=cluster.scheduler_address)
     assert results == [draw(seed) for seed in range(6)]
+
+
+def test_the_longest_jobs_start_first_and_count_for_most():
+    started, shown = [], []
+    found = jobs.run(lambda k: started.append(k) or k, [(0,), (1,), (2,)], seconds=[1, 7, 2], progress=shown.append)
+    assert found == [0, 1, 2] and started == [1, 2, 0] and shown == [0.7, 0.9, 1]

@@ -9,13 +9,15 @@ from typing import Any
 
 from zoo.models import GP, Matern52, Method, Polynomial, Verdict, methods
 from zoo.reporting.html.page import indexed_by
-from zoo.runtime import jobs
+from zoo.runtime import jobs, pace
 from zoo.runtime.files import require_writable
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 
 from . import data, exhibits, index
 from .exhibits import CO2, DATA, INDEX, MORE, SINE, START, Exhibit
+
+SECONDS = 550  # from cold caches, on the machine where the engines were timed
 
 type Job = Callable[[Path, int], list[Exhibit]]
 """(folder, seed) → what it wrote there"""
@@ -52,7 +54,8 @@ def demo(folder: Path, seed: int) -> Demo:
         raise ValueError(f"cannot make the folder {folder}: {error.strerror}") from None
     require_writable(folder / INDEX)
     work = _jobs(data.written(folder / DATA))
-    with task("Running the demo") as progress:  # from the end, since the quick fits come first and should fill the gaps
+    with task("Running the demo", pace.here(SECONDS, len(work))) as progress:
+        # From the end, since the quick fits come first and should fill the gaps.
         done = jobs.run(_run, [(job, folder, seed) for job in reversed(work)], progress=progress)
     written = [exhibit for each in reversed(done) for exhibit in each]
     written.sort(key=lambda exhibit: (START, SINE, CO2, MORE).index(exhibit.group))

@@ -35,10 +35,11 @@ from zoo.models import (
     require,
     thin,
 )
+from zoo.runtime import pace
 from zoo.runtime.progress import task
 from zoo.tables import Data, Frames
 
-from .routes import Route, Settings
+from .routes import OWN, Route, Settings
 
 FAR = 0.25  # beyond the training rows, as a share of their range
 STREAM_KEPT = 10_000  # rows of a streamed table, for its report
@@ -60,6 +61,14 @@ def conditioned(model: Method | str, data: Data | Frames) -> tuple[Method, Data,
     posterior = given.for_inputs(kept.described()).absorb(data, kept.X, kept.y)
     kept.notes = data.notes
     return given, kept, posterior
+
+
+def _expected(model: Method, data: object, settings: Settings) -> float:
+    """Seconds; or 0 for a stream, whose size is unknown, and for another sampler, whose pace soon shows."""
+    if not isinstance(data, Data) or settings.sampler not in OWN or settings.form != "auto":
+        return 0.0
+    draws = settings.draws and settings.draws * settings.chains
+    return pace.here(model.expected_seconds(len(data), len(data.features), draws))
 
 
 def _require_plain_target(model: Method, data: Data) -> None:
@@ -103,10 +112,9 @@ class Fitted:
     @classmethod
     def of(cls, model: Method | str, data: Data | Frames, settings: Settings) -> Self:
         start = time.perf_counter()
-        with task(f"Preparing {name_of(as_method(model))}"):  # tuning and the choice of a solver can take a while
+        with task(f"Fitting {name_of(as_method(model))}", _expected(as_method(model), data, settings)) as progress:
             given, data, posterior = conditioned(model, data)
-        route = Route(posterior, settings.sampler, settings.form)
-        with task(f"Fitting {name_of(given)}") as progress:
+            route = Route(posterior, settings.sampler, settings.form)
             sample, form = route.run(settings.seed, settings.chains, settings.draws, progress)
         return cls(given, data, posterior, sample, settings, form, time.perf_counter() - start)
 

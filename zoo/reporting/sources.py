@@ -9,8 +9,10 @@ from zoo.inference.fitting import Fit, load
 from zoo.runtime.files import require_writable
 from zoo.runtime.results import Result
 
+from .figures.checks import Checks
 from .figures.discrete import draw_reliability, draw_rootogram
-from .figures.predictive import Checks, draw_calibration, draw_pareto_k, draw_replicates
+from .figures.held_out import draw_calibration, draw_pareto_k
+from .figures.replicates import draw_replicates
 from .figures.sensitivity import draw_sensitivity
 from .figures.view import View
 from .style import Ax

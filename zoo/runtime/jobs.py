@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -33,27 +33,29 @@ def run(
     resume: str | Path | None = None,
     progress: Progress = lambda fraction: None,
     limit: float | None = None,
+    seconds: Sequence[float] | None = None,
 ) -> list[Any]:
     """`[function(*each) for each in arguments]`, wherever they run. An exception in a job stops them all.
 
     A job must depend on its arguments alone, its seed among them. `scheduler` is a Dask address or client, or an
     `Executor`. `resume` is a folder that keeps finished jobs. With a `limit` in seconds every job runs in a worker
-    process, and one that overruns or crashes gives a `Lost` in place of its result.
+    process, and one that overruns or crashes gives a `Lost` in place of its result. Given the `seconds` that each is
+    expected to take, the longest start first, and count for most in the progress.
     """
     jobs = {index: workers.Job(function, each) for index, each in enumerate(arguments)}
     folder = None if resume is None else Folder(resume)
     keys = {index: folder.key(function, job.arguments) for index, job in jobs.items()} if folder else {}
     results = {index: folder.read(key) for index, key in keys.items() if key in folder} if folder else {}
-    lock = threading.Lock()
+    lock, lengths = threading.Lock(), seconds or [1.0] * len(jobs)
 
     def deliver(index: int, result: Any) -> None:
         with lock:
             if folder and not isinstance(result, Lost):
                 folder.write(keys[index], result)
             results[index] = result
-            progress(len(results) / len(jobs))
+            progress(sum(lengths[done] for done in results) / sum(lengths))
 
-    unfinished = {index: job for index, job in jobs.items() if index not in results}
+    unfinished = {index: jobs[index] for index in sorted(jobs, key=lambda k: -lengths[k]) if index not in results}
     with _sent_whole(value for job in jobs.values() for value in job.arguments if callable(value)):
         if scheduler is None:
             workers.run_here(unfinished, deliver, limit)

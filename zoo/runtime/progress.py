@@ -18,6 +18,8 @@ BETWEEN_LINES = 10.0  # in a pipe or a log, where a line cannot be written over
 LONG, EVIDENCE = 600.0, 3.0  # a wait that earns a warning, and for how long its pace must have been watched
 TICK = 0.2
 
+TRUSTED = 0.25  # once this much is done, the pace alone gives the time left
+
 BAR = 20
 
 
@@ -27,6 +29,7 @@ class Task:
 
     description: str
     start: float
+    expected: float = 0.0  # seconds in all, if that can be told from the size of the work
     done: float = 0.0
     first: tuple[float, float] | None = None  # when it first reported, and what
 
@@ -36,7 +39,14 @@ class Task:
             self.first = now, self.done
 
     def left(self, now: float) -> float | None:
-        """Seconds, at the pace since the first report: what came before it, such as compiling, is not repeated."""
+        """Seconds: at first as was expected, and more and more by the pace."""
+        paced, expected = self._left_at_pace(now), self.expected - (now - self.start)
+        if expected <= 0 or self.done >= TRUSTED:
+            return paced
+        return expected if paced is None else expected + (paced - expected) * self.done / TRUSTED
+
+    def _left_at_pace(self, now: float) -> float | None:
+        """That since the first report: what came before it, such as compiling, is not repeated."""
         if self.first is None or self.done >= 1:
             return None
         since, before = self.first if self.done > self.first[1] else (self.start, 0.0)
@@ -44,7 +54,7 @@ class Task:
 
     def is_long(self, now: float) -> bool:
         watched = self.first is not None and self.done > self.first[1] and now - self.first[0] > EVIDENCE
-        return watched and (self.left(now) or 0) > LONG
+        return (watched or self.expected > LONG) and (self.left(now) or 0) > LONG
 
     def line(self, now: float, bar: bool) -> str:
         if (left := self.left(now)) is None:
@@ -151,11 +161,11 @@ def silenced() -> Iterator[None]:
 
 
 @contextmanager
-def task(description: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call, from any thread, with the fraction done."""
-    display, own = _display.get(), Task(description, time.monotonic())
+def task(description: str, expected: float = 0.0) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call, from any thread, with the fraction done. `expected` is its length in seconds."""
+    display, own = _display.get(), Task(description, time.monotonic(), expected)
     if display is None and _is_live() and not _silent.get():
-        with _running(Display(live=True)), task(description) as progress:
+        with _running(Display(live=True)), task(description, expected) as progress:
             yield progress
     elif display is None or _silent.get() or not display.begin(own):
         yield lambda done: None

@@ -8,12 +8,14 @@ import pandas as pd
 
 from zoo.diagnostics.diagnosis import worst
 from zoo.models import Method, Verdict, methods
-from zoo.runtime import jobs
+from zoo.runtime import jobs, pace
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.tables import Data
 
+from .calibrate import study as calibration
 from .lineup import in_family
+from .validate import subsets
 from .validate.study import Validation, validate
 
 if TYPE_CHECKING:
@@ -40,11 +42,15 @@ def batch(
     if study is validate and not models:
         options["brief"] = True
     arguments = [(study, model, family, data, options, not models) for model in chosen]
-    with task(f"Running {study.__name__} on {len(chosen)} models") as progress:
+    if study is validate:
+        seconds = [subsets.expected_seconds(model, data, brief=not models) for model in chosen]
+    else:
+        seconds = [calibration.expected_seconds(model, data, **options) for model in chosen]
+    with task(f"Running {study.__name__} on {len(chosen)} models", pace.here(sum(seconds), len(chosen))) as progress:
         if spreads:
             results = [_one(*each) for each in arguments]
-        else:  # the slow methods come last in the zoo, so they start first
-            results = jobs.run(_one, arguments[::-1], progress=progress, **where)[::-1]
+        else:
+            results = jobs.run(_one, arguments, progress=progress, seconds=seconds, **where)
     if all(isinstance(result, str) for result in results):
         raise ValueError(results[0])
     names = [model.name if model == type(model)() else repr(model) for model in chosen]

@@ -7,4 +7,4 @@ from .posterior import GLMPosterior
 from .robust import RobustPosterior
 
 ENGINES[GLM] = Engine(GLMPosterior.of)
-ENGINES[Robust] = Engine(RobustPosterior.of)
+ENGINES[Robust] = Engine(RobustPosterior.of, seconds=lambda model, rows, inputs, draws: 3e-8 * rows * inputs**2)

@@ -6,8 +6,9 @@ from ...core.observations import Observations
 from ...gp import GP
 from ...kernel_ridge import KernelRidge
 from ...referees.process import KernelMethod
-from .choice import settled
+from .choice import DENSE_ROWS, settled
 from .dual import DualPosterior
+from .hamiltonian import MOST_REGRESSED
 from .latent import LatentPosterior
 from .posterior import KernelPosterior
 from .propagation import settled_for_family
@@ -41,5 +42,18 @@ def require_size(X: Array, inputs: int, name: str) -> None:
             raise ValueError(f"{name} is limited to {most:,} {what}, not {count:,}; use fewer, or a linear method")
 
 
-ENGINES[GP] = Engine(_gp)
-ENGINES[KernelRidge] = Engine(_kernel_ridge)
+def _gp_seconds(model: GP, rows: int, inputs: int, draws: int | None) -> float:
+    """Many factorisations, which on a large table are of an approximation, and a few passes over all the rows."""
+    size, free = rows if rows <= DENSE_ROWS else 500, inputs + 3 if model.kernel is None else 3
+    factorisation = 1.5e-4 + 2.3e-11 * size**3 + 1.2e-9 * size**2 * (8 + inputs)
+    for_each_draw = free / 5 if free <= MOST_REGRESSED else 33  # with more, each step of a trajectory takes a gradient
+    return 1 + factorisation * for_each_draw * (500 + (draws or 1500)) + 2e-5 * rows * (7 + inputs)
+
+
+def _kernel_ridge_seconds(model: KernelRidge, rows: int, inputs: int, draws: int | None) -> float:
+    """Tuning, which is on a subset, and passes over all the rows."""
+    return (15 + inputs / 2) * min(rows / 2000, 1) ** 2 + 1e-5 * rows * (7 + inputs)
+
+
+ENGINES[GP] = Engine(_gp, seconds=_gp_seconds)
+ENGINES[KernelRidge] = Engine(_kernel_ridge, seconds=_kernel_ridge_seconds)

@@ -14,6 +14,7 @@ from ...core.sample import Note
 from ...gp import GP
 from ...referees.process import ConditionalGaussian, KernelMethod, require_joint, without_offset
 from .choice import DENSE_ROWS
+from .parallel import each
 from .process import Process, weights
 from .system import System
 
@@ -82,8 +83,14 @@ class KernelPosterior[M: KernelMethod](ConditionalGaussian[M]):
         require_joint(X_new)
         thetas, stretch = self.covariance.of(draws), self.model.stretch(draws)
         beta, f = self.process.draw_weights(thetas, rng, stretch), np.empty((len(thetas), len(X_new)))
-        for theta, at in groups(thetas):
-            f[at] = self.process.functions(theta, X_new, beta[at], rng, np.broadcast_to(stretch, (len(f), 1))[at])
+        stretches, cases = np.broadcast_to(stretch, (len(f), 1)), list(groups(thetas))
+
+        def draw(k: int) -> None:
+            theta, at = cases[k]
+            f[at] = self.process.functions(theta, X_new, beta[at], rngs[k], stretches[at])
+
+        rngs = rng.spawn(len(cases))
+        each(draw, range(len(cases)), self.process.solver, effort=2 + len(X_new) / 30)
         return f
 
     def estimate(self) -> Estimates:

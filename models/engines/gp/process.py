@@ -11,7 +11,6 @@ from ...core.arrays import LOG_2PI, Array
 from ...core.sample import Note, Progress
 from ...parts.means import Mean
 from .parallel import each
-from .solvers.neighbours import Vecchia
 from .solvers.solver import Gram, Solver
 
 MEMO_CELLS = 10_000_000
@@ -40,10 +39,7 @@ class Process:
         solver, failed = self.solver, (np.inf, np.eye(width))
         new = [np.frombuffer(key) for key in dict.fromkeys(keys) if key not in self._memo]
         solver.prepare(lambda done: None)
-        if new and isinstance(solver, Vecchia) and not solver.keeps_cliques:
-            found = solver.grams(new, progress or (lambda done: None))
-        else:
-            found = each(gram, new, solver, progress=progress)
+        found = solver.grams_at_once(new, progress) or each(gram, new, solver, progress=progress)
         for theta, (log_det, G) in zip(new, found, strict=True):
             self._memo[theta.tobytes()] = (log_det, G) if np.isfinite(log_det + G.sum()) else failed
         log_dets, Gs = zip(*(self._memo[key] for key in keys), strict=True)

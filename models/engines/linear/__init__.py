@@ -11,7 +11,7 @@ from ...parts.linear import LinearMethod
 from ...parts.priors import LogFlat
 from ...referees.gaussian import GaussianLinear
 from ...ridge import Ridge
-from . import horseshoe
+from . import gibbs, horseshoe
 from .design import Stream, designed
 from .gaussian import GaussianPosterior
 from .lasso import LassoPosterior
@@ -38,6 +38,6 @@ def _gaussian(model: GaussianLinear, data: Observations, stream: Stream | None =
 
 _GAUSSIAN = Engine(_gaussian, absorb=lambda model, blocks, first: _gaussian(model, first, Stream(blocks, first)))
 ENGINES.update(dict.fromkeys([LeastSquares, Ridge, BayesianLinear, FullBayes], _GAUSSIAN))
-ENGINES[Lasso] = Engine(LassoPosterior.of)
-ENGINES[Horseshoe] = Engine(horseshoe.condition)
+ENGINES[Lasso] = Engine(LassoPosterior.of, seconds=gibbs.seconds)
+ENGINES[Horseshoe] = Engine(horseshoe.condition, seconds=gibbs.seconds)
 ENGINES[LinearMethod] = Engine(LinearPosterior.of)  # finds the scaling for a linear method of the user's own

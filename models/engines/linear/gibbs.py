@@ -152,6 +152,13 @@ class GibbsPosterior[M: SparseLinear](ShrinkagePosterior[M]):
         return Sample(self.terms.in_units(made["theta"]) | made, "gibbs")
 
 
+def seconds(model: SparseLinear, rows: int, inputs: int, draws: int | None) -> float:
+    """Each sweep takes a few factorisations, by the terms or by the rows."""
+    terms = model.basis.size(inputs) if model.basis else inputs
+    sweep = 4e-4 + (1.2e-10 * (rows + 50) ** 2 * terms if terms > 1.5 * rows else 4e-10 * (terms + 50) * terms**2)
+    return sweep * (5 * WARMUP + (draws or 4 * DRAWS)) if terms <= MAX_SAMPLED_TERMS else 0.0
+
+
 class Walk:
     """Random-walk proposals that take the posterior's shape during warm-up, and are fixed after it."""
 

@@ -2,6 +2,9 @@
 
 from ...core.method import ENGINES, Engine
 from ...neural_net import NeuralNet
+from .plan import seconds
 from .posterior import NetPosterior
 
-ENGINES[NeuralNet] = Engine(lambda model, data: NetPosterior(model.resolve(data.X, data.y, **data.extras), data))
+ENGINES[NeuralNet] = Engine(
+    lambda model, data: NetPosterior(model.resolve(data.X, data.y, **data.extras), data), seconds=seconds
+)

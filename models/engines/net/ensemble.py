@@ -9,9 +9,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import islice
-from typing import Self
 
 import numpy as np
 from scipy import special
@@ -19,38 +17,12 @@ from scipy import special
 from ...core.arrays import Array, Draws
 from ...core.sample import Progress
 from ...core.threads import cores, one_blas_thread
-from ...neural_net import FEW_ROWS, mixing_rows
 from .gradient import Target
 from .hmc import Stats, chain
 from .layout import Layout
+from .plan import Plan
 
-WARMUP, DRAWS = 50, 25  # of one short run
-LONGEST = 320  # leapfrog steps in a trajectory, on average
 NEW_ROWS = 1.5  # runs differ by up to this much more at rows that they have not seen, on the tables that we tried
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A round adds one run to each chain. Effort is counted in gradients, not seconds, so a seed fixes the result."""
-
-    warmup: int
-    draws: int
-    steps: int  # the most leapfrog steps in a trajectory, on average
-    rounds: int = 1  # unless the runs agree sooner
-    most_rounds: int = 1  # if the predictions are not stable by then
-    long: bool = True  # whether the runs are long enough for R-hat to judge them
-
-    @classmethod
-    def of(cls, net: Layout, target: Target, draws: int | None) -> Self:
-        rows, likelihood = len(target.t), 600 if target.likelihood else 100  # a row of it costs about so many weights
-        microseconds = 3 + rows * (net.prior.shape[1] + likelihood) / 10_000  # of one gradient, roughly
-        steps = int(np.clip(120_000 / microseconds, 64, 128 if rows <= FEW_ROWS else LONGEST))
-        if draws is not None:
-            return cls(int(np.clip(draws // 2, WARMUP, 250)), draws, steps)
-        if rows <= mixing_rows(net.widths):
-            return cls(250, 1000, steps, 3, 4)
-        rounds = 4 if steps * microseconds < 100_000 else 2
-        return cls(WARMUP, DRAWS, steps, rounds, 3 * rounds, long=False)
 
 
 def sample(

@@ -17,6 +17,7 @@ from ...core.sample import ENSEMBLE, Note, Progress, Sample, in_chains
 from ...neural_net import NeuralNet
 from ..convergence import mixing
 from .layout import Layout
+from .plan import DRAWS, Plan, gradient_microseconds
 
 MAX_VALUES = 200_000_000
 STABLE, STABILITY_ROWS = 0.1, 400  # predictive sds by which a rerun may move a typical prediction
@@ -33,13 +34,14 @@ class NetPosterior(Posterior[NeuralNet]):
 
     def draw(self, rng: np.random.Generator, chains: int, draws: int | None, progress: Progress) -> Sample | Note:
         """Chains that agree are a sample of the posterior. By default, those that do not become an ensemble."""
-        from .ensemble import Plan, sample
+        from .ensemble import sample
         from .gradient import Target
 
         if not self.net.is_gaussian:
             return Note("The net's own sampler needs a log-normal prior on df or shape, so NUTS ran instead.")
         start, targets = time.perf_counter(), [Target.of(self.net, self.standardised) for _ in range(chains)]
-        plan = Plan.of(self.net, targets[0], draws)
+        microseconds = gradient_microseconds(len(self.y), self.net.prior.shape[1], bool(targets[0].likelihood))
+        plan = Plan.of(len(self.y), self.net.widths, microseconds, draws)
         if chains * plan.draws * self.net.prior.shape[1] > MAX_VALUES:
             raise ValueError(f"neural-net keeps at most {MAX_VALUES:,} chains × draws × weights; ask for fewer draws")
 
@@ -104,8 +106,6 @@ class NetPosterior(Posterior[NeuralNet]):
 
     def refits(self, rows: int, sample: Sample) -> Refits:
         """Short runs: in all at most twice the fit's own, and on a large table a fraction of them."""
-        from .ensemble import DRAWS
-
         length = sample.draws["output_bias"].shape[1]
         if sample.sampler != ENSEMBLE:
             return Refits(folds=rows, draws=min(length, REFIT_DRAWS))

@@ -22,4 +22,9 @@ def _condition(model: NadarayaWatson, data: Observations) -> ParzenPosterior:
     return ParzenPosterior(model.resolve(X, y), X, y)
 
 
-ENGINES[NadarayaWatson] = Engine(_condition)
+def _seconds(model: NadarayaWatson, rows: int, inputs: int, draws: int | None) -> float:
+    """Tuning, which scores a subset, and passes over all the rows."""
+    return (5 + 2 * inputs) * min(rows / 10_000, 1) + 1.6e-4 * rows
+
+
+ENGINES[NadarayaWatson] = Engine(_condition, seconds=_seconds)

@@ -60,7 +60,8 @@ def _not_outdone(first: Array, second: Array, width: float) -> Array:
 
 
 def _decay(squares: Array, widths: Array) -> Array:
-    if squares.shape[1] > MANY_ROWS:
+    """exp(−squares / 2widths²), as queries × widths × rows."""
+    if squares.shape[1] > MANY_ROWS:  # on fewer, importing Numba would cost more than it saves
         exponent = squares[:, None, :] * (0.5 / widths[:, None] ** 2)
         return at_each(decay, exponent.ravel(), 1).reshape(exponent.shape)
     exponent = squares[:, None, :] * (-0.5 / widths[:, None] ** 2)

@@ -16,7 +16,7 @@ from zoo.reporting.html.blocks import figure
 from zoo.reporting.style import BLUE, INK, SKY, Ax, few_ticks, legend, shared_labels, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
-from .predictive import MOST_ROWS
+from .checks import MOST_ROWS
 from .run import some_rows
 from .sweeps import ENDS, LEVEL, Sweep, Sweeper, function_band, split, turns, uneven, value_names
 from .target import conditions, has_common_noise, mean_name, on_link_scale, plain_targets

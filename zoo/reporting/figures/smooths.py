@@ -13,10 +13,10 @@ from zoo.reporting.html.blocks import Block, figure, notice
 from zoo.reporting.style import GREY, Ax, few_ticks, shortened, styled, subplots
 from zoo.reporting.words import rounded
 
+from .checks import MOST_ROWS
 from .curves import Panel, draw_function
 from .maps import POINTS as MAP_POINTS
 from .maps import Surface, draw_surface, near_data, on_grid, surface_figure
-from .predictive import MOST_ROWS
 from .run import some_rows
 from .sweeps import LEVEL, Sweep, Sweeper, function_band
 from .target import on_link_scale

@@ -29,7 +29,7 @@ from zoo.models import (
 from zoo.reporting.words import share_of
 from zoo.tables.names import counted
 
-from .predictive import MOST_ROWS, REPLICATES, Checks
+from .checks import MOST_ROWS, REPLICATES, Checks
 from .run import Run, as_run, some_rows
 from .sensitivity import MOST_SCALARS, Sensitivity, power_scale
 from .sweeps import Sweeper

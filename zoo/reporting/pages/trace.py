@@ -11,8 +11,9 @@ from zoo.diagnostics.diagnosis import APPROXIMATIONS, listed
 from zoo.inference.commands import shell
 from zoo.models import Array, Draws
 from zoo.reporting.figures.chains import convergence_section, first_screen
+from zoo.reporting.figures.checks import Checks
 from zoo.reporting.figures.marginals import posterior_section
-from zoo.reporting.figures.predictive import Checks, prediction_blocks
+from zoo.reporting.figures.predictive import prediction_blocks
 from zoo.reporting.figures.run import Run, as_run
 from zoo.reporting.figures.sensitivity import MOST_SCALARS, Sensitivity, power_scale, sensitivity_section
 from zoo.reporting.html.blocks import Block, code, facts, heading, notice

@@ -11,7 +11,7 @@ from zoo.diagnostics.adequacy.findings import Finding, ModelCheck
 from zoo.diagnostics.adequacy.influence import prior_shift
 from zoo.diagnostics.adequacy.residuals import MANY_UNSURE, Residuals, Target, Variable
 from zoo.models import Array, Draws, good_k
-from zoo.reporting.figures.predictive import Checks
+from zoo.reporting.figures.checks import Checks
 from zoo.storage.axes import axes_of, positions
 
 MOST_INPUTS = 100  # columns of the constant data

@@ -10,8 +10,8 @@ from scipy import special
 from zoo.diagnostics.adequacy.residuals import runs_of_rows
 from zoo.diagnostics.outcomes import are_categories, is_whole
 from zoo.models import Array, chunks, smoothed, spaced
+from zoo.reporting.figures.checks import MOST_ROWS, REPLICATES, Checks
 from zoo.reporting.figures.discrete import MOST_CATEGORIES
-from zoo.reporting.figures.predictive import MOST_ROWS, REPLICATES, Checks
 from zoo.reporting.words import share_of
 from zoo.storage.axes import Axes, as_text, axes_of, positions
 from zoo.storage.traces import same_draws, variables

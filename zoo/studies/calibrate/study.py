@@ -16,7 +16,7 @@ from zoo.inference.fitted import conditioned
 from zoo.inference.routes import Route, Settings
 from zoo.inference.samplers import SamplerLike, unsuited
 from zoo.models import Draws, Method, Model, as_method, at_rows, chunks, name_of, require, require_count, spaced
-from zoo.runtime import jobs
+from zoo.runtime import jobs, pace
 from zoo.runtime.progress import task
 from zoo.studies.check.agreement import MAX_QUANTITIES
 from zoo.studies.check.standards import is_model
@@ -30,7 +30,7 @@ from .subjects import LIKELIHOOD, MethodSubject, ModelSubject, Subject
 MAX_SIMULATIONS = 20_000
 MAX_TARGETS = 50_000_000  # simulations × rows
 BATCH = 10
-DRAWS = 250  # in each chain
+SIMULATIONS, ROWS, CHAINS, DRAWS = 200, 200, 2, 250  # by default; the draws are each chain's
 
 
 def calibrate(
@@ -40,10 +40,10 @@ def calibrate(
     seed: int | None = None,
     sampler: SamplerLike = "auto",
     form: str = "auto",
-    simulations: int = 200,
+    simulations: int = SIMULATIONS,
     draws: int | None = None,
-    chains: int = 2,
-    rows: int = 200,
+    chains: int = CHAINS,
+    rows: int = ROWS,
     scheduler: jobs.Scheduler | None = None,
     resume: str | Path | None = None,
 ) -> Calibration:
@@ -66,12 +66,16 @@ def calibrate(
     rng = np.random.default_rng(settings.seed)
     model = model.model if isinstance(model, Problem) else model
     given = None if is_model(model) else as_method(model)
-    with task(f"Calibrating {name_of(given) if given else 'the model'}") as progress, threadpool_limits(1, "blas"):
+    expected = 0.0
+    if given and isinstance(data, Data):
+        require_count("rows", rows, 1, MAX_TARGETS // simulations)
+        expected = pace.here(expected_seconds(given, data, simulations, rows, chains, draws), simulations)
+    title = f"Calibrating {name_of(given) if given else 'the model'}"
+    with task(title, expected) as progress, threadpool_limits(1, "blas"):
         subject: Subject
         if given is None:
             subject = _model_subject(model, data, settings, simulations)
         else:
-            require_count("rows", rows, 1, MAX_TARGETS // simulations)
             subject = _method_subject(given, data, settings, rows, rng)
         truths, observed = subject.from_prior(simulations, int(rng.integers(2**31)))
         names = _names(subject, settings, truths)
@@ -94,6 +98,20 @@ def calibrate(
     return Calibration(
         given or model, resolved, data, kept, outcomes, scope, settings.seed, time.perf_counter() - start
     )
+
+
+def expected_seconds(
+    model: Method,
+    data: Data,
+    simulations: int = SIMULATIONS,
+    rows: int = ROWS,
+    chains: int = CHAINS,
+    draws: int | None = None,
+    **others: object,
+) -> float:
+    """Of a calibration with these arguments: a fit to each simulation, unless the model is refused."""
+    each = model.expected_seconds(min(len(data), rows), len(data.features), chains * (draws or DRAWS))
+    return 1 + simulations * each * model.proper
 
 
 def _method_subject(

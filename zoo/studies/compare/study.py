@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.models import Method, Note, as_method, methods, require
-from zoo.runtime import jobs
+from zoo.models import Method, Note, as_method, cores, methods, require
+from zoo.runtime import jobs, pace
 from zoo.runtime.progress import task
 from zoo.studies.lineup import lineup
 from zoo.tables import READING, Data
@@ -98,9 +98,13 @@ def compare(
         scheme = _scheme(given, tables, folds, groups, horizon, seed)
 
     work = [(name, held) for name, entry in entries.items() for held in _held(entry, scheme, tests)]
-    with task(f"Comparing {len(entries)} models") as progress:
-        arguments = [(entries[name].model, tables[entries[name].formula], seed, held) for name, held in work]
-        results = jobs.run(try_model, arguments, scheduler=scheduler, resume=resume, progress=progress, limit=budget)
+    arguments = [(entries[name].model, tables[entries[name].formula], seed, held) for name, held in work]
+    seconds = [_expected_seconds(model, table) for model, table, *_ in arguments]
+    expected = min(pace.here(sum(seconds), len(work)), (budget or np.inf) * len(work) / cores())
+    with task(f"Comparing {len(entries)} models", expected) as progress:
+        results = jobs.run(
+            try_model, arguments, scheduler=scheduler, resume=resume, progress=progress, limit=budget, seconds=seconds
+        )
     done: dict[str, list[Trial]] = {name: [] for name in entries}
     for (name, _), result in zip(work, results, strict=True):
         lost = isinstance(result, jobs.Lost)
@@ -126,6 +130,11 @@ def compare(
     specs = {name: entry.model for name, entry in entries.items()}
     formulas = {name: entry.formula for name, entry in entries.items()}
     return Comparison(specs, first, trials, scheme, seed, notes, options, left_out, (*footing, *scheme.notes), formulas)
+
+
+def _expected_seconds(model: Method, data: Data) -> float:
+    """Its fit, half as much again to leave rows out, and a score for each row."""
+    return 1 + 1.5 * model.expected_seconds(len(data), len(data.features)) + 3e-4 * len(data)
 
 
 def _scheme(

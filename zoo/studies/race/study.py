@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from zoo.diagnostics.diagnosis import listed
 from zoo.inference.routes import OWN, require_sampler
 from zoo.inference.samplers import Sampler, SamplerLike, available, label
-from zoo.models import FastForm, Method, Model, OwnSampler, Referee, as_method, require, require_count
+from zoo.models import FastForm, Method, Model, OwnSampler, Progress, Referee, as_method, cores, require, require_count
 from zoo.runtime import jobs
 from zoo.runtime.progress import task
 from zoo.storage.axes import require_same_order
@@ -134,14 +135,14 @@ class _Racing:
         fast = MethodForm(given.for_inputs(data.described()), data, "fast")
         entrants = method_entrants(fast.method, data, self.samplers, form)
         answer: Answer
-        with task("Racing"):
+        with self._task(len(entrants)) as progress:
             if reference is None:
                 (answer,) = jobs.run(
                     answer_to_method, [(fast, self.seed, REFERENCE_BUDGETS * self.budget)], **self.where
                 )
             else:
                 answer = _given(reference, {"": fast.model})
-        (entries,) = self._run([(entrants, answer)])
+            (entries,) = self._run([(entrants, answer)], progress)
         options = self._options(model=repr(given), form=form, reference=None if reference is None else ...)
         return Race(given, data, entries, answer, self.seed, self.seeds, self.budget, options)
 
@@ -150,7 +151,8 @@ class _Racing:
         require(fine, "a dict to race", models, "of pm.Models, or of problems from zoo.problems")
         answer = _given(reference, models)
         entrants = [entry for form, model in models.items() for entry in self._entrants(ModelForm(model, str(form)))]
-        (entries,) = self._run([(entrants, answer)])
+        with self._task(len(entrants)) as progress:
+            (entries,) = self._run([(entrants, answer)], progress)
         if reference is None:
             their_models = [subject.model for subject, *_ in entrants]
             entries = tuple(crosschecked(entries, their_models, answer.variables, self.seed))
@@ -159,8 +161,9 @@ class _Racing:
 
     def problems(self, problems: Mapping[str, Problem]) -> Series:
         entrants = [self._entrants(ModelForm(problem)) for problem in problems.values()]
-        answers = jobs.run(answer_to_problem, [(problem, self.seed) for problem in problems.values()], **self.where)
-        results, races = self._run(list(zip(entrants, answers, strict=True))), {}
+        with self._task(sum(map(len, entrants))) as progress:
+            answers = jobs.run(answer_to_problem, [(each, self.seed) for each in problems.values()], **self.where)
+            results, races = self._run(list(zip(entrants, answers, strict=True)), progress), {}
         for (name, problem), entries, answer in zip(problems.items(), results, answers, strict=True):
             options = self._options(problems=[problem.name])
             races[name] = Race(problem, None, entries, answer, self.seed, self.seeds, self.budget, options)
@@ -174,7 +177,11 @@ class _Racing:
             require(sampler not in OWN, "a PyMC model's sampler", sampler, "such as nuts: only a method has its own")
         return [(subject, name, sampler) for name, sampler in samplers.items()]
 
-    def _run(self, races: Sequence[tuple[Entrants, Answer]]) -> list[tuple[Entry, ...]]:
+    def _task(self, entries: int) -> AbstractContextManager[Progress]:
+        """An entry typically takes half its budget, and a few seconds to compile."""
+        return task("Racing", entries * (self.seeds * self.budget / 2 + 3) / max(min(cores(), entries), 1))
+
+    def _run(self, races: Sequence[tuple[Entrants, Answer]], progress: Progress) -> list[tuple[Entry, ...]]:
         """The entries of all these races, as one set of jobs."""
         arguments = [
             (subject, name, _sendable(sampler), answer, self.seed, self.seeds, self.budget)
@@ -182,8 +189,7 @@ class _Racing:
             for subject, name, sampler in entrants
         ]
         limit = 4 * self.seeds * self.budget + COMPILING
-        with task("Racing") as progress:
-            results = iter(jobs.run(run_entry, arguments, progress=progress, limit=limit, **self.where))
+        results = iter(jobs.run(run_entry, arguments, progress=progress, limit=limit, **self.where))
 
         def entry(subject: Subject, name: str, result: Entry | jobs.Lost) -> Entry:
             if isinstance(result, jobs.Lost):

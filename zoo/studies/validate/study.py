@@ -19,7 +19,7 @@ from zoo.inference.fitting import Fit, fit
 from zoo.inference.routes import Settings
 from zoo.inference.samplers import SamplerLike, label
 from zoo.models import ENSEMBLE, FAMILIES, Comparison, Method, Problem, Sample, Verdict, as_method, name_of, require
-from zoo.runtime import jobs
+from zoo.runtime import jobs, pace
 from zoo.runtime.progress import task
 from zoo.runtime.results import Result
 from zoo.studies.check.agreement import Agreement, Reference
@@ -29,7 +29,7 @@ from zoo.tables import Data
 
 from .engine_leg import POSITION, SCORE, DefaultFit, EngineLeg
 from .model_leg import ModelLeg
-from .subsets import some_rows, subset
+from .subsets import expected_seconds, some_rows, subset
 
 if TYPE_CHECKING:
     from zoo.reporting import Page
@@ -84,9 +84,10 @@ def validate(
     settings, draws, budget = run_settings(jobs.study_seed(seed, resume), sampler, draws, chains, budget)
     start, given = time.perf_counter(), as_method(model)
     part, cut = subset(given, data, brief)
-    posterior = conditioned(given, part)[2]
     run: Runner = partial(jobs.run, scheduler=scheduler, resume=resume)
-    with task(f"Validating {name_of(given)}") as progress, threadpool_limits(1, "blas"):
+    expected = pace.here(expected_seconds(given, data, brief), parts=1)
+    with task(f"Validating {name_of(given)}", expected) as progress, threadpool_limits(1, "blas"):
+        posterior = conditioned(given, part)[2]
         unresolved = given.for_inputs(part.described())
         problem = _within_reach(unresolved, Problem(posterior.model, posterior.data, cut))
         if brief and given.brief_rows:

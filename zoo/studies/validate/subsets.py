@@ -29,6 +29,12 @@ def subset(method: Method, data: Data, brief: bool) -> tuple[Data, tuple[str, ..
     return part, tuple(words)
 
 
+def expected_seconds(method: Method, data: Data, brief: bool) -> float:
+    """Of a validation: compiling two models, and a few fits to the part that it takes."""
+    inputs = min(len(data.features), method.brief_inputs) if brief else len(data.features)
+    return 20 + 3 * method.expected_seconds(min(len(data), BRIEF_ROWS if brief else MOST_ROWS), inputs)
+
+
 def _some_inputs(data: Data, count: int) -> Data:
     """Those that go most with the target."""
     strength = np.abs((data.y - data.y.mean()) @ data.X) / centre_and_scale(data.X)[1]

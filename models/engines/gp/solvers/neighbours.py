@@ -101,12 +101,12 @@ class Vecchia(Solver):
         return _blocks(len(self.rows), self.size + 1)
 
     @property
-    def keeps_cliques(self) -> bool:
+    def _keeps_cliques(self) -> bool:
         return len(self.rows) * (self.size + 1) * (self.X.shape[1] + self.R.shape[1]) < KEPT_CELLS
 
     @cached_property
     def _kept(self) -> "dict[int, Cliques]":
-        return {at.start: self._cliques(self._members[at]) for at in self._blocks if self.keeps_cliques}
+        return {at.start: self._cliques(self._members[at]) for at in self._blocks if self._keeps_cliques}
 
     def _block(self, at: slice) -> "Cliques":
         return self._kept.get(at.start) or self._cliques(self._members[at])
@@ -126,8 +126,10 @@ class Vecchia(Solver):
     def gram(self, theta: Array) -> Gram:
         return self._gram([self._block(at).conditionals(theta) for at in self._blocks])
 
-    def grams(self, thetas: Sequence[Array], progress: Progress) -> list[Gram]:
-        """For cliques that are too many to keep: each block is gathered once for all θ. A failure is not finite."""
+    def grams_at_once(self, thetas: Sequence[Array], progress: Progress | None) -> list[Gram] | None:
+        """Where the cliques are too many to keep, each block is gathered once for all θ."""
+        if self._keeps_cliques or not thetas:
+            return None
 
         def of(at: slice) -> tuple[Array, ...]:
             block = self._block(at)
@@ -136,7 +138,8 @@ class Vecchia(Solver):
         log_dets, Gs = np.full(len(thetas), -2 * self.constant), np.zeros((len(thetas), *[self.R.shape[1]] * 2))
         for at, (log_det, G) in zip(self._blocks, in_threads(of, self._blocks), strict=True):
             log_dets, Gs = log_dets + log_det, Gs + G
-            progress(at.stop / len(self.rows))
+            if progress:
+                progress(at.stop / len(self.rows))
         return list(zip(log_dets, Gs, strict=True))
 
     def gradient(self, theta: Array, weigh: Callable[[Array], Array]) -> tuple[Gram, Array]:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -46,6 +46,10 @@ class Solver(ABC):
     @abstractmethod
     def deviations(self, theta: Array, X_new: Array, size: int, rng: np.random.Generator) -> Array:
         """size×n joint draws of the function about its posterior mean."""
+
+    def grams_at_once(self, thetas: Sequence[Array], progress: Progress | None) -> list[Gram] | None:
+        """Each θ's `gram`, if that is cheaper than one at a time. A failure is not finite."""
+        return None
 
     def renewed(self, R: Array, noise: RowNoise) -> Self:
         """For other targets and noise on the same inputs, keeping all that depends on the inputs alone."""
