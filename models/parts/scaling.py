@@ -131,7 +131,8 @@ class Terms:
 
     def columns(self, X: Array) -> Array:
         """Z, the standardised columns."""
-        return (self.expanded(X) - self.scaling.centre) / self.scaling.scale
+        Z = self.expanded(X)
+        return np.divide(np.subtract(Z, self.scaling.centre, out=Z), self.scaling.scale, out=Z)
 
     def function(self, X: Array, theta: Array) -> Array:
         """f at each row, for one θ or for each of a stack."""

@@ -19,6 +19,7 @@ from .names import complaint, tidy
 from .numerals import PADDED, numeral, table_mark
 from .source import Source
 
+HEAD_CHARACTERS, FEWEST_LINES = 1_000_000, 20  # of a very wide table, fewer lines show how it is written
 SPACES = r"\s+"
 TEXT = pd.ArrowDtype(pa.large_string())  # pandas parses to this twice as fast as to `str`
 
@@ -28,6 +29,7 @@ def read_delimited(source: Source, wanted: Sequence[str], decimal: str | None, a
     skipped = source.skip_rows or 0
     with _opened(source) as stream:
         head = list(itertools.islice(stream, skipped, skipped + HEAD))
+    head = head[: max(HEAD * HEAD_CHARACTERS // max(sum(map(len, head)), 1), FEWEST_LINES)]
     if not "".join(head).strip():
         raise ValueError("it is empty")
     head[0] = head[0].removeprefix("\ufeff")  # which encoding="utf-8" leaves in
@@ -133,7 +135,7 @@ def _body(source: Source, start: int, plain: Sequence[int], options: dict[str, A
             )
         except pd.errors.ParserError as error:
             raise ValueError(_explained(str(error), 0 if by_path else start)) from None
-    return body.astype(dict.fromkeys(text, "str"))
+    return body.astype(dict.fromkeys(text, "str")) if text else body
 
 
 def _explained(error: str, skipped: int) -> str:

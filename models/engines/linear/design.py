@@ -129,8 +129,8 @@ class Design:
     def independent(self) -> Array:
         """Which columns lie outside the span of those before them."""
         A = self.factor / np.sqrt(self.total)
-        if len(A) >= self.size and self.intercept and np.abs(A.diagonal()).min(initial=1) > ALIASED:
-            return np.ones(self.size, dtype=bool)
+        if self.intercept and np.abs(A.diagonal()).min(initial=1) > ALIASED:
+            return np.arange(self.size) < len(A)
         Q, keep = np.empty((len(A), 0)), np.zeros(self.size, dtype=bool)
         for part in chunks(self.size, 1, 100):
             if Q.shape[1] == len(A):  # they span everything
@@ -216,6 +216,6 @@ def _reduced(blocks: Iterable[Observations], terms: Terms, earlier: Absorbed | N
             new[:, -1] = block.y[part] - terms.scaling.y_centre
             if block.weights is not None:
                 new *= np.sqrt(block.weights[part, None])
-            R = np.triu(lapack.dgeqrt(min(16, *stack.shape), stack, overwrite_a=True)[0][:width])
+            R = np.triu(lapack.dgeqrt(min(16 if width < 500 else 64, *stack.shape), stack, overwrite_a=True)[0][:width])
         rows += len(block)
     return rows, R

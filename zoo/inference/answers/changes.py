@@ -13,7 +13,7 @@ from zoo.tables import Encoded
 from .joint import JOINT_ROWS, Joint, predictives
 
 PARAMETRIC_ROWS = 4_000  # in one joint draw, of which all the draws are held at once
-MEAN_ROWS = 8_000  # at a time
+MEAN_ROWS, MEAN_CELLS = 8_000, 2_000_000  # at a time
 
 
 class Pair(NamedTuple):
@@ -56,7 +56,7 @@ def drawn(fit: Fitted, pairs: Iterable[Pair], size: int, rng: np.random.Generato
 
 def expected(fit: Fitted, pairs: Iterable[Pair], draws: Draws | None) -> Iterator[tuple[Array, Array]]:
     """Like `drawn`, but the function's mean given each of these draws, which needs no joint draw."""
-    for batch, X in _batches(pairs, MEAN_ROWS):
+    for batch, X in _batches(pairs, min(MEAN_ROWS, MEAN_CELLS // max(len(fit.data.features), 1))):
         means = [np.where(np.isinf(y.f_scale), np.nan, y.loc) for _, y in predictives(fit, X, draws)]
         yield from _apart(fit, batch, np.hstack(means))
 
