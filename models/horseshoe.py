@@ -63,7 +63,6 @@ class Horseshoe(HasFamily, SparseLinear):
 
     name = "horseshoe"
     title = "Sparse regression with the regularised horseshoe prior"
-    brief_rows = 3000
     refereed_by = "quadrature on an orthogonal design"
     equations = (
         r"t_n \sim \mathcal{N}(b + w^\top \phi(x_n),\ \sigma^2)",

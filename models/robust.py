@@ -59,7 +59,6 @@ class Robust(LinearMethod):
 
     name = "robust"
     title = "Linear regression with Student-t noise, for data with outliers"
-    brief_rows = 3000
     refereed_by = "quadrature on one term, Gaussian limit"
     equations = (
         r"t_n \sim \mathrm{StudentT}(\nu,\ b + w^\top \phi(x_n),\ \sigma)",

@@ -82,7 +82,7 @@ class Method(InputSpec):
     parametric: ClassVar[bool] = True  # False if a draw of the variables leaves the function itself still to be drawn
     # When every method is validated at once: the most inputs that are taken, and rows on which the legs run.
     brief_inputs: ClassVar[int] = 60
-    brief_rows: ClassVar[int | None] = None  # None leaves it to `affordable`
+    brief_rows: ClassVar[int] = 3000
     # The `Observations.extras` that it takes, as keywords after X and y; and "groups" and "smooths", if it takes those.
     accepts: ClassVar[tuple[str, ...]] = ()
 

@@ -198,3 +198,13 @@ def test_the_command_line_shows_it_and_its_advice_runs(tmp_path, monkeypatch, ca
 @pytest.mark.parametrize("given", ["GLM(sigma=1.0)", "GP(sigma=1.0)", "Horseshoe()", "NeuralNet(noise='gaussian')"])
 def test_advice_can_put_any_method_with_families_in_another(given, family):
     assert zoo.models.as_method(given).in_family(family).family_name == family
+
+
+def test_the_command_for_a_wide_file_has_a_dot_for_its_inputs(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 25))).add_prefix("x").assign(w=rng.uniform(1, 2, 400))
+    table.assign(y=3 * np.sin(2 * table.x3) + rng.normal(size=400) / 3).to_csv(file := tmp_path / "a.csv", index=False)
+    words = shlex.split(zoo.fit("glm", zoo.read(file, "y", weights="w"), seed=1).model_check.command)
+    formula = words[words.index("--formula") + 1]
+    assert formula.startswith("y ~ . - x3 + s(x3")
+    assert set(zoo.read(file, formula=formula, weights="w").encoding.names) == {f"x{d}" for d in range(25)}

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
+from zoo.models.core.arrays import gaussian_draws
 
 import zoo
 from zoo import models
@@ -138,3 +139,12 @@ def test_arviz_takes_the_tree_and_its_loo_agrees_with_the_closed_form(sine):
     error = np.sqrt(np.square(inverse.std(axis=0) / inverse.mean(axis=0)) / 4000)
     assert (abs(az.loo(tree, pointwise=True).elpd_i.values - fits[1].loo().elpd_i.values) < 6 * error).all()
     assert next(iter(az.compare({str(degree): fit.loo() for degree, fit in fits.items()}).index)) == "1"
+
+
+@pytest.mark.parametrize("rank", [0, 2, 6])
+def test_gaussian_draws_have_a_covariance_of_any_rank(rank):
+    rng = np.random.default_rng(rank)
+    root = rng.normal(size=(6, rank)) * np.geomspace(0.1, 10, 6)[:, None]
+    K, draws = root @ root.T, gaussian_draws(root @ root.T, 20_000, rng)
+    error = np.sqrt((np.outer(K.diagonal(), K.diagonal()) + K**2) / len(draws))
+    assert np.all(np.abs(draws.T @ draws / len(draws) - K) <= 5 * error)

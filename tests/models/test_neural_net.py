@@ -338,6 +338,17 @@ def test_an_ensemble_is_judged_by_how_far_apart_its_runs_are(monkeypatch, apart,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("stable", "verdict"), [(np.inf, "pass"), (1e-6, "inconclusive")])
+def test_runs_that_differ_validate_only_if_their_average_is_stable(monkeypatch, stable, verdict):
+    monkeypatch.setattr("zoo.models.engines.net.posterior.NetPosterior._converged", lambda *_: False)
+    monkeypatch.setattr("zoo.models.engines.net.posterior.STABLE", stable)
+    monkeypatch.setattr("zoo.studies.validate.engine_leg.Chains.rhat", lambda _: np.array([1.05]))
+    monkeypatch.setattr("zoo.studies.validate.study._model_leg", lambda *_: None)
+    leg = zoo.validate(NeuralNet(3), zoo.Data(*problem(20, 1)), seed=1).legs["engine"]
+    assert leg.verdict == verdict and "within each run of an ensemble" in leg.scope
+
+
+@pytest.mark.slow
 def test_another_seed_moves_the_predictions_as_far_as_the_fit_says(shared, tmp_path):
     table = np.random.default_rng(0).permutation(np.loadtxt(shared / "uci/concrete.csv", delimiter=",", skiprows=1))
     data, new = zoo.Data(table[:600, :-1], table[:600, -1]), table[600:, :-1]

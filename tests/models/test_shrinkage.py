@@ -128,6 +128,14 @@ def test_the_horseshoe_leaves_signals_alone_and_silences_the_rest():
     assert np.linalg.norm(horseshoe[1:-1]) < 0.7 * np.linalg.norm(lasso[1:-1])
 
 
+@pytest.mark.parametrize(("verdicts", "draws", "length"), [([2, 1], None, 1500), ([2] * 9, None, 3000), ([2], 50, 50)])
+def test_gibbs_runs_on_while_its_chains_have_not_mixed(monkeypatch, verdicts, draws, length):
+    shortfalls, rng = iter(verdicts), np.random.default_rng(0)
+    monkeypatch.setattr("zoo.models.engines.linear.gibbs.shortfall", lambda *_: next(shortfalls))
+    fit = zoo.fit("lasso", zoo.Data(rng.normal(size=(40, 2)), rng.normal(size=40)), draws=draws, seed=1)
+    assert fit.sample.draws["w"].shape == (4, length, 2)
+
+
 def test_a_sweep_never_reads_the_rows():
     posterior = Lasso().condition(*sparse(5000, 3))
     posterior.X = posterior.y = None

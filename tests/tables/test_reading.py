@@ -296,3 +296,12 @@ def test_output_text_cannot_run_in_a_spreadsheet():
     assert back["'=name"].tolist() == ["'=1+1", "' @SUM(A1)", "'+cmd", "'-2+3", "'\t'=1", "a;'=1", "-2.5", "plain", ""]
     assert (back["x"][0], back["when"][0]) == ("-0.1", "2024-01-31")
     assert table["=name"][0] == "=1+1"
+
+
+def test_a_very_wide_file_is_read_whole_though_few_lines_show_its_form(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 1200))).add_prefix("x")
+    table.loc[110, "x5"] = np.nan
+    (file := tmp_path / "wide.csv").write_text(
+        "A title\n\n" + table.to_csv(index=False, sep=";", decimal=",", na_rep="NA")
+    )
+    np.testing.assert_allclose(zoo.read(file, "x0").X, table.dropna().iloc[:, 1:], rtol=1e-12)

@@ -16,6 +16,7 @@ from .commands import fit_command
 from .fitted import Fitted
 
 MOST_SMOOTHS = 5  # that stand in for a method which is not linear
+MOST_NAMED = 20  # inputs in a formula, past which a dot stands for them
 STRUCTURED = re.compile(r"s\(.*|\(.*\|.*\)")  # a smooth or a grouping
 
 
@@ -30,9 +31,13 @@ class Plan:
     rescaled: bool = False
     changed: bool = False
 
-    @property
-    def formula(self) -> str:
-        return f"{self.target} ~ {' + '.join(self.terms) or '1'}"
+    def formula(self, every: Sequence[str]) -> str:
+        """`every` input of the table, where a dot is known to stand for just those."""
+        terms, present, dotted = self.terms, set(self.terms), set(every)
+        if len(present & dotted) > MOST_NAMED:
+            rest = " - ".join([".", *(name for name in every if name not in present)])
+            terms = [rest, *(term for term in terms if term not in dotted)]
+        return f"{self.target} ~ {' + '.join(terms) or '1'}"
 
 
 def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[list[str], str]:
@@ -58,7 +63,11 @@ def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[
             steps.append(f"{remedy.words}: {spec}." if spec else f"{remedy.words}.")
     if not plan.changed:
         return steps, ""
-    command = fit_command(fit, _able(fit, rows, plan), plan.formula)
+    model, whole_file = (
+        _able(fit, rows, plan),
+        fit.data.source and not fit.data.options.keys() & {"features", "formula"},
+    )
+    command = fit_command(fit, model, plan.formula(_written(fit)[1] if whole_file else []))
     return [*steps, f"Fit again, and read the new check: {command}"], command
 
 

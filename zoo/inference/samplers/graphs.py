@@ -32,7 +32,7 @@ from scipy import sparse
 
 from zoo.models import Array
 
-from .rewrites import FAST_NUMBA, without_division
+from .rewrites import FAST_NUMBA, FAST_NUMPY, without_division
 
 type Shapes = tuple[tuple[int, ...], ...]
 type Compiled = Callable[..., Sequence[Array]]
@@ -113,7 +113,7 @@ class Graph:
         # Borrowed: a variable that is only a part of x comes back as a view, since the draws can be large.
         inputs = [pytensor.In(stack, borrow=True), *self.arguments]
         views = [pytensor.Out(output, borrow=True) for output in outputs]
-        function = pytensor.function(inputs, views, mode="FAST_COMPILE", on_unused_input="ignore")
+        function = pytensor.function(inputs, views, mode=FAST_NUMPY, on_unused_input="ignore")
         function.vm.allow_gc = True  # whatever the user's setting, or a later call could write over these outputs
         return function
 

@@ -49,5 +49,13 @@ def _long_sum(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     return [x[: rows * LANES].reshape((rows, LANES)).sum(axis=0).sum() + x[rows * LANES :].sum()]
 
 
+@node_rewriter([pt.clip])
+def _clip_as_extremes(graph: FunctionGraph, node: Apply) -> list[Variable]:
+    """Run by NumPy, PyTensor's `clip` calls Python for each element. Every distance in `pm.gp` passes through one."""
+    x, low, high = node.inputs
+    return [pt.maximum(pt.minimum(x, high), low)]
+
+
+FAST_NUMPY = get_mode("FAST_COMPILE").register((dfs_rewriter(_clip_as_extremes), 48))
 # After PyTensor has simplified the graph, which would undo these, and before it fuses the loops.
 FAST_NUMBA = get_mode("NUMBA").register((dfs_rewriter(_small_product, _long_sum), 48))

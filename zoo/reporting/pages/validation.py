@@ -24,6 +24,10 @@ QUESTIONS = {
 
 
 def page(result: "Validation") -> Page:
+    def shows_chains(leg: "Outcome") -> bool:
+        """Of a whole zoo's pages, they would be a third in time and size."""
+        return not result.options["brief"] or leg.verdict != "pass"
+
     own = sections(result.fit, "fit", "convergence", "prediction")
     model, engine = result.legs["model"], result.legs["engine"]
     options = {"model": repr(result.model), **result.options, "seed": result.seed}
@@ -48,8 +52,8 @@ def page(result: "Validation") -> Page:
         },
         sections=[
             Section("Fit", [_which_fit(result, shown), *own["fit"].blocks]),
-            _model_leg(model),
-            _engine_leg(engine, is_plotted=result.tested_fit is not None),
+            _model_leg(model, with_chains=shows_chains(model)),
+            _engine_leg(engine, with_chains=shows_chains(engine) and not result.tested_fit),
             Section("Convergence", [f"This describes {shown}, which is the one plotted.", *own["convergence"].blocks]),
             own["prediction"],
             Section("Model", model_blocks(result.fit)),
@@ -86,7 +90,7 @@ def _chains(leg: "Outcome") -> Block:
     return details("Convergence of this leg's own chains", convergence_section(tested_run(leg)).blocks)
 
 
-def _model_leg(leg: "Outcome") -> Section:
+def _model_leg(leg: "Outcome", with_chains: bool) -> Section:
     blocks = _verdict("model", leg)
     if leg.trial.sample.draws:
         run = tested_run(leg)
@@ -95,11 +99,11 @@ def _model_leg(leg: "Outcome") -> Section:
             key += " f is the function at a few inputs."
         agreement = agreement_section(leg, run, key)
         blocks += [heading(agreement.title), *agreement.blocks, details("The tests", tests_section(leg).blocks)]
-        blocks.append(_chains(leg))
+        blocks.append(_chains(leg) if with_chains else "")
     return Section("Model leg", blocks)
 
 
-def _engine_leg(leg: "Outcome", is_plotted: bool) -> Section:
+def _engine_leg(leg: "Outcome", with_chains: bool) -> Section:
     chains, draws = leg.trial.shape
     rows = [(each.what, f"{each.error:.1g} {each.unit}", each.tolerance, each.agrees) for each in leg.comparisons]
     frame = pd.DataFrame(rows, columns=["compared", "largest difference", "allowed", "result"])
@@ -113,6 +117,6 @@ def _engine_leg(leg: "Outcome", is_plotted: bool) -> Section:
             *tests_section(leg).blocks,
             heading("At those draws"),
             table(frame, caption, formats=marks, index=False),
-            "" if is_plotted else _chains(leg),
+            _chains(leg) if with_chains else "",
         ],
     )

@@ -16,6 +16,7 @@ import pandas as pd
 from zoo.inference.routes import Route, Settings, suggested
 from zoo.inference.samplers.density import Density
 from zoo.models import (
+    ENSEMBLE,
     Array,
     Comparison,
     Draws,
@@ -154,6 +155,8 @@ class EngineLeg(Leg):
         draws, identified = tested.draws, self.posterior.model.identified
         options = {"independent": tested.independent, "identified": identified}
         found = stein(draws[POSITION], draws[SCORE], self._definition.names(labels), must_see=MUST_SEE, **options)
+        if tested.sampler == ENSEMBLE and found.verdict == "pass" and all(n.verdict == "pass" for n in tested.notes):
+            return found  # its runs are meant to differ, and the fit has measured that their average is stable
         if not identified:  # the chains may differ in their coordinates, but must agree in what they predict
             watched = [x.reshape(*x.shape[:2], -1) for name, x in draws.items() if name not in (POSITION, SCORE)]
             rhat = Chains(np.concatenate(watched, axis=2).transpose(2, 0, 1), tested.independent).rhat().max()

@@ -90,7 +90,7 @@ def validate(
         posterior = conditioned(given, part)[2]
         unresolved = given.for_inputs(part.described())
         problem = _within_reach(unresolved, Problem(posterior.model, posterior.data, cut))
-        if brief and given.brief_rows:
+        if brief:
             problem = problem.on_at_most(given.brief_rows)
         engine, referee = EngineLeg(problem), ModelLeg(problem.method.solvable(problem), settings.sampler, chains)
         engine.progress, referee.progress = lambda done: progress(done / 2), lambda done: progress((1 + done) / 2)
@@ -158,7 +158,7 @@ def _engine_leg(
     settled = not all(each.agrees for each in comparisons) or any(n.verdict != "pass" for n in first.sample.notes)
     budget = length if settled or first.sample.sampler == ENSEMBLE else MOST_FITS * length
     trial = settle(sample, lambda rng: target, labels, seed=seed, draws=length, budget=budget)
-    scope = _scope(*leg.problem.reductions)
+    scope = _scope(*leg.problem.reductions, "within each run of an ensemble" * (first.sample.sampler == ENSEMBLE))
     return Outcome(trial, labels, seed, time.perf_counter() - start, scope, comparisons), first
 
 
