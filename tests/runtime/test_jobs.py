@@ -208,3 +208,9 @@ def test_the_longest_jobs_start_first_and_count_for_most():
     started, shown = [], []
     found = jobs.run(lambda k: started.append(k) or k, [(0,), (1,), (2,)], seconds=[1, 7, 2], progress=shown.append)
     assert found == [0, 1, 2] and started == [1, 2, 0] and shown == [0.7, 0.9, 1]
+
+
+def test_a_long_job_is_counted_while_short_ones_finish_beside_it(monkeypatch):
+    monkeypatch.setattr(jobs, "cores", lambda: 2)
+    tally = jobs._Tally([3, 10, 3, 4], finished=())
+    assert [tally.finish(k) for k in (3, 0, 2, 2, 1)] == pytest.approx([8 / 20, 14 / 20, 19 / 20, 19 / 20, 1])

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
-from zoo.models import Progress, require
+from zoo.models import Progress, cores, require
 
 from . import workers
 from .results import seeded
@@ -46,16 +46,16 @@ def run(
     folder = None if resume is None else Folder(resume)
     keys = {index: folder.key(function, job.arguments) for index, job in jobs.items()} if folder else {}
     results = {index: folder.read(key) for index, key in keys.items() if key in folder} if folder else {}
-    lock, lengths = threading.Lock(), seconds or [1.0] * len(jobs)
+    lock, tally = threading.Lock(), _Tally(seconds or [1.0] * len(jobs), results)
 
     def deliver(index: int, result: Any) -> None:
         with lock:
             if folder and not isinstance(result, Lost):
                 folder.write(keys[index], result)
             results[index] = result
-            progress(sum(lengths[done] for done in results) / sum(lengths))
+            progress(tally.finish(index))
 
-    unfinished = {index: jobs[index] for index in sorted(jobs, key=lambda k: -lengths[k]) if index not in results}
+    unfinished = {index: jobs[index] for index in tally.waiting}
     with _sent_whole(value for job in jobs.values() for value in job.arguments if callable(value)):
         if scheduler is None:
             workers.run_here(unfinished, deliver, limit)
@@ -63,6 +63,23 @@ def run(
             with _executor(scheduler) as executor:
                 _run_on(executor, unfinished, deliver, limit)
     return [results[index] for index in jobs]
+
+
+class _Tally:
+    """How much of the work is done. The jobs start in the order of `waiting`: the longest first."""
+
+    def __init__(self, lengths: Sequence[float], finished: Container[int]) -> None:
+        self.lengths, self.done = lengths, [length * (k in finished) for k, length in enumerate(lengths)]
+        self.waiting = sorted((k for k in range(len(lengths)) if k not in finished), key=lambda k: -lengths[k])
+
+    def finish(self, index: int) -> float:
+        """The share that is now done. The jobs that started before this one have been running beside it."""
+        if index in self.waiting:
+            self.done[index], beside = self.lengths[index], self.waiting[: self.waiting.index(index)]
+            self.waiting.remove(index)
+            for k in beside:
+                self.done[k] = min(self.done[k] + self.lengths[index] / max(cores() - 1, 1), 0.9 * self.lengths[k])
+        return sum(self.done) / sum(self.lengths)
 
 
 def study_seed(seed: int | None, resume: str | Path | None) -> int:

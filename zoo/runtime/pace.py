@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.models import cores, one_blas_thread
 
-YARDSTICK = 2.2e-3  # seconds, on that machine, which has two cores
+YARDSTICK = 2.6e-3  # seconds, on that machine, which has two cores
 WORTH_MEASURING = 20.0  # seconds of work
 
 
