@@ -73,7 +73,8 @@ def test_a_full_disk_is_one_line_and_not_a_failed_check(saved):
             stderr=subprocess.PIPE,
             text=True,
         )
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "No space left" in done.stderr
+    (said,) = (line for line in done.stderr.splitlines() if not line.endswith(" so far"))  # a slow start shows progress
+    assert done.returncode == 2 and "No space left" in said
 
 
 def test_a_lost_worker_is_one_line_and_not_a_failed_check(saved, monkeypatch, capsys):
