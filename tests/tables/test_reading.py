@@ -305,3 +305,10 @@ def test_a_very_wide_file_is_read_whole_though_few_lines_show_its_form(tmp_path)
         "A title\n\n" + table.to_csv(index=False, sep=";", decimal=",", na_rep="NA")
     )
     np.testing.assert_allclose(zoo.read(file, "x0").X, table.dropna().iloc[:, 1:], rtol=1e-12)
+
+
+def test_a_very_wide_file_has_its_header_found_below_a_long_preamble(tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo.tables.delimited.HEAD_CHARACTERS", 1000)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 10))).add_prefix("x")
+    (file := tmp_path / "wide.csv").write_text("A note\n" * 40 + table.to_csv(index=False))
+    np.testing.assert_allclose(zoo.read(file, "x0").X, table.iloc[:, 1:], rtol=1e-12)

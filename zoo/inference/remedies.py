@@ -63,10 +63,8 @@ def advised(fit: Fitted, rows: Residuals, findings: Sequence[Finding]) -> tuple[
             steps.append(f"{remedy.words}: {spec}." if spec else f"{remedy.words}.")
     if not plan.changed:
         return steps, ""
-    model, whole_file = (
-        _able(fit, rows, plan),
-        fit.data.source and not fit.data.options.keys() & {"features", "formula"},
-    )
+    model = _able(fit, rows, plan)  # first, since it may change the plan's terms
+    whole_file = fit.data.source and not fit.data.options.keys() & {"features", "formula"}
     command = fit_command(fit, model, plan.formula(_written(fit)[1] if whole_file else []))
     return [*steps, f"Fit again, and read the new check: {command}"], command
 

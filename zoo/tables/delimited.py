@@ -19,7 +19,7 @@ from .names import complaint, tidy
 from .numerals import PADDED, numeral, table_mark
 from .source import Source
 
-HEAD_CHARACTERS, FEWEST_LINES = 1_000_000, 20  # of a very wide table, fewer lines show how it is written
+HEAD_CHARACTERS, MORE_LINES = 1_000_000, 20  # of a very wide table, fewer lines show how it is written
 SPACES = r"\s+"
 TEXT = pd.ArrowDtype(pa.large_string())  # pandas parses to this twice as fast as to `str`
 
@@ -29,7 +29,7 @@ def read_delimited(source: Source, wanted: Sequence[str], decimal: str | None, a
     skipped = source.skip_rows or 0
     with _opened(source) as stream:
         head = list(itertools.islice(stream, skipped, skipped + HEAD))
-    head = head[: max(HEAD * HEAD_CHARACTERS // max(sum(map(len, head)), 1), FEWEST_LINES)]
+    head = head[: sum(size < HEAD_CHARACTERS for size in itertools.accumulate(map(len, head))) + MORE_LINES]
     if not "".join(head).strip():
         raise ValueError("it is empty")
     head[0] = head[0].removeprefix("\ufeff")  # which encoding="utf-8" leaves in

@@ -14,7 +14,7 @@ from ...core.compiling import jit
 
 NEIGHBOURS = 32  # a term is traded with those most like it
 TRADED, TRADES = 24, 16  # how many of the largest weights are offered a trade and how often
-PASSES = 4  # in a scan: together they cost less than one draw of all the weights, and triple the slowest one's ESS
+PASSES = 4  # in a scan: for a little more time, four give the slowest weight two or three times the ESS of one
 STRIDE = 3.0  # of a proposal in log λ: wide, to reach from the spike to the slab
 
 compiled = jit(nogil=True, error_model="numpy")
